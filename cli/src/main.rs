@@ -1,0 +1,3 @@
+//! A webhook inbox that runs in your own AWS account.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The Lambda function that issues callback secrets.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The Lambda function that verifies, stores and answers.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The Lambda function that queues overdue work.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The Lambda function that delivers events.
+
+fn main() {}

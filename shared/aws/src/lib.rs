@@ -1,0 +1,1 @@
+//! Pokea's ports on DynamoDB, SQS, S3 and Secrets Manager.

@@ -1,0 +1,1 @@
+//! Pokea's worker, sweeper and handler API.

@@ -1,0 +1,74 @@
+//! The ports through which deliveries leave.
+
+use std::{fmt, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use pokea_inbox::config::Service;
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// A short class such as `connect` or an AWS error code. It is stored and logged, so it never
+    /// holds a URL, a body or a secret.
+    pub class: String,
+    /// The HTTP status, if there was an answer.
+    pub status: Option<u16>,
+    /// How long the other side asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    /// A failure with no answer.
+    pub fn new(class: impl Into<String>) -> Self {
+        Self { class: class.into(), status: None, retry_after: None }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.class)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// An HTTP client that follows no redirect and retries nothing. The caller sets the deadline.
+#[async_trait]
+pub trait Http: Send + Sync {
+    /// Sends the request. A reply over `read_limit` bytes is a failure, unless the limit is zero:
+    /// then the reply's body is not wanted.
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        read_limit: usize,
+    ) -> Result<http::Response<Bytes>, Failure>;
+}
+
+/// One JSON message for an AWS service, already within that service's size limit.
+pub struct Message<'a> {
+    /// Which service.
+    pub service: Service,
+    /// The queue, bus or function.
+    pub arn: &'a str,
+    /// The event's source.
+    pub source: &'a str,
+    /// The event's type: outside text of up to 128 bytes, or empty.
+    pub event_type: &'a str,
+    /// The same on every attempt; letters, digits and `_`.
+    pub idempotency_key: &'a str,
+    /// The same for all events of one ordered entity, or else the idempotency key.
+    pub group: &'a str,
+    /// The JSON object.
+    pub json: String,
+}
+
+/// SQS, EventBridge and Lambda as destinations.
+#[async_trait]
+pub trait Services: Send + Sync {
+    /// The bucket that holds large bodies, for messages that go by reference.
+    fn bucket(&self) -> &str;
+
+    /// Succeeds only if the service took this very message, or the function returned no error.
+    async fn publish(&self, message: Message<'_>) -> Result<(), Failure>;
+}

@@ -1,0 +1,167 @@
+//! `pokea.toml`, checked and resolved.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use http::HeaderName;
+use ipnet::IpNet;
+use pokea_verify::Scheme;
+use url::Url;
+use wildmatch::WildMatch;
+
+/// The source that handlers' effects are filed under. No configured source may take the name.
+pub const OUTBOX: &str = "outbox";
+
+/// How long a finished event is kept unless its source says otherwise.
+pub const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+/// A whole configuration. Names are 1 to 64 of `a-z`, `0-9`, `-` and `_`.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Scopes event ids and idempotency keys.
+    pub environment: String,
+    /// The endpoints, by name.
+    pub sources: BTreeMap<String, Source>,
+    /// Where events go, by name.
+    pub destinations: BTreeMap<String, Destination>,
+    /// Which events go where. A source reaches at most 32 destinations.
+    pub routes: Vec<Route>,
+}
+
+impl Config {
+    /// The routes that take an event, in the file's order.
+    pub fn routes_for<'a>(
+        &'a self,
+        source: &'a str,
+        event_type: &'a str,
+    ) -> impl Iterator<Item = &'a Route> {
+        self.routes.iter().filter(move |route| {
+            route.source == source
+                && (route.types.is_empty() || route.types.iter().any(|t| t.matches(event_type)))
+        })
+    }
+
+    /// How long a source's finished events are kept; `None` is for ever.
+    pub fn retention(&self, source: &str) -> Option<Duration> {
+        self.sources.get(source).map_or(Some(DEFAULT_RETENTION), |source| source.retention)
+    }
+}
+
+/// One endpoint.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The scheme's name, as the file gives it.
+    pub scheme_name: String,
+    /// How its sender signs, with the source's own settings (window, endpoint id) applied.
+    pub scheme: Scheme,
+    /// Its public URL, for a scheme that signs one.
+    pub url: Option<String>,
+    /// How long a finished event is kept; `None` is for ever.
+    pub retention: Option<Duration>,
+    /// How its events are ordered, unless a route says otherwise.
+    pub order: Option<Ordering>,
+    /// Who may call; empty for anyone.
+    pub allow_ips: Vec<IpNet>,
+}
+
+/// How to tell an entity's newer event from an older one. All fields are JSON pointers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ordering {
+    /// Names the entity.
+    pub key: String,
+    /// An RFC 3339 time or a number.
+    pub version: String,
+    /// A body that has this field is not ordered.
+    pub unless: Option<String>,
+}
+
+/// Sends some of a source's events to a destination.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// A configured source.
+    pub source: String,
+    /// Patterns of event types; empty for all.
+    pub types: Vec<WildMatch>,
+    /// A configured destination.
+    pub to: String,
+    /// The route's own ordering, or else its source's.
+    pub order: Option<Ordering>,
+    /// The state to fetch before each attempt.
+    pub reconcile: Option<Reconcile>,
+}
+
+/// An authenticated GET for the authoritative state.
+#[derive(Clone, Debug)]
+pub struct Reconcile {
+    /// Joined, the parts make the URL. No field stands in its scheme, host or port.
+    pub url: Vec<UrlPart>,
+    /// Sent with the request.
+    pub headers: Vec<Header>,
+}
+
+/// A piece of a URL template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UrlPart {
+    /// Taken as it is.
+    Text(String),
+    /// A JSON pointer into the event, written `{/data/id}`.
+    Field(String),
+}
+
+/// A header that Pokea adds to a request of its own.
+#[derive(Clone, Debug)]
+pub struct Header {
+    /// Never one that Pokea sets itself.
+    pub name: HeaderName,
+    /// The value, or the text before the secret, such as `Bearer `.
+    pub prefix: String,
+    /// The name of a key among the destinations' secrets, which ends the value.
+    pub secret: Option<String>,
+}
+
+/// Somewhere that events go.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// What it is.
+    pub target: Target,
+    /// The time for one attempt, reconciliation included: 15 s by default, 60 s at most.
+    pub timeout: Duration,
+    /// The wait before each retry, before jitter. A delivery dies when they run out.
+    pub retries: Vec<Duration>,
+}
+
+/// The kinds of destination.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// A signed POST.
+    Http {
+        /// HTTPS, or HTTP on loopback.
+        url: Url,
+        /// Sent besides Pokea's own.
+        headers: Vec<Header>,
+    },
+    /// An AWS service.
+    Service {
+        /// Which.
+        service: Service,
+        /// The queue, bus or function.
+        arn: String,
+    },
+    /// Rust code in the worker.
+    Handler {
+        /// The name that it was registered under.
+        name: String,
+        /// For the handler to read.
+        settings: serde_json::Value,
+    },
+}
+
+/// The AWS services that can be a destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// A queue.
+    Sqs,
+    /// An event bus.
+    EventBridge,
+    /// A function, invoked synchronously.
+    Lambda,
+}

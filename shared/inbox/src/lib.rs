@@ -1,0 +1,1 @@
+//! Pokea's configuration, records and receiver, over narrow ports.

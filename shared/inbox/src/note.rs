@@ -1,0 +1,124 @@
+//! Everything that Pokea reports about itself. No variant can carry a body or a secret.
+
+use std::time::Duration;
+
+use crate::{
+    ports::Key,
+    record::{Attempt, DeliveryState, Hold, Wait},
+};
+
+/// Which event a note is about. `id` and `event_type` come from outside: bounded, not escaped.
+#[derive(Clone, Copy, Debug)]
+pub struct About<'a> {
+    /// A configured source.
+    pub source: &'a str,
+    /// The sender's id.
+    pub id: &'a str,
+    /// The event's type, or empty.
+    pub event_type: &'a str,
+}
+
+/// What became of a verified request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Stored now.
+    Accepted,
+    /// Stored before.
+    Duplicate,
+    /// A known id with other content, stored beside the first.
+    Variant,
+}
+
+/// One thing that happened.
+#[derive(Clone, Copy, Debug)]
+pub enum Note<'a> {
+    /// A verified event is in the store.
+    Received {
+        /// Which.
+        event: About<'a>,
+        /// Whether it is new.
+        outcome: Outcome,
+    },
+    /// A sender's handshake was answered.
+    Greeted {
+        /// A configured source.
+        source: &'a str,
+    },
+    /// A request was answered 4xx or 503.
+    Refused {
+        /// The source, if it is a configured one.
+        source: Option<&'a str>,
+        /// The HTTP status.
+        status: u16,
+        /// A word from a small fixed set, such as `signature` or `no_key`.
+        reason: &'static str,
+    },
+    /// An event will not be delivered until a person releases it.
+    Held {
+        /// Which.
+        event: About<'a>,
+        /// Why.
+        hold: Hold,
+    },
+    /// No route takes the event.
+    Unrouted(About<'a>),
+    /// A batch has been turned into events.
+    Split {
+        /// The batch.
+        event: About<'a>,
+        /// How many it held.
+        items: usize,
+    },
+    /// An ordered event lacks a usable key or version, and is delivered out of order.
+    Unordered(About<'a>),
+    /// A delivery's turn ended.
+    Attempted {
+        /// Whose.
+        event: About<'a>,
+        /// Where to.
+        destination: &'a str,
+        /// What was tried; `None` if it was superseded or died without a try.
+        attempt: Option<&'a Attempt>,
+        /// The delivery's state now.
+        state: DeliveryState,
+        /// How long until the next try, if there is one.
+        retry_in: Option<Duration>,
+    },
+    /// A delivery began to wait, without spending an attempt.
+    Waiting {
+        /// Whose.
+        event: About<'a>,
+        /// Where to.
+        destination: &'a str,
+        /// For what.
+        wait: Wait,
+    },
+    /// A record is of a newer format, or damaged. It stays where it is.
+    Unreadable(&'a Key),
+    /// One of our own steps failed, and will be made up for.
+    Fault {
+        /// The step, from a small fixed set.
+        during: &'static str,
+        /// An error's text, which is safe to log.
+        cause: &'a str,
+    },
+    /// The sweeper finished a round.
+    Swept(Sweep),
+}
+
+/// What a round of the sweeper found and did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Sweep {
+    /// Pointers sent to the queue.
+    pub enqueued: usize,
+    /// Large bodies removed.
+    pub purged: usize,
+    /// How long the most overdue work has been due, paused destinations aside.
+    pub overdue_seconds: u64,
+    /// Dead deliveries, counted up to a hundred.
+    pub dead: usize,
+    /// Held events, counted up to a hundred.
+    pub held: usize,
+    /// Destinations that get only probes.
+    pub failing: usize,
+}

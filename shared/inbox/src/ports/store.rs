@@ -1,0 +1,253 @@
+//! A versioned key-value store with two sparse indexes.
+
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Unavailable;
+
+/// The most writes that one [`Store::write`] takes.
+pub const MAX_WRITES: usize = 100;
+
+/// Where Pokea's records live.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Reads an item, seeing every write that has succeeded. An expired item stays until the store
+    /// gets round to removing it.
+    async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable>;
+
+    /// Applies all the writes durably, or none. Each names a different key.
+    ///
+    /// An adapter that retries may meet its own earlier success and report a conflict; callers
+    /// recognise their own work.
+    async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError>;
+
+    /// The keys in `group` whose member starts with `prefix`, in order, as fresh as [`Self::get`].
+    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable>;
+
+    /// Reads one partition of an index, which may lag behind the items.
+    async fn query(&self, query: &Query) -> Result<Page, Unavailable>;
+}
+
+/// An item's address. Both parts are short printable ASCII, never empty, without `/` or spaces.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Key {
+    /// Shared by an event, its variants and their deliveries.
+    pub group: String,
+    /// Unique within the group.
+    pub member: String,
+}
+
+impl Key {
+    /// Joins the two parts.
+    pub fn new(group: impl Into<String>, member: impl Into<String>) -> Self {
+        Self { group: group.into(), member: member.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.group, self.member)
+    }
+}
+
+impl FromStr for Key {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let fits = |part: &str| {
+            (1..=256).contains(&part.len())
+                && part.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/')
+        };
+        match text.split_once('/') {
+            Some((group, member)) if fits(group) && fits(member) => Ok(Self::new(group, member)),
+            _ => Err("not a record's key"),
+        }
+    }
+}
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Names one write of an item. The writer draws it at random, so it never comes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision(pub u64);
+
+/// One stored record.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Item {
+    /// Its address.
+    pub key: Key,
+    /// Its last write.
+    pub revision: Revision,
+    /// The version of the format of `data` and `body`.
+    pub format: u32,
+    /// The record, as JSON.
+    pub data: String,
+    /// An event's bytes. May be empty.
+    pub body: Bytes,
+    /// Its place in [`Index::Open`].
+    pub open: Option<Place>,
+    /// Its place in [`Index::Log`].
+    pub log: Option<Place>,
+    /// Copied into both indexes, where a query can filter on it. May be empty.
+    pub tag: String,
+    /// Unix seconds after which the store may remove the item.
+    pub expires: Option<i64>,
+}
+
+impl fmt::Debug for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Item")
+            .field("key", &self.key)
+            .field("revision", &self.revision)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Where an item stands in an index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// What a query names.
+    pub partition: String,
+    /// Unix milliseconds, never negative.
+    pub at: i64,
+}
+
+/// What a write requires of the item that is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    /// There is none.
+    Absent,
+    /// It is this one.
+    Revision(Revision),
+}
+
+impl From<Option<Revision>> for Expect {
+    fn from(revision: Option<Revision>) -> Self {
+        revision.map_or(Self::Absent, Self::Revision)
+    }
+}
+
+/// One conditional change.
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// Stores the whole item.
+    Put(Box<Item>, Expect),
+    /// Removes the item.
+    Delete(Key, Revision),
+    /// Changes nothing. Only ever sent beside another write.
+    Check(Key, Expect),
+}
+
+impl Write {
+    /// The item that it is about.
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Put(item, _) => &item.key,
+            Self::Delete(key, _) | Self::Check(key, _) => key,
+        }
+    }
+
+    /// Its condition.
+    pub fn expect(&self) -> Expect {
+        match self {
+            Self::Put(_, expect) | Self::Check(_, expect) => *expect,
+            Self::Delete(_, revision) => Expect::Revision(*revision),
+        }
+    }
+}
+
+/// Why a write is not known to have happened.
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// A condition did not hold, so nothing was written.
+    #[error("write {index} met another item than it expected")]
+    Conflict {
+        /// The first write whose condition failed.
+        index: usize,
+        /// The item that is there instead, if there is one.
+        found: Option<Box<Item>>,
+    },
+    /// It may or may not have been written.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+/// The two indexes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Index {
+    /// Work that is due, and work that rests where a person should see it.
+    Open,
+    /// Every event, by arrival.
+    Log,
+}
+
+/// The direction of a query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Ascending positions.
+    OldestFirst,
+    /// Descending positions.
+    NewestFirst,
+}
+
+/// An index's sort order: time, then group, then member, bytewise.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// Unix milliseconds.
+    pub at: i64,
+    /// The item.
+    pub key: Key,
+}
+
+/// A read of one index partition.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// Which index.
+    pub index: Index,
+    /// Which partition.
+    pub partition: String,
+    /// Only entries with a time in this range, which may be empty.
+    pub within: RangeInclusive<i64>,
+    /// Only entries beyond this one in the query's order. It need not exist, nor lie in `within`.
+    pub after: Option<Position>,
+    /// Only entries whose tag starts so.
+    pub tag_prefix: String,
+    /// Which way.
+    pub order: Order,
+    /// The most entries to return; at least one.
+    pub limit: usize,
+}
+
+/// What an index knows of an item.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Its time and key.
+    pub position: Position,
+    /// Its tag.
+    pub tag: String,
+}
+
+/// Part of a query's answer. It can be short, even empty, with more to come.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    /// The entries, in the query's order.
+    pub entries: Vec<Entry>,
+    /// How far the store has looked, unless it has reached the end.
+    pub next: Option<Position>,
+}

@@ -1,0 +1,1 @@
+//! Runs a Pokea inbox in one process, on SQLite.

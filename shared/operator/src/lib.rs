@@ -1,0 +1,1 @@
+//! Finds, explains, replays and erases the events of a Pokea inbox.

@@ -1,0 +1,1 @@
+//! In-memory ports, the store contract and the tests of Pokea's rules.

@@ -1,0 +1,1 @@
+//! Proves who sent a webhook: one engine that reads scheme descriptions.
