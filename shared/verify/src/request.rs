@@ -1,0 +1,35 @@
+use std::fmt;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use secrecy::SecretString;
+
+/// A request as it arrived.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// Its method.
+    pub method: &'a Method,
+    /// The configured public URL, without a query. Never take it from a header: the caller chooses those.
+    pub url: Option<&'a str>,
+    /// The raw query, without `?`.
+    pub query: &'a str,
+    /// Its headers.
+    pub headers: &'a HeaderMap,
+    /// Its body, byte for byte.
+    pub body: &'a Bytes,
+}
+
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("method", self.method).finish_non_exhaustive()
+    }
+}
+
+/// A source's live keys, as the user pasted them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Keys<'a> {
+    /// Any of these may have signed a request.
+    pub signing: &'a [SecretString],
+    /// Any of these may open a handshake that carries a token in place of a signature (Meta's).
+    pub verify_token: &'a [SecretString],
+}

@@ -1,0 +1,112 @@
+use std::fmt;
+
+use bytes::Bytes;
+
+/// An answer to the sender.
+pub type Reply = http::Response<Bytes>;
+
+/// What a request that was not refused turned out to be.
+pub enum Verdict {
+    /// An event to store.
+    Event(Verified),
+    /// A check of the endpoint: answer it and store nothing.
+    Handshake(Reply),
+}
+
+impl fmt::Debug for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Event(event) => event.fmt(f),
+            Self::Handshake(reply) => f.debug_tuple("Handshake").field(&reply.status()).finish(),
+        }
+    }
+}
+
+/// What tells one event from another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Id {
+    /// The sender's event id, of any length and any characters.
+    Given(String),
+    /// The sender gives none: use the content hash.
+    Content,
+    /// The sender gives none, and equal bodies are distinct events: make a new id each time.
+    Fresh,
+}
+
+/// An event whose sender is proven.
+#[derive(Clone)]
+pub struct Verified {
+    pub(crate) id: Id,
+    pub(crate) event_type: String,
+    pub(crate) content_hash: [u8; 32],
+    pub(crate) body: Bytes,
+    pub(crate) content_type: Option<String>,
+    pub(crate) guards_content: bool,
+    pub(crate) is_batch: bool,
+}
+
+impl Verified {
+    /// What to deduplicate on.
+    pub fn id(&self) -> &Id {
+        &self.id
+    }
+
+    /// The event's type; empty if it has none.
+    pub fn event_type(&self) -> &str {
+        &self.event_type
+    }
+
+    /// SHA-256 of the body, less the values of the scheme's volatile fields.
+    pub fn content_hash(&self) -> [u8; 32] {
+        self.content_hash
+    }
+
+    /// What to store: the raw bytes or, for an event sent by GET, its query as a form.
+    pub fn body(&self) -> &Bytes {
+        &self.body
+    }
+
+    /// The media type of [`body`](Self::body).
+    pub fn content_type(&self) -> Option<&str> {
+        self.content_type.as_deref()
+    }
+
+    /// Whether this content under another id is a replay: the id is unsigned, and honest bodies never repeat.
+    pub fn guards_content(&self) -> bool {
+        self.guards_content
+    }
+
+    /// Whether to pass the stored body to [`Scheme::split`](crate::Scheme::split).
+    pub fn is_batch(&self) -> bool {
+        self.is_batch
+    }
+
+    /// The answer once the event is stored.
+    pub fn reply(&self) -> Reply {
+        Reply::default()
+    }
+}
+
+impl fmt::Debug for Verified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verified")
+            .field("id", &self.id)
+            .field("event_type", &self.event_type)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A batch taken apart.
+#[derive(Clone)]
+pub struct Batch {
+    /// The body with its list of items emptied.
+    pub envelope: Bytes,
+    /// Each item with its own bytes, id, type and hash.
+    pub items: Vec<Verified>,
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("items", &self.items).finish_non_exhaustive()
+    }
+}
