@@ -1,0 +1,120 @@
+"""Stands between a function and the emulator: records each call, and breaks some on request."""
+
+import json
+import socket
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from typing import Literal
+from urllib.parse import urlsplit
+
+from harness.loopback import Handler, Server
+
+Fault = Literal["reset", "reset_after_effect", "stall", "error", "error_after_effect", "throttle"]
+
+HOP_BY_HOP = {"connection", "content-length", "expect", "transfer-encoding"}
+
+
+@dataclass
+class Call:
+    service: str
+    """As the signature names it: `dynamodb`, `sqs`, `s3`, `secretsmanager`..."""
+    operation: str
+    """Such as `PutItem`; the HTTP method for a service that has no target header."""
+    fault: Fault | None = None
+    denial: str | None = None
+    """What IAM said, if it refused the call."""
+
+
+Rule = Callable[[Call], Fault | None]
+
+
+class Proxy(Server):
+    def __init__(self, upstream: str) -> None:
+        self.upstream = urlsplit(upstream).netloc
+        self.calls: list[Call] = []
+        self.rule: Rule = lambda _: None
+        self.mended = threading.Event()
+        super().__init__(Forwarder)
+
+    @contextmanager
+    def breaking(self, rule: Rule) -> Iterator[None]:
+        """Asks `rule` about each call during the block. A stall lasts until the block ends."""
+        self.mended = threading.Event()
+        before, self.rule = self.rule, rule
+        try:
+            yield
+        finally:
+            self.rule = before
+            self.mended.set()
+
+    @contextmanager
+    def watching(self) -> Iterator[list[Call]]:
+        """A list that, after the block, holds the calls made during it."""
+        start = len(self.calls)
+        seen: list[Call] = []
+        yield seen
+        seen.extend(self.calls[start:])
+
+
+def down(service: str, fault: Fault = "error") -> Rule:
+    """Every call to the service fails."""
+    return lambda call: fault if call.service == service else None
+
+
+def once(operation: str, fault: Fault) -> Rule:
+    """The next such call fails."""
+    left = [fault]
+    return lambda call: left.pop() if call.operation == operation and left else None
+
+
+class Forwarder(Handler):
+    server: Proxy
+
+    def serve(self) -> None:
+        body = self.read_body()
+        scope = self.headers["authorization"].split("/")
+        call = Call(scope[3], self.headers.get("x-amz-target", self.command).split(".")[-1])
+        mended = self.server.mended
+        call.fault = self.server.rule(call)
+        self.server.calls.append(call)
+
+        if call.fault in (None, "reset_after_effect", "error_after_effect"):
+            answer = self.forward(call, body)
+            if call.fault is None:
+                return self.reply(*answer)
+        if call.fault in ("error", "error_after_effect"):
+            return self.refuse(call, 500, "InternalError")
+        if call.fault == "throttle":
+            slow = (503, "SlowDown") if call.service == "s3" else (400, "ThrottlingException")
+            return self.refuse(call, *slow)
+        if call.fault == "stall":
+            mended.wait()
+        return self.reset()
+
+    do_GET = do_POST = do_PUT = do_DELETE = serve
+
+    def forward(self, call: Call, body: bytes) -> tuple[int, dict[str, str], bytes]:
+        headers = {name: value for name, value in self.headers.items() if name != "expect"}
+        with closing(HTTPConnection(self.server.upstream)) as upstream:
+            upstream.request(self.command, self.path, body, headers)
+            response = upstream.getresponse()
+            content = response.read()
+        if response.status >= 400 and b"AccessDenied" in content:
+            call.denial = content.decode()
+        kept = {k: v for k, v in response.getheaders() if k.lower() not in HOP_BY_HOP}
+        return response.status, kept, content
+
+    def refuse(self, call: Call, status: int, code: str) -> None:
+        xml = f"<Error><Code>{code}</Code></Error>"
+        text = xml if call.service == "s3" else json.dumps({"__type": code})
+        self.reply(status, {}, text.encode())
+
+    def reset(self) -> None:
+        no_linger = struct.pack("ii", 1, 0)
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+        self.connection.close()
+        self.close_connection = True

@@ -1,0 +1,140 @@
+"""The real template, deployed by the real `sam deploy`, running the workspace's binaries."""
+
+import json
+import shlex
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from harness.checkout import FUNCTIONS, ROOT
+from harness.cli import Pokea
+from harness.emulator import ARTIFACTS, Emulator
+from harness.proxy import Proxy
+from harness.senders import ALKAX_KEY, MYAZA_KEY
+
+SOURCE_KEYS = {"kyc": MYAZA_KEY, "returns": ALKAX_KEY}
+DESTINATION_KEY = "whsec_ZGVzdGluYXRpb24ta2V5LWZvci10ZXN0cy0zMmIhISE="
+
+
+class DeployFailed(Exception):
+    """Holds what SAM printed."""
+
+
+class Stack(ExitStack):
+    """A project folder and its stack. Each function reaches the emulator by its own proxy."""
+
+    def __init__(self, emulator: Emulator, name: str, folder: Path, binaries: Path) -> None:
+        super().__init__()
+        self.emulator, self.name, self.folder, self.binaries = emulator, name, folder, binaries
+        self.outputs: dict[str, str] = {}
+        self.proxy = {function: self.enter_context(Proxy(emulator.url)) for function in FUNCTIONS}
+        self.callback(self.delete)
+        for path in ("template.yaml", "samconfig.toml"):
+            shutil.copy(ROOT / path, folder)
+        shutil.copytree(ROOT / "infra/layer", folder / "infra/layer", symlinks=True)
+        for function in FUNCTIONS:
+            self.package(function)
+
+    def package(self, function: str) -> None:
+        # A script that becomes the binary: zipping four debug builds would take most of the time,
+        # and the emulator's logs miss what a function prints after its last answer.
+        binary = shlex.quote(str(self.binaries / f"pokea-{function}"))
+        log = shlex.quote(str(self.folder / f"{function}.log"))
+        bootstrap = self.folder / "functions" / function / "bootstrap"
+        bootstrap.parent.mkdir(parents=True)
+        bootstrap.write_text(
+            "#!/bin/sh\n"
+            f"export AWS_ENDPOINT_URL={self.proxy[function].url}\n"
+            "export RUST_LOG=trace AWS_LAMBDA_LOG_LEVEL=TRACE RUST_BACKTRACE=full\n"
+            f"exec {binary} >>{log} 2>&1\n"
+        )
+        bootstrap.chmod(0o755)
+
+    def deploy(self, config: str, **parameters: str) -> None:
+        """Creates or updates the stack. Parameters that are not given keep their values."""
+        path = self.folder / "pokea.toml"
+        path.write_text(config)
+        overrides = {"ConfigPath": str(path)} | parameters
+        done = self.emulator.sam(
+            *("deploy", "--stack-name", self.name, "--no-confirm-changeset"),
+            *("--no-resolve-s3", "--s3-bucket", ARTIFACTS),
+            *("--parameter-overrides", *(f'{name}="{text}"' for name, text in overrides.items())),
+            cwd=self.folder,
+        )
+        if done.returncode != 0:
+            raise DeployFailed(done.stdout)
+        [stack] = self.emulator.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
+        self.outputs = {out["OutputKey"]: out["OutputValue"] for out in stack["Outputs"]}
+
+    def delete(self) -> None:
+        self.emulator.cloudformation.delete_stack(StackName=self.name)
+        deleted = self.emulator.cloudformation.get_waiter("stack_delete_complete")
+        deleted.wait(StackName=self.name, WaiterConfig={"Delay": 1, "MaxAttempts": 180})
+
+    def set_keys(
+        self,
+        sources: Mapping[str, object] = SOURCE_KEYS,
+        destinations: Mapping[str, object] | None = None,
+    ) -> None:
+        """Types the secrets' values, as a person would in the AWS console."""
+        keys = {"Source": sources, "Destination": destinations or {"app": DESTINATION_KEY}}
+        for kind, value in keys.items():
+            secret = self.outputs[f"{kind}Secret"]
+            self.emulator.secrets.put_secret_value(SecretId=secret, SecretString=json.dumps(value))
+
+    def resource(self, logical_id: str) -> str:
+        """A resource's physical id."""
+        detail = self.emulator.cloudformation.describe_stack_resource(
+            StackName=self.name, LogicalResourceId=logical_id
+        )
+        return detail["StackResourceDetail"]["PhysicalResourceId"]
+
+    def url(self, source: str) -> str:
+        """A source's URL, in the form that needs no DNS."""
+        endpoint = urlsplit(self.outputs["Endpoint"])
+        api, stage = endpoint.netloc.split(".")[0], endpoint.path or "/$default"
+        return f"{self.emulator.url}/_aws/execute-api/{api}{stage}/webhooks/{source}"
+
+    @cached_property
+    def pokea(self) -> Pokea:
+        """The command, for someone who has the operator's policy and no project folder."""
+        env = self.emulator.env_of_user(f"{self.name}-operator", self.outputs["OperatorPolicy"])
+        elsewhere = self.folder / "elsewhere"
+        elsewhere.mkdir()
+        return Pokea(self.binaries / "pokea", elsewhere, env).on("--stack", self.name)
+
+    def invoke(self, function: str, event: object) -> Any:
+        """What a function returns. One that fails is an error."""
+        name = self.outputs[f"{function.title()}Function"]
+        reply = self.emulator.functions.invoke(FunctionName=name, Payload=json.dumps(event))
+        payload = json.load(reply["Payload"])
+        if "FunctionError" in reply:
+            raise AssertionError(f"{function} failed: {payload}")
+        return payload
+
+    def log(self, *functions: str) -> str:
+        """All that these functions, or else all four, have printed."""
+        paths = (self.folder / f"{function}.log" for function in functions or FUNCTIONS)
+        return "".join(path.read_text() for path in paths if path.exists())
+
+    def metrics(self) -> list[tuple[str, str, dict[str, str], float]]:
+        """Each embedded metric so far: namespace, name, dimensions and value."""
+        lines = []
+        for line in self.log().splitlines():
+            with suppress(json.JSONDecodeError):
+                lines.append(json.loads(line))
+        return [
+            (group["Namespace"], metric["Name"], {n: line[n] for n in names}, line[metric["Name"]])
+            for line in lines
+            for group in line.get("_aws", {}).get("CloudWatchMetrics", [])
+            for names in group["Dimensions"]
+            for metric in group["Metrics"]
+        ]
+
+    def denials(self) -> list[str]:
+        """Every refusal that a function has met from IAM."""
+        return [call.denial for p in self.proxy.values() for call in p.calls if call.denial]

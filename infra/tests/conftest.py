@@ -1,0 +1,58 @@
+"""Fixtures for all the end-to-end tests."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.checkout import FUNCTIONS, built
+from harness.cli import Pokea
+from harness.destination import Destination
+from harness.emulator import Emulator, start
+from harness.stack import Stack
+
+
+@pytest.fixture(scope="session")
+def binaries(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
+    """Copies of the debug binaries, which a build during the run leaves alone."""
+    folder = tmp_path_factory.mktemp("binaries")
+    for name in ("pokea", *(f"pokea-{function}" for function in FUNCTIONS)):
+        shutil.copy(built(name), folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Emulator]:
+    with start(tmp_path_factory.mktemp("emulator")) as emulator:
+        yield emulator
+
+
+@pytest.fixture(scope="module")
+def app() -> Iterator[Destination]:
+    with Destination() as destination:
+        yield destination
+
+
+@pytest.fixture(scope="module")
+def new_stack(
+    emulator: Emulator, binaries: Path, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[[str], Stack]]:
+    """Makes a named stack, yet to be deployed. IAM must refuse its functions nothing."""
+    stacks: list[Stack] = []
+    with ExitStack() as cleanup:
+
+        def make(name: str) -> Stack:
+            stacks.append(Stack(emulator, name, tmp_path_factory.mktemp(name), binaries))
+            return cleanup.enter_context(stacks[-1])
+
+        yield make
+        assert [denial for stack in stacks for denial in stack.denials()] == []
+
+
+@pytest.fixture
+def pokea(binaries: Path, emulator: Emulator, tmp_path: Path) -> Pokea:
+    """The command in an empty folder. Any call to AWS goes to the emulator."""
+    return Pokea(binaries / "pokea", tmp_path, emulator.env)
