@@ -1,3 +1,29 @@
 //! The Lambda function that verifies, stores and answers.
 
-fn main() {}
+mod door;
+mod gateway;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use lambda_runtime::Error;
+use pokea_aws::{Function, Logs, SetupError, sdk::Patience};
+use pokea_inbox::Receiver;
+
+use crate::door::Door;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    let logs = Logs::install();
+    // A crash would make the gateway answer 500, with no `Retry-After` and no reason in the log.
+    let receiver = start(logs.clone()).await.inspect_err(|error| error.report(&*logs)).ok();
+    Door::new(receiver, logs).serve().await
+}
+
+async fn start(logs: Arc<Logs>) -> Result<Receiver, SetupError> {
+    let function = Function::from_env(logs, Patience::BRIEF).await?;
+    let keys = function.source_keys()?;
+    function.warm_up(&keys).await;
+    Ok(Receiver::new(function.ledger, keys))
+}

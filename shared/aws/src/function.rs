@@ -1,0 +1,132 @@
+//! What every Lambda function starts with: its variables, its configuration and its ports.
+
+use std::{env, fs, io, sync::Arc, time::Duration};
+
+use aws_config::SdkConfig;
+use lambda_runtime::Diagnostic;
+use pokea_inbox::{
+    Config, Ledger, Note,
+    keys::KeyCache,
+    ports::{Key, Observer, Ports, System},
+};
+
+use crate::{
+    Bucket, Logs, Secret, Table, WorkQueue,
+    sdk::{self, Patience, SdkSetupError},
+};
+
+/// A sender may be waiting for a cold start, and this comes on top of the receiver's deadline.
+const WARM_UP: Duration = Duration::from_millis(400);
+
+/// Why a function cannot do its work until it is deployed again. Its text is safe to log.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// The template did not set a variable.
+    #[error("{0} is not set")]
+    Variable(&'static str),
+    /// The configuration is not where `POKEA_CONFIG` says.
+    #[error("cannot read {0}, which POKEA_CONFIG names: {1}")]
+    Unreadable(String, io::Error),
+    /// The configuration has a mistake.
+    #[error("{0}: {1}")]
+    Invalid(String, String),
+    /// Another environment would forget which events have been seen.
+    #[error(
+        "pokea.toml is for environment {file:?} and this stack for {stack:?}; deploy a stack for each"
+    )]
+    Environment {
+        /// What the file says.
+        file: String,
+        /// What `POKEA_ENVIRONMENT` says.
+        stack: String,
+    },
+    /// AWS cannot be reached.
+    #[error(transparent)]
+    Sdk(#[from] SdkSetupError),
+}
+
+impl SetupError {
+    /// Logs and counts the error.
+    pub fn report(&self, observer: &dyn Observer) {
+        observer.note(Note::Fault { during: "setup", cause: &self.to_string() });
+    }
+}
+
+/// A function that cannot be set up fails each invocation with this, where the caller can read it.
+impl From<&SetupError> for Diagnostic {
+    fn from(error: &SetupError) -> Self {
+        Self { error_type: "Misconfigured".to_owned(), error_message: error.to_string() }
+    }
+}
+
+/// A function's view of its stack.
+pub struct Function {
+    /// For further clients, which then share the connections.
+    pub sdk: SdkConfig,
+    /// The stack's records.
+    pub ledger: Ledger,
+}
+
+impl Function {
+    /// Reads the variables and the configuration. Makes no call.
+    pub async fn from_env(logs: Arc<Logs>, patience: Patience) -> Result<Self, SetupError> {
+        let config = read_config()?;
+        let sdk = sdk::for_function(patience).await?;
+        let ports = Ports {
+            store: Arc::new(Table::new(&sdk, variable("POKEA_TABLE")?)),
+            objects: Arc::new(Bucket::new(&sdk, variable("POKEA_BUCKET")?)),
+            queue: Arc::new(WorkQueue::new(&sdk, variable("POKEA_QUEUE_URL")?)),
+            host: Arc::new(System),
+            observer: logs,
+        };
+        Ok(Self { sdk, ledger: Ledger::new(ports, Arc::new(config)) })
+    }
+
+    /// The sources' keys.
+    pub fn source_keys(&self) -> Result<Arc<KeyCache>, SetupError> {
+        self.keys("POKEA_SOURCE_SECRET")
+    }
+
+    /// The destinations' keys, which only the worker may read.
+    pub fn destination_keys(&self) -> Result<Arc<KeyCache>, SetupError> {
+        self.keys("POKEA_DESTINATION_SECRET")
+    }
+
+    /// SQS, EventBridge and Lambda as destinations.
+    #[cfg(feature = "destinations")]
+    pub fn destinations(&self) -> Result<crate::Destinations, SetupError> {
+        Ok(crate::Destinations::new(&self.sdk, variable("POKEA_BUCKET")?))
+    }
+
+    /// Fetches the keys and connects to the table and the queue, side by side. A function has a
+    /// whole CPU while it starts, and only a share of one later.
+    ///
+    /// Failures are left for the first real call to meet and report.
+    pub async fn warm_up(&self, keys: &KeyCache) {
+        let Ports { store, queue, .. } = &self.ledger.ports;
+        let nothing = Key::new("warm-up", "none");
+        let calls = async { tokio::join!(keys.current(), store.get(&nothing), queue.depth()) };
+        let _ = tokio::time::timeout(WARM_UP, calls).await;
+    }
+
+    fn keys(&self, name: &'static str) -> Result<Arc<KeyCache>, SetupError> {
+        let secret = Secret::new(&self.sdk, variable(name)?);
+        Ok(Arc::new(KeyCache::new(Arc::new(secret), Arc::new(System))))
+    }
+}
+
+fn variable(name: &'static str) -> Result<String, SetupError> {
+    env::var(name).ok().filter(|value| !value.is_empty()).ok_or(SetupError::Variable(name))
+}
+
+fn read_config() -> Result<Config, SetupError> {
+    let path = variable("POKEA_CONFIG")?;
+    let text = fs::read_to_string(&path).map_err(|e| SetupError::Unreadable(path.clone(), e))?;
+    let config = Config::parse(&text).map_err(|e| SetupError::Invalid(path, e.to_string()))?;
+    match variable("POKEA_ENVIRONMENT") {
+        Ok(stack) if stack != config.environment => {
+            Err(SetupError::Environment { file: config.environment, stack })
+        }
+        _ => Ok(config),
+    }
+}

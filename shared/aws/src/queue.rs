@@ -1,0 +1,96 @@
+//! The queue, on SQS.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_sqs::{
+    Client,
+    types::{QueueAttributeName::ApproximateNumberOfMessages, SendMessageBatchRequestEntry},
+};
+use futures_util::{StreamExt, stream};
+use pokea_inbox::{
+    Pointer,
+    ports::{Queue, Unavailable},
+};
+
+use crate::error::{unavailable, word};
+
+const SERVICE: &str = "SQS";
+const MAX_BATCH: usize = 10;
+const MAX_DELAY_SECONDS: i32 = 900;
+const BATCHES_IN_FLIGHT: usize = 8;
+
+/// Pokea's SQS queue.
+#[derive(Clone, Debug)]
+pub struct WorkQueue {
+    client: Client,
+    url: String,
+}
+
+impl WorkQueue {
+    /// Makes no call.
+    pub fn new(sdk: &SdkConfig, url: impl Into<String>) -> Self {
+        Self { client: Client::new(sdk), url: url.into() }
+    }
+
+    async fn send_batch(&self, pointers: &[Pointer], delay: i32) -> Result<(), Unavailable> {
+        let message = |pointer| serde_json::to_string(pointer).expect("a pointer is plain JSON");
+        if let [pointer] = pointers {
+            let request = self.client.send_message().queue_url(&self.url).delay_seconds(delay);
+            let reply = request.message_body(message(pointer)).send().await;
+            return reply.map(drop).map_err(|error| unavailable(SERVICE, &error));
+        }
+        let entries = pointers.iter().enumerate().map(|(index, pointer)| {
+            let entry = SendMessageBatchRequestEntry::builder().id(index.to_string());
+            let entry = entry.message_body(message(pointer)).delay_seconds(delay);
+            entry.build().expect("the id and the body are set")
+        });
+        let request = self.client.send_message_batch().queue_url(&self.url);
+        let reply = request.set_entries(Some(entries.collect())).send().await;
+        // A batch is answered 200 even if entries failed.
+        match reply.map_err(|error| unavailable(SERVICE, &error))?.failed() {
+            [] => Ok(()),
+            [failed, ..] => Err(Unavailable::new(SERVICE, word(failed.code()))),
+        }
+    }
+}
+
+#[async_trait]
+impl Queue for WorkQueue {
+    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+        let delay = delay_seconds(delay);
+        let batches: Vec<_> =
+            pointers.chunks(MAX_BATCH).map(|batch| self.send_batch(batch, delay)).collect();
+        let mut replies = stream::iter(batches).buffer_unordered(BATCHES_IN_FLIGHT);
+        while let Some(reply) = replies.next().await {
+            reply?;
+        }
+        Ok(())
+    }
+
+    async fn depth(&self) -> Result<usize, Unavailable> {
+        let request = self.client.get_queue_attributes().queue_url(&self.url);
+        let reply = request.attribute_names(ApproximateNumberOfMessages).send().await;
+        let attributes = reply.map_err(|error| unavailable(SERVICE, &error))?.attributes;
+        attributes
+            .and_then(|attributes| attributes.get(&ApproximateNumberOfMessages)?.parse().ok())
+            .ok_or_else(|| Unavailable::new(SERVICE, "no depth in the reply"))
+    }
+}
+
+/// Rounded up, or the message would come before its work is due.
+fn delay_seconds(delay: Duration) -> i32 {
+    i32::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(i32::MAX).min(MAX_DELAY_SECONDS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delay_is_rounded_up_and_kept_within_the_limit_of_sqs() {
+        let delays = [0, 1, 1000, 1001, 901_000, u64::MAX].map(Duration::from_millis);
+        assert_eq!(delays.map(delay_seconds), [0, 1, 1, 2, 900, 900]);
+    }
+}

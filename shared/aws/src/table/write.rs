@@ -1,0 +1,167 @@
+//! Conditional writes: one alone, or several as a transaction, which costs twice as much.
+
+use std::{collections::HashMap, time::Duration};
+
+use aws_sdk_dynamodb::{
+    error::{ProvideErrorMetadata, SdkError},
+    operation::{
+        delete_item::DeleteItemError, put_item::PutItemError,
+        transact_write_items::TransactWriteItemsError,
+    },
+    types::{
+        CancellationReason, ConditionCheck, Delete, Put,
+        ReturnValuesOnConditionCheckFailure::AllOld, TransactWriteItem,
+    },
+};
+use pokea_inbox::ports::{Expect, Store, Unavailable, Write, WriteError};
+
+use super::{
+    SERVICE, Table,
+    item::{Attributes, GROUP, REVISION, address, decode, encode, number},
+};
+use crate::error::unavailable;
+
+/// The longest wait before each new try of a contended write, in milliseconds.
+const CONTENTION_WAITS: [u64; 5] = [10, 25, 50, 100, 200];
+
+/// Why one call wrote nothing, or may not have.
+enum Rejection {
+    Condition {
+        index: usize,
+        found: Option<Attributes>,
+    },
+    /// It met a transaction, or was throttled as part of one. The SDK retries neither.
+    Contended(Unavailable),
+    Failed(Unavailable),
+}
+
+impl<E: ProvideErrorMetadata> From<SdkError<E>> for Rejection {
+    fn from(error: SdkError<E>) -> Self {
+        let cause = unavailable(SERVICE, &error);
+        match error.code() {
+            Some("TransactionConflictException") => Self::Contended(cause),
+            _ => Self::Failed(cause),
+        }
+    }
+}
+
+/// Sets the table and the condition. The SDK's five builders share these methods, but no trait.
+macro_rules! conditional {
+    ($builder:expr, $table:expr, $write:expr) => {{
+        let (expression, attribute, values) = match $write.expect() {
+            Expect::Absent => ("attribute_not_exists(#a)", GROUP, None),
+            Expect::Revision(revision) => {
+                ("#a = :r", REVISION, Some(HashMap::from([(":r".into(), number(revision.0))])))
+            }
+        };
+        $builder
+            .table_name(&$table.name)
+            .condition_expression(expression)
+            .expression_attribute_names("#a", attribute)
+            .set_expression_attribute_values(values)
+            .return_values_on_condition_check_failure(AllOld)
+    }};
+}
+
+impl Table {
+    pub(super) async fn apply(&self, writes: &[Write]) -> Result<(), WriteError> {
+        let mut waits = CONTENTION_WAITS.into_iter();
+        loop {
+            match self.send(writes).await {
+                Ok(()) => return Ok(()),
+                Err(Rejection::Failed(cause)) => return Err(cause.into()),
+                Err(Rejection::Contended(cause)) => {
+                    let wait = waits.next().ok_or(cause)?;
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..=wait))).await;
+                }
+                Err(Rejection::Condition { index, found }) => {
+                    let key = writes[index].key();
+                    // AWS does not promise to send the item, so its absence proves nothing.
+                    let found = match found {
+                        Some(attributes) => Some(decode(key, attributes)),
+                        None => self.get(key).await?,
+                    };
+                    return Err(WriteError::Conflict { index, found: found.map(Box::new) });
+                }
+            }
+        }
+    }
+
+    async fn send(&self, writes: &[Write]) -> Result<(), Rejection> {
+        let failed = |found: &Option<_>| Rejection::Condition { index: 0, found: found.clone() };
+        match writes {
+            [] => Ok(()),
+            [write @ Write::Put(item, _)] => {
+                let put = conditional!(self.client.put_item(), self, write);
+                let Err(error) = put.set_item(Some(encode(item))).send().await else {
+                    return Ok(());
+                };
+                Err(match error.as_service_error() {
+                    Some(PutItemError::ConditionalCheckFailedException(it)) => failed(&it.item),
+                    _ => error.into(),
+                })
+            }
+            [write @ Write::Delete(key, _)] => {
+                let delete = conditional!(self.client.delete_item(), self, write);
+                let Err(error) = delete.set_key(Some(address(key))).send().await else {
+                    return Ok(());
+                };
+                Err(match error.as_service_error() {
+                    Some(DeleteItemError::ConditionalCheckFailedException(it)) => failed(&it.item),
+                    _ => error.into(),
+                })
+            }
+            _ => self.transact(writes).await,
+        }
+    }
+
+    async fn transact(&self, writes: &[Write]) -> Result<(), Rejection> {
+        let actions = writes.iter().map(|write| self.action(write)).collect();
+        let request = self.client.transact_write_items().set_transact_items(Some(actions));
+        let Err(error) = request.send().await else { return Ok(()) };
+        Err(match error.as_service_error() {
+            Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) => {
+                let reasons = cancelled.cancellation_reasons();
+                cancellation(
+                    &reasons[..reasons.len().min(writes.len())],
+                    unavailable(SERVICE, &error),
+                )
+            }
+            _ => error.into(),
+        })
+    }
+
+    fn action(&self, write: &Write) -> TransactWriteItem {
+        const COMPLETE: &str = "the table, the key and the condition are set";
+        let action = TransactWriteItem::builder();
+        match write {
+            Write::Put(item, _) => {
+                let put = conditional!(Put::builder(), self, write);
+                action.put(put.set_item(Some(encode(item))).build().expect(COMPLETE))
+            }
+            Write::Delete(key, _) => {
+                let delete = conditional!(Delete::builder(), self, write);
+                action.delete(delete.set_key(Some(address(key))).build().expect(COMPLETE))
+            }
+            Write::Check(key, _) => {
+                let check = conditional!(ConditionCheck::builder(), self, write);
+                action.condition_check(check.set_key(Some(address(key))).build().expect(COMPLETE))
+            }
+        }
+        .build()
+    }
+}
+
+/// Reasons come in the order of the writes, with the code `None` for those that were fine.
+fn cancellation(reasons: &[CancellationReason], cause: Unavailable) -> Rejection {
+    let find = |codes: &[&str]| {
+        reasons.iter().position(|reason| reason.code().is_some_and(|code| codes.contains(&code)))
+    };
+    if let Some(index) = find(&["ConditionalCheckFailed"]) {
+        return Rejection::Condition { index, found: reasons[index].item.clone() };
+    }
+    match find(&["TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"]) {
+        Some(_) => Rejection::Contended(cause),
+        None => Rejection::Failed(cause),
+    }
+}
