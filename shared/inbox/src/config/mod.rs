@@ -1,5 +1,16 @@
 //! `pokea.toml`, checked and resolved.
 
+mod destination;
+mod error;
+mod file;
+mod headers;
+mod names;
+mod order;
+mod route;
+mod source;
+mod syntax;
+mod urls;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use http::HeaderName;
@@ -7,6 +18,14 @@ use ipnet::IpNet;
 use pokea_verify::Scheme;
 use url::Url;
 use wildmatch::WildMatch;
+
+pub use self::error::ConfigError;
+#[cfg(feature = "schema")]
+pub use self::file::json_schema;
+use self::{
+    error::{Checked, Path},
+    file::File,
+};
 
 /// The source that handlers' effects are filed under. No configured source may take the name.
 pub const OUTBOX: &str = "outbox";
@@ -28,6 +47,30 @@ pub struct Config {
 }
 
 impl Config {
+    /// Reads the text of a `pokea.toml`, and stops at its first mistake.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        // TOML would keep a CRLF inside a multi-line string.
+        let unix = text.replace("\r\n", "\n");
+        let parsed = syntax::read(&unix)
+            .and_then(|file| Self::resolve(file).map_err(|mistake| mistake.locate(&unix)));
+        parsed.map_err(|error| error.relative_to(text))
+    }
+
+    fn resolve(file: File) -> Checked<Self> {
+        let root = Path::default();
+        names::check(&file)?;
+        let schemes = source::schemes(file.schemes, &root.key("schemes"))?;
+        let sources = root
+            .key("sources")
+            .each(file.sources, |source, at| source::resolve(source, &schemes, at))?;
+        let destinations =
+            root.key("destinations").each(file.destinations, destination::resolve)?;
+        let mut config =
+            Self { environment: file.environment, sources, destinations, routes: Vec::new() };
+        config.routes = route::resolve_all(file.routes, &config, &root.key("routes"))?;
+        Ok(config)
+    }
+
     /// The routes that take an event, in the file's order.
     pub fn routes_for<'a>(
         &'a self,
@@ -77,7 +120,7 @@ pub struct Ordering {
 /// Sends some of a source's events to a destination.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// A configured source.
+    /// A configured source, or [`OUTBOX`].
     pub source: String,
     /// Patterns of event types; empty for all.
     pub types: Vec<WildMatch>,
@@ -90,7 +133,7 @@ pub struct Route {
 }
 
 /// An authenticated GET for the authoritative state.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reconcile {
     /// Joined, the parts make the URL. No field stands in its scheme, host or port.
     pub url: Vec<UrlPart>,
@@ -108,7 +151,7 @@ pub enum UrlPart {
 }
 
 /// A header that Pokea adds to a request of its own.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     /// Never one that Pokea sets itself.
     pub name: HeaderName,

@@ -1,0 +1,66 @@
+//! `headers`, of a destination or a reconciliation.
+
+use http::{HeaderName, HeaderValue};
+
+use super::{
+    Header,
+    error::{Checked, Path},
+    file::{Headers, OrTable},
+    names,
+};
+
+const OWN_NAMES: [&str; 11] = [
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "idempotency-key",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+const OWN_PREFIXES: [&str; 2] = ["pokea-", "webhook-"];
+
+pub fn resolve(written: Option<Headers>, at: &Path) -> Checked<Vec<Header>> {
+    let mut headers: Vec<Header> = Vec::new();
+    for (key, value) in written.unwrap_or_default() {
+        let at = at.key(&key);
+        let name = name(&key, &at).map_err(|mistake| mistake.in_key())?;
+        if headers.iter().any(|header| header.name == name) {
+            let help = "remove one: case does not matter in a header's name";
+            return Err(at.mistake("this header is given twice", help).in_key());
+        }
+        let (prefix, secret) = match value {
+            OrTable::Plain(text) => (text, None),
+            OrTable::Table(table) => (table.prefix.unwrap_or_default(), Some(table.secret)),
+        };
+        let is_literal_credential = names::suggests_a_secret(name.as_str())
+            && (secret.is_none() || names::looks_random(&prefix));
+        if is_literal_credential {
+            let help = r#"store it with `pokea secret add NAME`, and write { secret = "NAME", prefix = "Bearer " }"#;
+            return Err(at.mistake("this header holds a credential, and pokea.toml must not", help));
+        }
+        if !prefix.is_ascii() || HeaderValue::from_str(&prefix).is_err() {
+            let help = "use printable ASCII on one line";
+            return Err(at.mistake("this text cannot go in a header", help));
+        }
+        headers.push(Header { name, prefix, secret });
+    }
+    Ok(headers)
+}
+
+fn name(key: &str, at: &Path) -> Checked<HeaderName> {
+    let name = HeaderName::try_from(key).map_err(|_| {
+        at.mistake("this is not a header's name", "use letters, digits and `-`, with no colon")
+    })?;
+    let text = name.as_str();
+    if OWN_NAMES.contains(&text) || OWN_PREFIXES.iter().any(|prefix| text.starts_with(prefix)) {
+        return Err(
+            at.mistake("Pokea controls this header itself", "remove it, or use another name")
+        );
+    }
+    Ok(name)
+}

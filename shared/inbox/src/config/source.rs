@@ -1,0 +1,101 @@
+//! `[sources.NAME]` and `[schemes.NAME]`.
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use ipnet::IpNet;
+use pokea_verify::{Description, Invalid, Scheme, Settings};
+
+use super::{
+    DEFAULT_RETENTION, Source,
+    error::{Checked, Mistake, Path},
+    file, names, order, urls,
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub fn schemes(
+    descriptions: BTreeMap<String, Description>,
+    at: &Path,
+) -> Checked<BTreeMap<String, Scheme>> {
+    let is_builtin = |name: &&String| Scheme::builtin_names().any(|builtin| builtin == *name);
+    if let Some(name) = descriptions.keys().find(is_builtin) {
+        let help = format!(r#"choose another name; extends = "{name}" starts from the built-in"#);
+        return Err(at.key(name).mistake("a built-in scheme has this name", help).in_key());
+    }
+    at.each(descriptions, |description, at| Scheme::new(description).map_err(|it| blame(it, at)))
+}
+
+pub fn resolve(
+    source: file::Source,
+    schemes: &BTreeMap<String, Scheme>,
+    at: &Path,
+) -> Checked<Source> {
+    let window = source.window.map(|text| at.key("window").duration(&text)).transpose()?;
+    let scheme = find(&source.scheme, schemes, &at.key("scheme"))?
+        .with(Settings { window, endpoint_id: source.endpoint_id })
+        .map_err(|invalid| blame(invalid, at))?;
+
+    if let Some(url) = &source.url {
+        urls::checked(url, &at.key("url"))?;
+    } else if scheme.signs_url() {
+        let message = "this scheme signs the public URL, and the source has no `url`";
+        let help = r#"add url = "https://...", exactly as the sender has it"#;
+        return Err(at.key("scheme").mistake(message, help));
+    }
+
+    let retention = match source.retention.as_deref() {
+        None => Some(DEFAULT_RETENTION),
+        Some("forever") => None,
+        Some(text) => Some(retention(text, window, &at.key("retention"))?),
+    };
+    let allow_ips = source.allow_ips.map(|list| networks(list, &at.key("allow_ips")));
+    Ok(Source {
+        order: order::resolve(source.order, order::default_of(&scheme), &at.key("order"))?,
+        allow_ips: allow_ips.transpose()?.unwrap_or_default(),
+        scheme_name: source.scheme,
+        scheme,
+        url: source.url,
+        retention,
+    })
+}
+
+fn blame(invalid: Invalid, at: &Path) -> Mistake {
+    at.key(invalid.field).mistake(invalid.problem, invalid.help)
+}
+
+fn find(name: &str, schemes: &BTreeMap<String, Scheme>, at: &Path) -> Checked<Scheme> {
+    schemes.get(name).cloned().or_else(|| Scheme::builtin(name)).ok_or_else(|| {
+        let mut known: Vec<&str> = Scheme::builtin_names().collect();
+        known.extend(schemes.keys().map(String::as_str));
+        at.mistake("no scheme has this name", names::suggest(name, known.into_iter()))
+    })
+}
+
+fn retention(text: &str, window: Option<Duration>, at: &Path) -> Checked<Duration> {
+    let retention = at.duration(text).map_err(|_| {
+        at.mistake("this is not a retention", r#"write a time such as "90d", or "forever""#)
+    })?;
+    // A request stays fresh from a window before its timestamp to a window after.
+    if retention < DAY.max(window.unwrap_or_default().saturating_mul(2)) {
+        let message = "with so short a retention, a sender's retry would count as a new event";
+        return Err(at.mistake(message, r#"keep events for at least "1d", and twice the window"#));
+    }
+    if retention > DAY * 36_525 {
+        return Err(at.mistake("this retention is over a hundred years", r#"write "forever""#));
+    }
+    Ok(retention)
+}
+
+fn networks(list: Vec<String>, at: &Path) -> Checked<Vec<IpNet>> {
+    if list.is_empty() {
+        let help = "list the sender's addresses, or remove `allow_ips` to allow any";
+        return Err(at.mistake("an empty list would let nobody call", help));
+    }
+    at.list(list, |text, at| {
+        let address = text.parse().map(|address: IpAddr| IpNet::from(address.to_canonical()));
+        address.or_else(|_| text.parse()).map_err(|_| {
+            let help = r#"write one like "203.0.113.7" or "203.0.113.0/24""#;
+            at.mistake("this is not an IP address or range", help)
+        })
+    })
+}
