@@ -1,1 +1,4 @@
 //! In-memory ports, the store contract and the tests of Pokea's rules.
+
+pub mod contract;
+pub mod memory;
