@@ -77,7 +77,7 @@ Parameters:
     AllowedPattern: '([^@\s]+@[^@\s]+)?'
     ConstraintDescription: must be one e-mail address, or empty
   RefusalThreshold:
-    Description: Refused signatures in 15 minutes that raise an alarm.
+    Description: Refused requests in 15 minutes that raise an alarm.
     Type: Number
     Default: 5
     MinValue: 1
@@ -525,6 +525,15 @@ Resources:
               - IsRest
               - !Sub https://${RestApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
               - !GetAtt HttpApi.ApiEndpoint
+      Environment:
+        Variables:
+          POKEA_ENDPOINT: !If
+            - HasDomain
+            - !Sub https://${DomainName}
+            - !If
+              - IsRest
+              - !Sub https://${RestApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
+              - !GetAtt HttpApi.ApiEndpoint
 
   AdminLog:
     Type: AWS::Logs::LogGroup
@@ -639,6 +648,14 @@ Resources:
         paths:
           /webhooks/{proxy+}:
             x-amazon-apigateway-any-method:
+              parameters: [{ name: proxy, in: path, required: true, schema: { type: string } }]
+              responses: {}
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
+            # The same again, because MiniStack imports only named methods.
+            post:
               parameters: [{ name: proxy, in: path, required: true, schema: { type: string } }]
               responses: {}
               x-amazon-apigateway-integration:
@@ -950,6 +967,22 @@ Resources:
       Namespace: Pokea
       MetricName: Refused
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }, { Name: Reason, Value: signature }]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: !Ref RefusalThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RefusedRequestsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-refused-requests
+      AlarmDescription: !Sub Requests are answered 4xx, which some senders take as final. See ${RunbookUrl}#refused-requests
+      Namespace: Pokea
+      MetricName: Refused
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
       Statistic: Sum
       Period: 900
       EvaluationPeriods: 1

@@ -53,6 +53,7 @@ class Emulator:
         self.functions = session.client("lambda", endpoint_url=url, config=config)
         self.iam = session.client("iam", endpoint_url=url, config=config)
         self.kms = session.client("kms", endpoint_url=url, config=config)
+        self.route53 = session.client("route53", endpoint_url=url, config=config)
         self.s3 = session.client("s3", endpoint_url=url, config=config)
         self.secrets = session.client("secretsmanager", endpoint_url=url, config=config)
         self.sns = session.client("sns", endpoint_url=url, config=config)

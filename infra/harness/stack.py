@@ -3,11 +3,11 @@
 import json
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from harness.checkout import FUNCTIONS, ROOT
@@ -15,9 +15,26 @@ from harness.cli import Pokea
 from harness.emulator import ARTIFACTS, Emulator
 from harness.proxy import Proxy
 from harness.senders import ALKAX_KEY, MYAZA_KEY
+from harness.wait import eventually
+
+T = TypeVar("T")
 
 SOURCE_KEYS = {"kyc": MYAZA_KEY, "returns": ALKAX_KEY}
 DESTINATION_KEY = "whsec_ZGVzdGluYXRpb24ta2V5LWZvci10ZXN0cy0zMmIhISE="
+
+
+def plain_config(url: str, environment: str = "production") -> str:
+    """Both senders to one destination, which is retried after a second, five times."""
+    return f"""
+environment = "{environment}"
+sources.kyc.scheme = "myaza"
+sources.returns.scheme = "alkax"
+routes = [{{ source = "kyc", to = "app" }}, {{ source = "returns", to = "app" }}]
+
+[destinations.app]
+url = "{url}"
+retries = ["1s", "1s", "1s", "1s", "1s"]
+"""
 
 
 class DeployFailed(Exception):
@@ -115,6 +132,15 @@ class Stack(ExitStack):
         if "FunctionError" in reply:
             raise AssertionError(f"{function} failed: {payload}")
         return payload
+
+    def sweep_until(self, probe: Callable[[], T | None], what: str) -> T:
+        """Runs the sweeper, without waiting for its schedule, until `probe` gives something."""
+
+        def sweep() -> T | None:
+            self.invoke("sweep", {})
+            return probe()
+
+        return eventually(sweep, what, seconds=400)
 
     def log(self, *functions: str) -> str:
         """All that these functions, or else all four, have printed."""

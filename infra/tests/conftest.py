@@ -11,7 +11,7 @@ from harness.checkout import FUNCTIONS, built
 from harness.cli import Pokea
 from harness.destination import Destination
 from harness.emulator import Emulator, start
-from harness.stack import Stack
+from harness.stack import Stack, plain_config
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +56,14 @@ def new_stack(
 def pokea(binaries: Path, emulator: Emulator, tmp_path: Path) -> Pokea:
     """The command in an empty folder. Any call to AWS goes to the emulator."""
     return Pokea(binaries / "pokea", tmp_path, emulator.env)
+
+
+@pytest.fixture(scope="module")
+def stack(
+    new_stack: Callable[[str], Stack], app: Destination, request: pytest.FixtureRequest
+) -> Stack:
+    """The module's own stack, with keys: Myaza as `kyc` and Alkax as `returns`, both to `app`."""
+    stack = new_stack(request.path.stem.replace("_", "-"))
+    stack.deploy(plain_config(app.url))
+    stack.set_keys()
+    return stack

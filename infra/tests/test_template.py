@@ -1,0 +1,187 @@
+"""What AWS needs of the template and the emulator does not check."""
+
+import json
+import re
+import tomllib
+
+import pytest
+
+from harness import template
+from harness.checkout import FUNCTIONS, ROOT
+
+TEMPLATE = template.load()
+RESOURCES = TEMPLATE["Resources"]
+ALARMS = template.resources("AWS::CloudWatch::Alarm")
+
+
+def properties(name):
+    return RESOURCES[name]["Properties"]
+
+
+def toml(name):
+    return tomllib.loads((ROOT / name).read_text())
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def statements(document):
+    """A policy's statements with every option on."""
+    return [s["Fn::If"][1] if "Fn::If" in s else s for s in document["Statement"]]
+
+
+def role(function):
+    [policy] = properties(f"{function.title()}Role")["Policies"]
+    return statements(policy["PolicyDocument"])
+
+
+def actions(function):
+    return {action for statement in role(function) for action in listed(statement["Action"])}
+
+
+@pytest.mark.parametrize("name", ["Table", "Bucket", "SourceSecret", "DestinationSecret"])
+def test_events_and_keys_outlive_a_deletion_or_a_replacement(name):
+    assert RESOURCES[name]["DeletionPolicy"] == "RetainExceptOnCreate"
+    assert RESOURCES[name]["UpdateReplacePolicy"] == "Retain"
+    assert not {"TableName", "BucketName", "Name"} & set(properties(name))
+
+
+@pytest.mark.parametrize("name", ["SourceSecret", "DestinationSecret"])
+def test_no_update_can_write_over_a_key(name):
+    assert not {"SecretString", "GenerateSecretString"} & set(properties(name))
+
+
+def test_the_table_expires_only_what_pokea_marks_and_can_be_restored():
+    table = properties("Table")
+    assert table["TimeToLiveSpecification"] == {"AttributeName": "expires", "Enabled": True}
+    assert table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"] is True
+    assert table["BillingMode"] == "PAY_PER_REQUEST"
+
+
+def test_the_bucket_is_private_and_neither_expires_nor_keeps_old_versions():
+    bucket = properties("Bucket")
+    assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
+    assert not {"LifecycleConfiguration", "VersioningConfiguration"} & set(bucket)
+
+
+def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended():
+    worker, queue = properties("WorkerFunction"), properties("Queue")
+    mapping = worker["Events"]["Queue"]["Properties"]
+    assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+    assert "MaximumBatchingWindowInSeconds" not in mapping
+    assert queue["VisibilityTimeout"] >= 6 * worker["Timeout"]
+    assert queue["RedrivePolicy"]["maxReceiveCount"] >= 5
+    dead_letters = properties("DeadLetterQueue")
+    assert dead_letters["MessageRetentionPeriod"] > queue["MessageRetentionPeriod"]
+
+
+def test_the_sweeper_ends_before_its_next_round():
+    sweep = properties("SweepFunction")
+    assert sweep["Events"]["EveryMinute"]["Properties"]["Schedule"] == "rate(1 minute)"
+    assert sweep["Timeout"] < 60
+
+
+def test_only_this_stacks_gateway_may_invoke_and_only_the_receive_function():
+    [permission] = template.resources("AWS::Lambda::Permission").values()
+    assert permission["FunctionName"] == {"Ref": "ReceiveFunction"}
+    assert permission["Principal"] == "apigateway.amazonaws.com"
+    assert permission["SourceArn"]["Fn::Sub"][0].endswith(":${AWS::AccountId}:${Api}/*")
+    assert not {"Events", "FunctionUrlConfig"} & set(properties("AdminFunction"))
+
+
+def test_both_front_doors_are_throttled():
+    [rest] = properties("RestApi")["MethodSettings"]
+    for settings in (properties("HttpStage")["DefaultRouteSettings"], rest):
+        assert settings["ThrottlingRateLimit"] == {"Ref": "RateLimit"}
+        assert settings["ThrottlingBurstLimit"] == {"Ref": "BurstLimit"}
+
+
+def test_the_gateway_logs_no_query_header_or_body():
+    line = properties("HttpStage")["AccessLogSettings"]["Format"]
+    assert line == properties("RestApi")["AccessLogSetting"]["Format"]
+    assert set(re.findall(r"\$context\.([\w.]+)", line)) == {
+        *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod", "path"),
+        *("status", "error.responseType", "responseLatency"),
+    }
+    assert json.loads(re.sub(r"\$context\.[\w.]+", "429", line))["status"] == 429
+    assert properties("RestApi")["MethodSettings"][0]["DataTraceEnabled"] is False
+    assert '"SampledRequestsEnabled": true' not in json.dumps(properties("WebAcl"))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_function_builds_its_own_binary_and_logs_unfiltered_to_a_group_that_expires(function):
+    resource = RESOURCES[f"{function.title()}Function"]
+    package = toml(f"{resource['Properties']['CodeUri']}/Cargo.toml")["package"]["name"]
+    assert resource["Metadata"]["BuildProperties"]["Binary"] == package == f"pokea-{function}"
+    log = f"{function.title()}Log"
+    assert resource["Properties"]["LoggingConfig"] == {"LogGroup": {"Ref": log}}
+    assert properties(log)["RetentionInDays"] == {"Ref": "LogRetentionDays"}
+    assert {"logs:CreateLogStream", "logs:PutLogEvents"} <= actions(function)
+    assert "ReservedConcurrentExecutions" not in resource["Properties"]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_role_names_its_actions_and_resources(function):
+    assert "ManagedPolicyArns" not in properties(f"{function.title()}Role")
+    assert {action for action in actions(function) if "*" in action} <= {"sqs:SendMessage*"}
+    assert not actions(function) & {"dynamodb:Scan", "secretsmanager:PutSecretValue"}
+    for statement in role(function):
+        if statement["Resource"] == "*":
+            assert all(action.startswith("ec2:") for action in statement["Action"])
+
+
+def test_the_worker_may_poll_its_queue():
+    assert {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"} <= actions(
+        "worker"
+    )
+
+
+def test_each_secret_is_read_only_by_the_functions_that_need_it():
+    def readers(secret):
+        return {function for function in FUNCTIONS if secret in json.dumps(role(function))}
+
+    assert readers("SourceSecret") == {"receive", "admin"}
+    assert readers("DestinationSecret") == {"worker"}
+
+
+def test_every_alarm_tells_the_topic_and_links_to_its_own_runbook_entry():
+    headings = re.findall(r"^### (.+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    links = []
+    for alarm in ALARMS.values():
+        assert alarm["AlarmActions"] == [{"Ref": "AlarmTopic"}]
+        links.append(alarm["AlarmDescription"]["Fn::Sub"].split("${RunbookUrl}#")[1])
+        assert alarm["AlarmName"]["Fn::Sub"] == "${AWS::StackName}-" + links[-1]
+    assert sorted(links) == sorted(heading.lower().replace(" ", "-") for heading in headings)
+
+
+def test_the_gateways_alarms_watch_what_its_log_filters_count():
+    filters = template.resources("AWS::Logs::MetricFilter").values()
+    counted = [metric for f in filters for metric in f["MetricTransformations"]]
+    watched = [a for a in ALARMS.values() if a["Namespace"] == counted[0]["MetricNamespace"]]
+    assert {a["MetricName"] for a in watched} == {metric["MetricName"] for metric in counted}
+    assert not any("Dimensions" in metric for metric in watched + counted)
+
+
+def test_a_silent_sweeper_is_an_alarm():
+    assert ALARMS["SweeperStoppedAlarm"]["TreatMissingData"] == "breaching"
+
+
+def test_the_layer_is_made_of_the_checkouts_configuration_and_nothing_else():
+    [entry] = (ROOT / properties("ConfigLayer")["ContentUri"]).iterdir()
+    assert entry.resolve() == ROOT / "pokea.toml"
+    assert TEMPLATE["Parameters"]["ConfigPath"]["Default"] == f"/opt/{entry.name}"
+
+
+def test_the_checkout_deploys_as_its_configuration_and_version_say():
+    environment = TEMPLATE["Parameters"]["Environment"]["Default"]
+    assert environment == toml("pokea.toml")["environment"]
+    version = toml("Cargo.toml")["workspace"]["package"]["version"]
+    assert TEMPLATE["Outputs"]["Version"]["Value"] == version
+    assert toml("samconfig.toml")["default"]["build"]["parameters"]["cached"] is False
+
+
+def test_every_parameter_and_output_is_documented():
+    manual = (ROOT / "docs/deploying.md").read_text()
+    names = [*TEMPLATE["Parameters"], *TEMPLATE["Outputs"]]
+    assert [name for name in names if f"`{name}`" not in manual] == []
