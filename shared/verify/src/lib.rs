@@ -1,11 +1,52 @@
-//! Proves who sent a webhook: one engine that reads scheme descriptions.
+//! Proves who sent a webhook: one engine that reads scheme descriptions. It does no I/O and reads no clock.
+//!
+//! ```
+//! use pokea_verify::{Id, Keys, Scheme, Verdict};
+//!
+//! let scheme = Scheme::builtin("stripe").expect("a built-in scheme");
+//! let secrets = ["whsec_example".into()];
+//! let now = "2027-01-02T03:04:05Z".parse()?;
+//! let signed = scheme.sign(&scheme.sample("evt_1", None, now).outgoing(None), &secrets, now)?;
+//!
+//! let keys = Keys { signing: &secrets, verify_token: &[] };
+//! let Verdict::Event(event) = scheme.verify(&signed.request(None), keys, now)? else { panic!("a handshake") };
+//! assert_eq!(event.id(), &Id::Given("evt_1".into()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod answer;
+mod builtin;
+mod check;
+mod claim;
+mod crypto;
+mod description;
+mod fields;
+mod freshness;
+mod identity;
+mod json;
+mod message;
 mod refusal;
 mod request;
+mod rules;
+mod sample;
 mod scheme;
+mod sign;
+mod template;
 mod verified;
+mod verify;
 
+pub use answer::MAX_ECHO;
+pub use claim::MAX_SIGNATURES;
+pub use crypto::{Algorithm, Encoding};
+pub use description::{
+    About, DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins,
+    UrlForm, Variants,
+};
+pub use freshness::{TimeUnit, Window};
+pub use message::MAX_FORM_FIELDS;
 pub use refusal::{Invalid, Refusal};
 pub use request::{Keys, Request};
-pub use scheme::{DefaultOrder, Description, Scheme, Settings, Variants};
+pub use sample::Sample;
+pub use scheme::{Scheme, Settings};
+pub use sign::{Outgoing, Signed};
 pub use verified::{Batch, Id, Reply, Verdict, Verified};

@@ -1,165 +1,180 @@
-//! The public API, with the three first schemes. The description engine replaces this file.
-#![allow(missing_docs)]
-use std::time::Duration;
+use std::{fmt, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use hmac::{Hmac, KeyInit, Mac};
-use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
+use http::Method;
+use secrecy::SecretString;
 
-use crate::{Batch, Id, Invalid, Keys, Refusal, Request, Verdict, Verified};
+use crate::{
+    About, Algorithm, DefaultOrder, Description, Encoding, Invalid, Variants, Window, builtin,
+    rules::Rules, template::Piece,
+};
 
-#[derive(Clone, Debug, serde::Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct Description {
-    pub extends: Option<String>,
+/// A checked description, ready to judge requests. Clones are cheap.
+#[derive(Clone)]
+pub struct Scheme {
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) window: Window,
+    pub(crate) endpoint_id: Option<String>,
 }
+
+/// What one source may set for itself.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
+    /// How far a signed time may be from ours, either way.
     pub window: Option<Duration>,
+    /// The endpoint's id at the sender, for a scheme that signs it.
     pub endpoint_id: Option<String>,
-}
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Variants {
-    Hold,
-    Refuse,
-    Deliver,
-}
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DefaultOrder {
-    pub key: String,
-    pub version: String,
-    pub unless: Option<String>,
-}
-#[derive(Clone, Debug)]
-pub struct Scheme {
-    name: &'static str,
-    window: Duration,
-    order: Option<DefaultOrder>,
 }
 
 impl Scheme {
+    /// The built-in scheme of this name. Only its own description is parsed.
     pub fn builtin(name: &str) -> Option<Self> {
-        let name = Self::builtin_names().find(|known| *known == name)?;
-        let order = (name != "alkax").then(|| DefaultOrder {
-            key: "/verificationId".into(),
-            version: "/changedAt".into(),
-            unless: Some("/id".into()),
-        });
-        Some(Self { name, window: Duration::from_secs(300), order })
+        Self::new(builtin::description(name)?).ok()
     }
+
+    /// The names of the built-in schemes, in alphabetical order.
     pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
-        ["alkax", "myaza", "myaza-legacy"].into_iter()
+        builtin::ALL.iter().map(|(name, _)| *name)
     }
-    pub fn new(description: Description) -> Result<Self, Invalid> {
-        description
-            .extends
-            .as_deref()
-            .and_then(Self::builtin)
-            .ok_or_else(|| Invalid::new("extends", "no such scheme", "name a built-in one"))
-    }
-    pub fn with(&self, settings: Settings) -> Result<Self, Invalid> {
-        Ok(Self { window: settings.window.unwrap_or(self.window), ..self.clone() })
-    }
-    pub fn signs_url(&self) -> bool {
-        false
-    }
-    pub fn accepts(&self, method: &http::Method) -> bool {
-        method == http::Method::POST
-    }
-    pub fn variants(&self) -> Variants {
-        if self.callbacks() { Variants::Refuse } else { Variants::Hold }
-    }
-    pub fn callbacks(&self) -> bool {
-        self.name == "alkax"
-    }
-    pub fn order(&self) -> Option<&DefaultOrder> {
-        self.order.as_ref()
-    }
-    pub fn check_key(&self, key: &SecretString) -> Result<(), Invalid> {
-        if key.expose_secret().is_empty() {
-            Err(Invalid::new("key", "the key is empty", "paste it again"))
-        } else {
-            Ok(())
-        }
-    }
-    pub fn split(&self, _body: &Bytes) -> Option<Batch> {
-        None
-    }
-    pub fn verify(
-        &self,
-        request: &Request<'_>,
-        keys: Keys<'_>,
-        now: jiff::Timestamp,
-    ) -> Result<Verdict, Refusal> {
-        let header = |name: &str| {
-            request.headers.get(name).and_then(|v| v.to_str().ok()).ok_or(Refusal::Missing)
-        };
-        let (list, tag, time, id, pointers) = match self.name {
-            "alkax" => (
-                header("x-alkax-signature")?,
-                "v1=",
-                Some(header("x-alkax-timestamp")?),
-                header("x-alkax-event-id")?,
-                ["eventId", "type"],
-            ),
-            "myaza" => {
-                let list = header("x-myaza-signature-v2")?;
-                (
-                    list,
-                    "v1=",
-                    Some(
-                        list.split(',')
-                            .find_map(|p| p.strip_prefix("t="))
-                            .ok_or(Refusal::Missing)?,
-                    ),
-                    header("x-myaza-event-id")?,
-                    ["id", "event"],
+
+    /// Checks a description.
+    pub fn new(mut description: Description) -> Result<Self, Invalid> {
+        while let Some(name) = description.extends.take() {
+            let mut base = builtin::description(&name).ok_or_else(|| {
+                let names = Self::builtin_names().collect::<Vec<_>>().join(", ");
+                Invalid::new(
+                    "extends",
+                    format!("there is no built-in scheme {name:?}"),
+                    format!("use one of {names}"),
                 )
+            })?;
+            description = Description { extends: base.extends.take(), ..description.over(base) };
+        }
+        let rules = Rules::new(description)?;
+        Ok(Self { window: rules.window, rules: Arc::new(rules), endpoint_id: None })
+    }
+
+    /// The scheme with a source's settings. One that signs an endpoint id must be given it.
+    pub fn with(&self, settings: Settings) -> Result<Self, Invalid> {
+        let window = match settings.window {
+            None => self.window,
+            Some(_) if self.window().is_none() => {
+                return Err(Invalid::new(
+                    "window",
+                    "this scheme signs no time to hold to a window",
+                    "remove `window`",
+                ));
             }
-            _ => (
-                header("x-myaza-signature")?,
-                "sha256=",
-                None,
-                header("x-myaza-event-id")?,
-                ["id", "event"],
-            ),
+            Some(Duration::ZERO) => {
+                return Err(Invalid::new(
+                    "window",
+                    "a window of zero refuses every request",
+                    "try \"5m\"",
+                ));
+            }
+            Some(window) => Window { behind: window, ahead: window },
         };
-        let signed = keys
-            .signing
-            .iter()
-            .filter(|key| self.check_key(key).is_ok())
-            .filter_map(|key| Hmac::<Sha256>::new_from_slice(key.expose_secret().as_bytes()).ok())
-            .any(|mac| {
-                let mac = mac
-                    .chain_update(time.map(|t| format!("{t}.")).unwrap_or_default())
-                    .chain_update(request.body);
-                list.split(',')
-                    .filter_map(|p| hex::decode(p.strip_prefix(tag)?).ok())
-                    .any(|s| mac.clone().verify_slice(&s).is_ok())
-            });
-        if !signed {
-            return Err(Refusal::Signature);
+        let endpoint_id =
+            settings.endpoint_id.or_else(|| self.endpoint_id.clone()).filter(|id| !id.is_empty());
+        match (self.signs_endpoint_id(), &endpoint_id) {
+            (true, None) => Err(Invalid::new(
+                "endpoint_id",
+                "this scheme signs the endpoint's id, which is not given",
+                "set `endpoint_id` to the id that the sender shows for this endpoint",
+            )),
+            (false, Some(_)) => Err(Invalid::new(
+                "endpoint_id",
+                "this scheme signs no endpoint id",
+                "remove `endpoint_id`",
+            )),
+            _ => Ok(Self { rules: Arc::clone(&self.rules), window, endpoint_id }),
         }
-        if time.is_some_and(|t| {
-            !t.parse::<i64>().is_ok_and(|t| t.abs_diff(now.as_second()) <= self.window.as_secs())
-        }) {
-            return Err(Refusal::Timestamp);
+    }
+
+    /// Whether requests need [`Request::url`](crate::Request::url).
+    pub fn signs_url(&self) -> bool {
+        self.rules.signed.has(&Piece::Url)
+    }
+
+    /// Whether a source needs [`Settings::endpoint_id`].
+    pub fn signs_endpoint_id(&self) -> bool {
+        self.rules.signed.has(&Piece::EndpointId)
+    }
+
+    /// Whether a change to any part of the body breaks the signature.
+    pub fn signs_body(&self) -> bool {
+        self.rules.signs_body()
+    }
+
+    /// How far a signed time may be from ours; `None` if the scheme signs no time.
+    pub fn window(&self) -> Option<Window> {
+        self.rules.timestamp.as_ref().map(|_| self.window)
+    }
+
+    /// Whether events or handshakes come by this method.
+    pub fn accepts(&self, method: &Method) -> bool {
+        self.rules.methods.contains(method)
+            || self.rules.handshakes.iter().any(|handshake| handshake.method == method)
+    }
+
+    /// Whether a handshake needs [`Keys::verify_token`](crate::Keys::verify_token).
+    pub fn needs_verify_token(&self) -> bool {
+        self.rules.handshakes.iter().any(|handshake| handshake.token.is_some())
+    }
+
+    /// What to do with a known id that has other content.
+    pub fn variants(&self) -> Variants {
+        self.rules.description.variants.unwrap_or_default()
+    }
+
+    /// Whether a callback can have a secret of its own.
+    pub fn callbacks(&self) -> bool {
+        self.rules.description.callbacks.unwrap_or_default()
+    }
+
+    /// How routes order this sender's events unless they say otherwise.
+    pub fn order(&self) -> Option<&DefaultOrder> {
+        self.rules.description.order.as_ref()
+    }
+
+    /// Facts for people, such as where the secret is found.
+    pub fn about(&self) -> Option<&About> {
+        self.rules.description.about.as_ref()
+    }
+
+    /// Checks that a key can be decoded as this scheme's.
+    pub fn check_key(&self, key: &SecretString) -> Result<(), Invalid> {
+        let rules = &*self.rules;
+        if rules.decode_key(key).is_some() {
+            return Ok(());
         }
-        let json: serde_json::Value = serde_json::from_slice(request.body).unwrap_or_default();
-        let [own, kind] = pointers.map(|name| json[name].as_str());
-        if own.is_some_and(|own| own != id) {
-            return Err(Refusal::IdMismatch);
-        }
-        Ok(Verdict::Event(Verified {
-            id: Id::Given(id.into()),
-            event_type: kind.or(header("x-myaza-event").ok()).unwrap_or_default().into(),
-            content_hash: Sha256::digest(request.body).into(),
-            body: request.body.clone(),
-            content_type: header("content-type").ok().map(Into::into),
-            guards_content: own.is_none() && !self.callbacks(),
-            is_batch: false,
-        }))
+        let encoding = rules.key_encoding.name();
+        let shape = match rules.algorithm() {
+            Algorithm::Ed25519 | Algorithm::Ed25519Sha256 => {
+                format!("an Ed25519 public key in {encoding}")
+            }
+            Algorithm::EcdsaP256 => format!("a P-256 public key in {encoding}"),
+            Algorithm::Basic => "`user:password`".into(),
+            _ if rules.key_encoding == Encoding::Text => "text that is not blank".into(),
+            _ => encoding.into(),
+        };
+        let prefix = if rules.key_prefix.is_empty() {
+            String::new()
+        } else {
+            format!(", after `{}`", rules.key_prefix)
+        };
+        Err(Invalid::new(
+            "key",
+            format!("this scheme's key is {shape}{prefix}"),
+            "copy the whole key from the sender again",
+        ))
+    }
+}
+
+impl fmt::Debug for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheme")
+            .field("signature", &format_args!("{}", self.rules.signature))
+            .field("algorithms", &self.rules.algorithms)
+            .finish_non_exhaustive()
     }
 }

@@ -43,6 +43,7 @@ pub struct Verified {
     pub(crate) content_type: Option<String>,
     pub(crate) guards_content: bool,
     pub(crate) is_batch: bool,
+    pub(crate) reply: Option<Box<Reply>>,
 }
 
 impl Verified {
@@ -62,6 +63,7 @@ impl Verified {
     }
 
     /// What to store: the raw bytes or, for an event sent by GET, its query as a form.
+    /// A token or signature in them that would vouch for other bodies is removed.
     pub fn body(&self) -> &Bytes {
         &self.body
     }
@@ -83,7 +85,7 @@ impl Verified {
 
     /// The answer once the event is stored.
     pub fn reply(&self) -> Reply {
-        Reply::default()
+        self.reply.as_deref().cloned().unwrap_or_default()
     }
 }
 

@@ -1,0 +1,233 @@
+//! Refuses descriptions that could never verify, would prove less than they seem to, or would lose events.
+
+use http::Method;
+
+use crate::{
+    Encoding, Invalid,
+    answer::Answer,
+    json::MAX_POINTERS,
+    rules::{Rules, Stamp},
+    template::{Piece, Place, Template, pointer},
+};
+
+fn ensure(holds: bool, field: &'static str, problem: &str, help: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(field, problem, help)) }
+}
+
+impl Rules {
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
+        self.check_signature()?;
+        self.check_coverage()?;
+        self.check_time()?;
+        self.check_identity()?;
+        self.check_reply()?;
+        self.handshakes.iter().try_for_each(|handshake| self.check_handshake(handshake))
+    }
+
+    fn check_signature(&self) -> Result<(), Invalid> {
+        ensure(
+            self.algorithms.len() == 1
+                || (self.algorithms.len() > 1 && self.algorithms.iter().all(|a| a.is_hmac())),
+            "algorithm",
+            "only HMACs can be listed together",
+            "name one algorithm, or a list of HMACs",
+        )?;
+        let credential = self.algorithm().is_credential();
+        ensure(
+            credential || self.encoding != Encoding::Text,
+            "encoding",
+            "a signature cannot be written as plain text",
+            "use `hex`, `base64` or `base64url`; for a shared token, set `algorithm = \"token\"`",
+        )?;
+        ensure(
+            credential || self.algorithm().is_hmac() || self.key_encoding != Encoding::Text,
+            "key_encoding",
+            "a public key has to be decoded",
+            "set `key_encoding` to `hex` or `base64`",
+        )?;
+        ensure(
+            !credential || self.signed.0.is_empty(),
+            "signed",
+            "a token or a password signs nothing",
+            "remove `signed`, or set it to \"\" if it comes from `extends`",
+        )?;
+        ensure(
+            self.separator == ' '
+                || self.separator.is_ascii_punctuation() && !"+/=-_".contains(self.separator),
+            "separator",
+            "the separator could be part of a signature",
+            "use a comma, a semicolon, a space or the like",
+        )?;
+        ensure(
+            !self.signs(&self.signature),
+            "signature",
+            "the signature is inside what it signs",
+            "list the signed fields in `signed`, and set `unsigned_body = true`",
+        )
+    }
+
+    fn check_coverage(&self) -> Result<(), Invalid> {
+        let admitted = self.description.unsigned_body == Some(true);
+        ensure(
+            admitted || self.signs_body(),
+            if self.algorithm().is_credential() { "algorithm" } else { "signed" },
+            "the scheme does not sign the body, so whoever sees one request can send others",
+            "sign `{body}`; if the sender really does not, say so with `unsigned_body = true`",
+        )?;
+        ensure(
+            admitted || self.signed.has(&Piece::Url) || !self.methods.iter().any(Method::is_safe),
+            "methods",
+            "an event sent by GET is in the query, which the scheme does not sign",
+            "sign `{url}`; if the sender really does not, say so with `unsigned_body = true`",
+        )?;
+        ensure(
+            !self.methods.is_empty(),
+            "methods",
+            "no method carries events",
+            "remove `methods` to accept POST",
+        )?;
+        ensure(
+            !self.signed.has(&Piece::SortedForm) || self.signed.has(&Piece::Url),
+            "signed",
+            "`{sorted_form}` trusts a hash in the query, which the scheme does not sign",
+            "add `{url}`",
+        )
+    }
+
+    fn check_time(&self) -> Result<(), Invalid> {
+        let in_message = self.signed.has(&Piece::Timestamp);
+        let Some(stamp) = &self.timestamp else {
+            let help = "say where the time is, as in `timestamp = \"header:X-Timestamp\"`";
+            ensure(
+                !in_message,
+                "signed",
+                "`{timestamp}` is signed, but the scheme has no `timestamp`",
+                help,
+            )?;
+            let windowless = self.description.window.or(self.description.max_age).is_none();
+            let taken_back = self.description.timestamp.is_some();
+            return ensure(
+                windowless || taken_back,
+                "window",
+                "there is no timestamp to hold to the window",
+                help,
+            );
+        };
+        ensure(
+            in_message || self.timestamp_place().is_some_and(|place| self.signs(place)),
+            "timestamp",
+            "the timestamp is not signed, so it proves nothing",
+            "add `{timestamp}` to `signed` if the sender signs it; otherwise set `timestamp = \"\"`",
+        )?;
+        ensure(
+            !matches!(stamp, Stamp::Part(prefix) if *prefix == self.prefix)
+                && (matches!(stamp, Stamp::At(_)) || matches!(self.signature, Place::Header(_))),
+            "timestamp",
+            "the timestamp cannot be told from the signature",
+            "`signature:` needs a signature in a header, and a prefix other than the signature's",
+        )?;
+        ensure(
+            self.items.is_none() || !self.timestamp_place().is_some_and(Place::is_in_body),
+            "timestamp",
+            "a batch cannot keep its timestamp in its items",
+            "read it from a header, or remove `items`",
+        )?;
+        ensure(
+            !self.window.ahead.is_zero(),
+            "window",
+            "a window of zero refuses every request",
+            "try \"5m\"",
+        )?;
+        ensure(
+            !self.window.behind.is_zero(),
+            "max_age",
+            "an age of zero refuses every request",
+            "try \"5m\"",
+        )
+    }
+
+    fn check_identity(&self) -> Result<(), Invalid> {
+        for (field, templates) in [("id", &self.ids), ("type", &self.types)] {
+            let places = || templates.iter().flat_map(Template::places);
+            ensure(
+                places().all(|place| *place != self.signature),
+                field,
+                "this would store and log the signature",
+                "read another place",
+            )?;
+            ensure(
+                self.items.is_none() || places().all(|place| place.pointer().is_some()),
+                field,
+                "the items of a batch have only their own JSON",
+                "use JSON pointers that start at an item",
+            )?;
+        }
+        ensure(
+            self.ids.iter().all(|id| id.0.iter().any(|piece| matches!(piece, Piece::Value(_)))),
+            "id",
+            "every event would have the same id",
+            "put a value of the request in it, as in `/id`",
+        )?;
+        ensure(
+            self.volatile.iter().all(|volatile| {
+                let mut ids = self.ids.iter().flat_map(Template::places).filter_map(Place::pointer);
+                !ids.any(|id| id.steps().starts_with(volatile.steps()))
+            }),
+            "volatile",
+            "the event id cannot be volatile",
+            "list only what changes when the same event is sent again",
+        )?;
+        for (field, pointers) in
+            [("signed", &self.proof_pointers), ("volatile", &self.event_pointers)]
+        {
+            let problem = format!("the scheme reads more than {MAX_POINTERS} JSON pointers");
+            ensure(
+                pointers.len() <= MAX_POINTERS,
+                field,
+                &problem,
+                "name a parent in place of its fields",
+            )?;
+        }
+        let order = self.description.order.iter();
+        let mut pointers =
+            order.flat_map(|order| [&order.key, &order.version].into_iter().chain(&order.unless));
+        pointers.try_for_each(|text| pointer("order", text).map(drop))
+    }
+
+    fn check_reply(&self) -> Result<(), Invalid> {
+        ensure(
+            self.reply.iter().all(|reply| {
+                !reply.unsigned && reply.token.is_none() && reply.macs().next().is_none()
+            }),
+            "reply",
+            "`unsigned`, `token` and `{mac:...}` belong to handshakes",
+            "move this to `[[handshakes]]`",
+        )
+    }
+
+    fn check_handshake(&self, handshake: &Answer) -> Result<(), Invalid> {
+        let ensure = |holds, problem, help| ensure(holds, "handshakes", problem, help);
+        let carries_events = self.methods.contains(&handshake.method);
+        ensure(
+            handshake.when.is_some() || !carries_events,
+            "every event would be taken for this handshake, and none stored",
+            "say which requests it is for with `when`",
+        )?;
+        ensure(
+            handshake.unsigned || carries_events,
+            "the scheme verifies no signature on this method",
+            "set `unsigned = true`, or add the method to `methods`",
+        )?;
+        if handshake.macs().next().is_none() {
+            return Ok(());
+        }
+        ensure(self.algorithm().is_hmac(), "`{mac:...}` needs an HMAC scheme", "remove it")?;
+        let chosen_by_sender =
+            handshake.macs().chain(&handshake.when).all(|place| self.signs(place));
+        ensure(
+            !handshake.unsigned && (chosen_by_sender || handshake.mac_label.is_some()),
+            "this would sign text that anyone can choose, and so let them forge events",
+            "use `{mac:...}` only in a signed handshake, with `when` and the text in signed places",
+        )
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads the signatures and the time that a request claims.
+
+use crate::{
+    Refusal,
+    fields::Fields,
+    rules::{Rules, Stamp},
+    template::Place,
+};
+
+/// The most signatures that one header may carry.
+pub const MAX_SIGNATURES: usize = 16;
+
+/// Signatures, and the time that they are said to cover.
+pub(crate) struct Claim {
+    pub(crate) timestamp: Option<Vec<u8>>,
+    pub(crate) signatures: Vec<Vec<u8>>,
+}
+
+impl Rules {
+    /// One claim, unless the scheme has groups.
+    pub(crate) fn claims(&self, fields: &Fields<'_>) -> Result<Vec<Claim>, Refusal> {
+        let text = match &self.signature {
+            Place::Header(name) if !self.algorithm().is_credential() => fields.header_list(name),
+            place => fields.get(place),
+        };
+        let text = text.ok_or(Refusal::Missing)?;
+        let (mut claims, mut count) = (Vec::new(), 0);
+        for group in
+            text.split(|&byte| self.groups && byte == b' ').filter(|group| !group.is_empty())
+        {
+            let signatures = self.signatures(group);
+            count += signatures.len().max(1);
+            if count > MAX_SIGNATURES {
+                return Err(Refusal::Malformed);
+            }
+            claims.push(Claim {
+                timestamp: self.claimed_time(group, fields)?,
+                signatures: signatures
+                    .into_iter()
+                    .filter_map(|text| self.encoding.decode(text))
+                    .collect(),
+            });
+        }
+        Ok(claims)
+    }
+
+    fn signatures<'a>(&'a self, text: &'a [u8]) -> Vec<&'a [u8]> {
+        if !self.algorithm().is_credential() {
+            return self.parts(text, &self.prefix).take(MAX_SIGNATURES + 1).collect();
+        }
+        // A credential may contain separators, and HTTP lets `Basic` and `Bearer` come in any case.
+        let halves = text.split_at_checked(self.prefix.len());
+        let prefixed =
+            halves.filter(|(prefix, _)| prefix.eq_ignore_ascii_case(self.prefix.as_bytes()));
+        prefixed.map(|(_, credential)| credential).into_iter().collect()
+    }
+
+    fn claimed_time(&self, group: &[u8], fields: &Fields<'_>) -> Result<Option<Vec<u8>>, Refusal> {
+        match &self.timestamp {
+            Some(Stamp::Part(prefix)) => {
+                let mut times = self.parts(group, prefix);
+                match (times.next(), times.next()) {
+                    (Some(time), None) => Ok(Some(time.to_vec())),
+                    (Some(_), Some(_)) => Err(Refusal::Malformed),
+                    (None, _) => Err(Refusal::Missing),
+                }
+            }
+            Some(Stamp::At(place)) if self.late_timestamp().is_none() => {
+                Ok(Some(fields.get(place).ok_or(Refusal::Missing)?.into_owned()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// What follows `prefix` in each part of a header that starts with it. A prefix may itself hold a separator
+    /// (`v1,`). Commas and spaces always separate, because gateways join repeated headers with them.
+    fn parts<'a>(&'a self, mut rest: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let separates = |byte: &u8| {
+            *byte == b',' || byte.is_ascii_whitespace() || char::from(*byte) == self.separator
+        };
+        std::iter::from_fn(move || {
+            loop {
+                let part = &rest[rest.iter().position(|byte| !separates(byte))?..];
+                let wanted = part.strip_prefix(prefix.as_bytes());
+                let from = wanted.unwrap_or(part);
+                let (value, after) =
+                    from.split_at(from.iter().position(separates).unwrap_or(from.len()));
+                rest = after;
+                if wanted.is_some() {
+                    return Some(value);
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! The primitives, and the ways that keys and signatures are written.
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD_INDIFFERENT},
+};
+use hmac::{Hmac, KeyInit, Mac};
+use ring::signature::{ECDSA_P256_SHA256_ASN1, ED25519, UnparsedPublicKey, VerificationAlgorithm};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+use serde::Deserialize;
+use sha1::Sha1;
+use sha2::{Digest, Sha256, Sha512};
+use subtle::{Choice, ConstantTimeEq};
+
+use crate::rules::Rules;
+
+/// A decoded key.
+pub(crate) type Key = SecretSlice<u8>;
+
+/// What a DER `SubjectPublicKeyInfo` puts before a P-256 point.
+const P256_KEY_HEADER: &[u8] =
+    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+/// What it puts before an Ed25519 key.
+const ED25519_KEY_HEADER: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+
+/// How a signature is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Algorithm {
+    /// HMAC with SHA-1.
+    HmacSha1,
+    /// HMAC with SHA-256.
+    HmacSha256,
+    /// HMAC with SHA-512.
+    HmacSha512,
+    /// Ed25519.
+    Ed25519,
+    /// Ed25519 over the SHA-256 of what is signed.
+    Ed25519Sha256,
+    /// ECDSA on P-256 with SHA-256; the signature is DER.
+    EcdsaP256,
+    /// No signature: the request carries the key itself.
+    Token,
+    /// HTTP Basic credentials; the key is `user:password`.
+    Basic,
+}
+
+impl Algorithm {
+    pub(crate) const HMACS: [Self; 3] = [Self::HmacSha1, Self::HmacSha256, Self::HmacSha512];
+
+    pub(crate) fn is_hmac(self) -> bool {
+        Self::HMACS.contains(&self)
+    }
+
+    pub(crate) fn is_credential(self) -> bool {
+        matches!(self, Self::Token | Self::Basic)
+    }
+
+    /// The HMAC of the joined parts; `None` for the other algorithms.
+    pub(crate) fn mac(self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+        fn run<M: Mac + KeyInit>(key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+            Some(
+                message
+                    .iter()
+                    .fold(M::new_from_slice(key).ok()?, M::chain_update)
+                    .finalize()
+                    .into_bytes()
+                    .to_vec(),
+            )
+        }
+        match self {
+            Self::HmacSha1 => run::<Hmac<Sha1>>(key, message),
+            Self::HmacSha256 => run::<Hmac<Sha256>>(key, message),
+            Self::HmacSha512 => run::<Hmac<Sha512>>(key, message),
+            _ => None,
+        }
+    }
+
+    /// Whether `key` made any of the signatures. An HMAC reads the message once, however many there are.
+    pub(crate) fn verifies(
+        self,
+        key: &[u8],
+        message: &[impl AsRef<[u8]>],
+        signatures: &[Vec<u8>],
+    ) -> bool {
+        let joined = || message.iter().map(AsRef::as_ref).collect::<Vec<_>>().concat();
+        let public = |algorithm: &'static dyn VerificationAlgorithm, message: &[u8]| {
+            let key = UnparsedPublicKey::new(algorithm, key);
+            signatures.iter().any(|signature| key.verify(message, signature).is_ok())
+        };
+        let hmac = |length| {
+            signatures.iter().any(|signature| signature.len() == length)
+                && self.mac(key, message).is_some_and(|mac| {
+                    signatures
+                        .iter()
+                        .fold(Choice::from(0), |any, signature| any | mac.ct_eq(signature))
+                        .into()
+                })
+        };
+        match self {
+            Self::HmacSha1 => hmac(Sha1::output_size()),
+            Self::HmacSha256 => hmac(Sha256::output_size()),
+            Self::HmacSha512 => hmac(Sha512::output_size()),
+            Self::Ed25519 => public(&ED25519, &joined()),
+            Self::Ed25519Sha256 => public(&ED25519, &sha256(message)),
+            Self::EcdsaP256 => public(&ECDSA_P256_SHA256_ASN1, &joined()),
+            Self::Token | Self::Basic => signatures.iter().any(|token| same_secret(token, key)),
+        }
+    }
+}
+
+pub(crate) fn sha256(parts: &[impl AsRef<[u8]>]) -> [u8; 32] {
+    parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
+}
+
+/// Compares hashes, so that the time taken does not tell the secret's length either.
+pub(crate) fn same_secret(given: &[u8], secret: &[u8]) -> bool {
+    sha256(&[given]).ct_eq(&sha256(&[secret])).into()
+}
+
+/// How bytes are written as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    /// As they are.
+    Text,
+    /// Hexadecimal, in either case.
+    Hex,
+    /// Standard base64.
+    Base64,
+    /// URL-safe base64.
+    Base64Url,
+}
+
+impl Encoding {
+    pub(crate) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
+        match self {
+            Self::Text => Some(text.to_vec()),
+            Self::Hex => hex::decode(text).ok(),
+            Self::Base64 => STANDARD_PAD_INDIFFERENT.decode(text).ok(),
+            Self::Base64Url => URL_SAFE_NO_PAD_INDIFFERENT.decode(text).ok(),
+        }
+    }
+
+    pub(crate) fn encode(self, bytes: &[u8]) -> String {
+        match self {
+            Self::Text => String::from_utf8_lossy(bytes).into_owned(),
+            Self::Hex => hex::encode(bytes),
+            Self::Base64 => STANDARD.encode(bytes),
+            Self::Base64Url => URL_SAFE_NO_PAD_INDIFFERENT.encode(bytes),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Hex => "hex",
+            Self::Base64 => "base64",
+            Self::Base64Url => "base64url",
+        }
+    }
+}
+
+impl Rules {
+    /// Decodes a key as it was pasted. An empty one is no key.
+    pub(crate) fn decode_key(&self, pasted: &SecretString) -> Option<Key> {
+        let pasted = pasted.expose_secret();
+        let pasted = if self.key_encoding == Encoding::Text { pasted } else { pasted.trim() };
+        let text = pasted.strip_prefix(&self.key_prefix).unwrap_or(pasted);
+        if text.trim().is_empty() {
+            return None;
+        }
+        let public = |header, length| {
+            let pem_body: String =
+                text.lines().map(str::trim).filter(|line| !line.starts_with("-----")).collect();
+            let key = self.key_encoding.decode(pem_body.as_bytes())?;
+            Some(key.strip_prefix(header).unwrap_or(&key).to_vec())
+                .filter(|key| key.len() == length)
+        };
+        let key = match self.algorithm() {
+            Algorithm::Ed25519 | Algorithm::Ed25519Sha256 => public(ED25519_KEY_HEADER, 32),
+            Algorithm::EcdsaP256 => public(P256_KEY_HEADER, 65),
+            Algorithm::Basic if !text.contains(':') || text == ":" => None,
+            _ => self.key_encoding.decode(text.as_bytes()),
+        };
+        key.map(Key::from)
+    }
+}

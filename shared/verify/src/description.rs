@@ -1,0 +1,273 @@
+//! The format that users write under `[schemes.NAME]`. The doc comments become the editor's help.
+
+use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::{Algorithm, Encoding, TimeUnit};
+
+/// How a sender signs, identifies and checks its webhooks.
+///
+/// A *place* is `/json/pointer`, `header:Name`, `form:name` or `query:name`.
+/// A *template* is a place, or text with places in braces.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Description {
+    /// A built-in scheme to start from. Each key given here replaces that scheme's.
+    pub extends: Option<String>,
+    /// The place of the signature.
+    pub signature: Option<String>,
+    /// What comes before each signature, such as `sha256=`.
+    pub prefix: Option<String>,
+    /// What comes between the parts of the signature header. Default: a comma.
+    pub separator: Option<char>,
+    /// Whether each signature comes with its own timestamp, in groups separated by spaces.
+    pub groups: Option<bool>,
+    /// How the signature is made. Of several HMACs, the signature's length picks one. Default: `hmac-sha256`.
+    pub algorithm: Option<OneOrMore<Algorithm>>,
+    /// How the signature is written. Default: `hex`.
+    pub encoding: Option<Encoding>,
+    /// How the key is written. Default: `text`, used as it is.
+    pub key_encoding: Option<Encoding>,
+    /// What to drop from the start of a key, if it is there, before decoding it.
+    pub key_prefix: Option<String>,
+    /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
+    /// `{endpoint_id}` and `{sorted_form}`. Default: `{body}`.
+    pub signed: Option<String>,
+    /// How `{url}` is written. Default: `exact`.
+    pub url_form: Option<UrlForm>,
+    /// Admits that the signature does not cover the whole body.
+    pub unsigned_body: Option<bool>,
+    /// The methods that carry events. Default: `POST`.
+    pub methods: Option<Vec<String>>,
+    /// Headers without which a request is refused.
+    pub require: Option<Vec<String>>,
+    /// The place of the signed time, or `signature:t=` for a part of the signature header.
+    pub timestamp: Option<String>,
+    /// How the time is written. Default: `seconds`.
+    pub timestamp_unit: Option<TimeUnit>,
+    /// How far the time may be from ours, either way. Default: `5m`.
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
+    pub window: Option<Duration>,
+    /// How old the time may be, for a sender whose retries keep their first timestamp. Default: `window`.
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
+    pub max_age: Option<Duration>,
+    /// A header, in seconds, that may narrow the window but never widen it.
+    pub window_header: Option<String>,
+    /// Templates of the event id. All that are found must agree. Without one, the content is the id.
+    pub id: Option<OneOrMore<String>>,
+    /// Templates of the event type. The first that is found is used.
+    #[serde(rename = "type")]
+    pub event_type: Option<OneOrMore<String>>,
+    /// JSON pointers to values that change when an event is sent again.
+    pub volatile: Option<Vec<String>>,
+    /// Whether distinct events can have equal bodies. Default: `possible`.
+    pub twins: Option<Twins>,
+    /// What to do with a known id that has other content. Default: `hold`.
+    pub variants: Option<Variants>,
+    /// A JSON pointer to a batch's list of events, or `body` if the body is the list.
+    /// The other pointers then start at an item.
+    pub items: Option<String>,
+    /// Whether a callback can have a secret of its own.
+    pub callbacks: Option<bool>,
+    /// How routes order this sender's events unless they say otherwise.
+    pub order: Option<DefaultOrder>,
+    /// The answer to a stored event. Default: an empty 200.
+    pub reply: Option<ReplyDescription>,
+    /// Requests that check the endpoint. They are answered and not stored.
+    pub handshakes: Option<Vec<ReplyDescription>>,
+    /// What `pokea send` sends.
+    pub sample: Option<SampleDescription>,
+    /// Facts for people.
+    pub about: Option<About>,
+}
+
+impl Description {
+    /// Fills whatever is not given here from `base`.
+    pub(crate) fn over(self, base: Self) -> Self {
+        macro_rules! inherit {
+            ($($key:ident)*) => {
+                Self {
+                    extends: None,
+                    about: self.about,
+                    // Whoever narrows the window must not be left with the base's longer age.
+                    max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
+                    $($key: self.$key.or(base.$key),)*
+                }
+            };
+        }
+        inherit!(
+            signature prefix separator groups algorithm encoding key_encoding key_prefix signed url_form
+            unsigned_body methods require timestamp timestamp_unit window window_header id event_type
+            volatile twins variants items callbacks order reply handshakes sample
+        )
+    }
+}
+
+/// How a signed URL is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum UrlForm {
+    /// The configured URL and the request's query, as they are.
+    #[default]
+    Exact,
+    /// The same, with or without the port.
+    AnyPort,
+    /// The same, with the escapes of ``:/?@!$'()*,;`` decoded.
+    PartlyDecoded,
+}
+
+/// Whether distinct events can have equal bodies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Twins {
+    /// They cannot, so a known body under a new unsigned id is held as a replay.
+    Never,
+    /// They might, so the id alone decides.
+    #[default]
+    Possible,
+    /// They often do, so each request without an id is a new event.
+    Routine,
+}
+
+/// What to do with a known id that has other content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Variants {
+    /// Hold it, and answer as usual.
+    #[default]
+    Hold,
+    /// Hold it, and answer 409.
+    Refuse,
+    /// Deliver it as an event of its own.
+    Deliver,
+}
+
+/// How a sender's events are ordered, as JSON pointers.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct DefaultOrder {
+    /// What names the entity.
+    pub key: String,
+    /// What grows with each change to it.
+    pub version: String,
+    /// Events that have this field are not ordered.
+    pub unless: Option<String>,
+}
+
+/// An answer, and the requests that get it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ReplyDescription {
+    /// The handshake's method. Default: `POST`.
+    pub method: Option<String>,
+    /// A place that the request must have.
+    pub when: Option<String>,
+    /// The value that `when` must have.
+    pub equals: Option<String>,
+    /// A place that the request must not have.
+    pub unless: Option<String>,
+    /// Whether the handshake is answered without a signature.
+    #[serde(default)]
+    pub unsigned: bool,
+    /// A place that must hold the source's verify token.
+    pub token: Option<String>,
+    /// The status. Default: 200.
+    pub status: Option<u16>,
+    /// The body, as text with places in braces. `{mac:PLACE}` is that value's signature.
+    pub text: Option<String>,
+    /// The body, as a JSON object whose strings are like `text`.
+    pub json: Option<BTreeMap<String, serde_json::Value>>,
+    /// Headers, whose values are like `text`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Makes `{mac:PLACE}` use the HMAC of this label as its key, in place of the signing key.
+    pub mac_label: Option<String>,
+}
+
+/// A plausible event. `$id`, `$number` (made from the id), `$type`, `$kind` and `$action` (the type before and
+/// after its first dot), `$time`, `$seconds` and `$millis` are filled in.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct SampleDescription {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    /// Its body: JSON or a form.
+    pub body: Option<String>,
+    /// Headers besides those that the scheme reads.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+/// Facts about a scheme, for people.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct About {
+    /// The sender's name.
+    pub sender: String,
+    /// Which secret to use, and where it is found.
+    pub secret: String,
+    /// The sender's SDK that agrees with the test vectors, if one was run.
+    pub sdk: Option<String>,
+    /// What the description rests on, if no SDK was run.
+    pub basis: Option<String>,
+    /// What was chosen where the sender leaves a verdict to the receiver, and why.
+    pub policy: Option<String>,
+    /// Anything else that a user should know.
+    pub notes: Option<String>,
+}
+
+/// One value, or a list of them.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(untagged, inline))]
+pub enum OneOrMore<T> {
+    /// One value.
+    One(T),
+    /// A list.
+    More(Vec<T>),
+}
+
+impl<T> OneOrMore<T> {
+    pub(crate) fn as_slice(&self) -> &[T] {
+        match self {
+            Self::One(value) => std::slice::from_ref(value),
+            Self::More(values) => values,
+        }
+    }
+}
+
+// `#[serde(untagged)]` would swallow the error that lists the valid values.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+            type Value = OneOrMore<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a list of strings")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                T::deserialize(de::value::StrDeserializer::new(text)).map(OneOrMore::One)
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(OneOrMore::More)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}

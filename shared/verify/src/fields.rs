@@ -1,0 +1,146 @@
+//! Reads the values that places name.
+
+use std::{borrow::Cow, cell::OnceCell};
+
+use http::{HeaderMap, HeaderName};
+use percent_encoding::percent_decode;
+
+use crate::{
+    Request,
+    json::{self, Pointer, Span},
+    template::{Piece, Place, Template},
+};
+
+pub(crate) type Value<'a> = Cow<'a, [u8]>;
+
+/// A request, or one item of a batch. The body is not read until one of its values is asked for.
+pub(crate) struct Fields<'a> {
+    headers: Option<&'a HeaderMap>,
+    query: &'a str,
+    pub(crate) body: &'a [u8],
+    /// The pointers to find together, in the one pass.
+    pointers: &'a [Pointer],
+    spans: OnceCell<Vec<Option<Span>>>,
+}
+
+impl<'a> Fields<'a> {
+    pub(crate) fn of_body(body: &'a [u8], pointers: &'a [Pointer]) -> Self {
+        Self { headers: None, query: "", body, pointers, spans: OnceCell::new() }
+    }
+
+    pub(crate) fn new(request: &Request<'a>, body: &'a [u8], pointers: &'a [Pointer]) -> Self {
+        Self {
+            headers: Some(request.headers),
+            query: request.query,
+            ..Self::of_body(body, pointers)
+        }
+    }
+
+    pub(crate) fn span(&self, pointer: &Pointer) -> Option<Span> {
+        match self.pointers.iter().position(|known| known == pointer) {
+            Some(index) => {
+                self.spans.get_or_init(|| json::find(self.body, self.pointers))[index].clone()
+            }
+            None => pointer.find(self.body),
+        }
+    }
+
+    /// The value at `place`. An empty one counts as absent.
+    pub(crate) fn get(&self, place: &Place) -> Option<Value<'a>> {
+        let value = match place {
+            Place::Header(name) => self.header_list(name).map(without_repeats),
+            Place::Json(pointer) => json::scalar(&self.body[self.span(pointer)?]),
+            Place::Query(_) | Place::Form(_) => self.parameters(place).next(),
+        };
+        value.filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn has(&self, place: &Place) -> bool {
+        match place {
+            Place::Json(pointer) => {
+                self.span(pointer).is_some_and(|span| self.body[span] != *b"null")
+            }
+            _ => self.get(place).is_some(),
+        }
+    }
+
+    pub(crate) fn holds_container(&self, pointer: &Pointer) -> bool {
+        self.span(pointer).is_some_and(|span| json::is_container(&self.body[span]))
+    }
+
+    /// Every value of a query or form parameter.
+    pub(crate) fn parameters(&self, place: &Place) -> impl Iterator<Item = Value<'a>> {
+        let (form, name) = match place {
+            Place::Query(name) => (self.query.as_bytes(), name.as_str()),
+            // Text inside a JSON string must never pass for a form field.
+            Place::Form(name) if !json::is_container(self.body) => (self.body, name.as_str()),
+            _ => (&[][..], ""),
+        };
+        pairs(form).filter(move |(known, _)| *known == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// All of a header's lines, joined by commas as a gateway joins them.
+    pub(crate) fn header_list(&self, name: &HeaderName) -> Option<Value<'a>> {
+        let lines = self
+            .headers?
+            .get_all(name)
+            .into_iter()
+            .map(|line| Value::from(line.as_bytes().trim_ascii()));
+        lines
+            .reduce(|list, line| [&*list, b",", &*line].concat().into())
+            .filter(|list| !list.is_empty())
+    }
+
+    /// The text of an id's or a type's template, if the request has all of its places.
+    pub(crate) fn render(&self, template: &Template) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        for piece in &template.0 {
+            match piece {
+                Piece::Text(literal) => text.extend_from_slice(literal.as_bytes()),
+                Piece::Exists(place) => self.has(place).then_some(())?,
+                other => text.extend_from_slice(&self.get(other.place()?)?),
+            }
+        }
+        Some(text)
+    }
+}
+
+/// Undoes a proxy's repeating of a header that has one value.
+fn without_repeats(list: Value<'_>) -> Value<'_> {
+    let mut values = list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    match values.next() {
+        Some(first) if first.len() < list.len() && values.all(|value| value == first) => {
+            first.to_vec().into()
+        }
+        _ => list,
+    }
+}
+
+/// A form's names and values, as bytes: decoding them as text would make different forms equal.
+pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = (Value<'_>, Value<'_>)> {
+    form.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
+        let mut halves = pair.splitn(2, |&byte| byte == b'=').map(form_decode);
+        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+    })
+}
+
+fn form_decode(text: &[u8]) -> Value<'_> {
+    if !text.contains(&b'+') {
+        return percent_decode(text).into();
+    }
+    let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+    percent_decode(&spaced).collect()
+}
+
+/// The form without any parameter of this name; the rest keeps its bytes.
+pub(crate) fn without_parameter(form: &[u8], name: &str) -> Vec<u8> {
+    let others = form
+        .split(|&byte| byte == b'&')
+        .filter(|pair| pairs(pair).all(|(known, _)| known != name.as_bytes()));
+    others.collect::<Vec<_>>().join(&b'&')
+}
+
+/// Text for a value. Bytes that are not UTF-8 are escaped rather than replaced, so distinct ids stay distinct.
+pub(crate) fn into_text(value: Vec<u8>) -> String {
+    String::from_utf8(value).unwrap_or_else(|error| error.as_bytes().escape_ascii().to_string())
+}

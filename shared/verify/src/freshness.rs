@@ -1,0 +1,78 @@
+//! Whether a signed time is close enough to ours.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+/// How a time is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum TimeUnit {
+    /// Unix seconds.
+    #[default]
+    Seconds,
+    /// Unix milliseconds.
+    Milliseconds,
+    /// A date and time with an offset, such as `2027-01-02T03:04:05Z`.
+    Rfc3339,
+}
+
+impl TimeUnit {
+    /// How long before `now` the written time is; negative if it is ahead.
+    pub(crate) fn age(self, written: &[u8], now: Timestamp) -> Option<SignedDuration> {
+        Some(match self {
+            Self::Seconds => {
+                SignedDuration::from_secs(now.as_second().saturating_sub(digits(written)?))
+            }
+            Self::Milliseconds => {
+                SignedDuration::from_millis(now.as_millisecond().saturating_sub(digits(written)?))
+            }
+            Self::Rfc3339 => now.duration_since(str::from_utf8(written).ok()?.parse().ok()?),
+        })
+    }
+
+    pub(crate) fn write(self, time: Timestamp) -> String {
+        match self {
+            Self::Seconds => time.as_second().to_string(),
+            Self::Milliseconds => time.as_millisecond().to_string(),
+            Self::Rfc3339 => format!("{time:.3}"),
+        }
+    }
+}
+
+fn digits(text: &[u8]) -> Option<i64> {
+    str::from_utf8(text)
+        .ok()
+        .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))?
+        .parse()
+        .ok()
+}
+
+/// How far a signed time may be from ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// How old it may be.
+    pub behind: Duration,
+    /// How far in the future it may be.
+    pub ahead: Duration,
+}
+
+impl Window {
+    /// Narrows the window to the seconds that a header asks for. Nonsense, zero included, is ignored.
+    pub(crate) fn narrowed(self, seconds: Option<&[u8]>) -> Self {
+        let seconds = seconds.and_then(digits).filter(|&seconds| seconds > 0);
+        let limit =
+            seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.unsigned_abs()));
+        Self { behind: self.behind.min(limit), ahead: self.ahead.min(limit) }
+    }
+
+    pub(crate) fn limit(self, age: SignedDuration) -> Duration {
+        if age.is_negative() { self.ahead } else { self.behind }
+    }
+
+    pub(crate) fn admits(self, age: SignedDuration) -> bool {
+        age.unsigned_abs() <= self.limit(age)
+    }
+}

@@ -1,0 +1,233 @@
+//! A description with its defaults filled in and its notations parsed.
+
+use std::time::Duration;
+
+use http::{HeaderName, Method};
+
+use crate::{
+    Algorithm, Description, Encoding, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
+    answer::Answer,
+    json::Pointer,
+    template::{Piece, Place, Purpose, Template, header_name, pointer},
+};
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
+
+/// Where the signed time is.
+#[derive(Debug)]
+pub(crate) enum Stamp {
+    /// In the signature header, after this prefix.
+    Part(String),
+    At(Place),
+}
+
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub(crate) signature: Place,
+    pub(crate) prefix: String,
+    pub(crate) separator: char,
+    pub(crate) groups: bool,
+    /// Never empty.
+    pub(crate) algorithms: Vec<Algorithm>,
+    pub(crate) encoding: Encoding,
+    pub(crate) key_encoding: Encoding,
+    pub(crate) key_prefix: String,
+    pub(crate) signed: Template,
+    pub(crate) url_form: UrlForm,
+    pub(crate) methods: Vec<Method>,
+    pub(crate) require: Vec<Place>,
+    pub(crate) timestamp: Option<Stamp>,
+    pub(crate) unit: TimeUnit,
+    pub(crate) window: Window,
+    pub(crate) window_header: Option<Place>,
+    pub(crate) ids: Vec<Template>,
+    pub(crate) types: Vec<Template>,
+    pub(crate) volatile: Vec<Pointer>,
+    pub(crate) twins: Twins,
+    pub(crate) items: Option<Pointer>,
+    pub(crate) reply: Option<Answer>,
+    pub(crate) handshakes: Vec<Answer>,
+    /// The signature's inputs in the body: all that is read before the signature holds.
+    pub(crate) proof_pointers: Vec<Pointer>,
+    /// What is read from every event afterwards.
+    pub(crate) event_pointers: Vec<Pointer>,
+    pub(crate) description: Description,
+}
+
+impl Rules {
+    pub(crate) fn new(description: Description) -> Result<Self, Invalid> {
+        let d = &description;
+        let algorithms =
+            d.algorithm.as_ref().map_or(&[Algorithm::HmacSha256][..], OneOrMore::as_slice).to_vec();
+        let (signature, prefix, encoding, signed) = match algorithms.first() {
+            Some(Algorithm::Basic) => {
+                (Some("header:Authorization"), "Basic ", Encoding::Base64, None)
+            }
+            Some(Algorithm::Token) => (None, "", Encoding::Text, None),
+            _ => (None, "", Encoding::Hex, Some("{body}")),
+        };
+        let signature = given(&d.signature).or(signature).ok_or_else(|| {
+            Invalid::new(
+                "signature",
+                "the scheme does not say where the signature is",
+                "add `signature = \"header:X-Signature\"`, or start from a built-in scheme with `extends`",
+            )
+        })?;
+        let signed = given(&d.signed)
+            .or(signed)
+            .map(|text| Template::parse("signed", text, Purpose::Signed));
+        let ahead = d.window.unwrap_or(DEFAULT_WINDOW);
+        let mut rules = Self {
+            signature: Place::parse("signature", signature)?,
+            prefix: d.prefix.as_deref().unwrap_or(prefix).into(),
+            separator: d.separator.unwrap_or(','),
+            groups: d.groups.unwrap_or_default(),
+            algorithms,
+            encoding: d.encoding.unwrap_or(encoding),
+            key_encoding: d.key_encoding.unwrap_or(Encoding::Text),
+            key_prefix: d.key_prefix.clone().unwrap_or_default(),
+            signed: signed.transpose()?.unwrap_or_default(),
+            url_form: d.url_form.unwrap_or_default(),
+            methods: match &d.methods {
+                Some(names) => {
+                    names.iter().map(|name| method("methods", name)).collect::<Result<_, _>>()?
+                }
+                None => vec![Method::POST],
+            },
+            require: each(&d.require, |name| header("require", name))?,
+            timestamp: given(&d.timestamp).map(stamp).transpose()?,
+            unit: d.timestamp_unit.unwrap_or_default(),
+            window: Window { behind: d.max_age.unwrap_or(ahead), ahead },
+            window_header: given(&d.window_header)
+                .map(|name| header("window_header", name))
+                .transpose()?,
+            ids: names("id", &d.id)?,
+            types: names("type", &d.event_type)?,
+            volatile: each(&d.volatile, |text| pointer("volatile", text))?,
+            twins: d.twins.unwrap_or_default(),
+            items: match given(&d.items) {
+                Some("body") => Some(Pointer::default()),
+                other => other.map(|text| pointer("items", text)).transpose()?,
+            },
+            reply: d.reply.as_ref().map(|reply| Answer::new("reply", reply)).transpose()?,
+            handshakes: each(&d.handshakes, |handshake| Answer::new("handshakes", handshake))?,
+            proof_pointers: Vec::new(),
+            event_pointers: Vec::new(),
+            description,
+        };
+        rules.proof_pointers = distinct(rules.proof_places().filter_map(Place::pointer));
+        rules.event_pointers =
+            distinct(rules.event_places().filter_map(Place::pointer).chain(&rules.volatile));
+        rules.check()?;
+        Ok(rules)
+    }
+
+    pub(crate) fn algorithm(&self) -> Algorithm {
+        self.algorithms[0]
+    }
+
+    pub(crate) fn timestamp_place(&self) -> Option<&Place> {
+        if let Some(Stamp::At(place)) = &self.timestamp { Some(place) } else { None }
+    }
+
+    /// The timestamp's place, if that is inside a signed body and so can wait until the signature holds.
+    pub(crate) fn late_timestamp(&self) -> Option<&Place> {
+        self.timestamp_place()
+            .filter(|place| place.is_in_body() && !self.signed.has(&Piece::Timestamp))
+    }
+
+    pub(crate) fn proof_places(&self) -> impl Iterator<Item = &Place> {
+        let timestamp = self.timestamp_place().filter(|_| self.late_timestamp().is_none());
+        self.signed.places().chain([&self.signature]).chain(timestamp)
+    }
+
+    fn event_places(&self) -> impl Iterator<Item = &Place> {
+        let conditions =
+            self.handshakes.iter().chain(&self.reply).filter_map(|answer| answer.when.as_ref());
+        self.ids
+            .iter()
+            .chain(&self.types)
+            .flat_map(Template::places)
+            .chain(self.late_timestamp())
+            .chain(conditions)
+    }
+
+    pub(crate) fn signs_body(&self) -> bool {
+        self.signed.has(&Piece::Body) || self.signed.has(&Piece::SortedForm)
+    }
+
+    /// Whether changing the value at `place` breaks the signature.
+    pub(crate) fn signs(&self, place: &Place) -> bool {
+        self.signed.places().any(|signed| signed == place)
+            || (self.timestamp_place() == Some(place) && self.signed.has(&Piece::Timestamp))
+            || (place.is_in_body() && self.signs_body())
+            || (matches!(place, Place::Query(_)) && self.signed.has(&Piece::Url))
+    }
+
+    pub(crate) fn signs_all(&self, template: &Template) -> bool {
+        template.places().all(|place| self.signs(place))
+    }
+
+    /// The batch's list, if each of its items carries its own signature.
+    pub(crate) fn signed_items(&self) -> Option<&Pointer> {
+        self.items.as_ref().filter(|_| self.signature.pointer().is_some())
+    }
+}
+
+/// An empty string takes back what `extends` gave.
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+fn each<T, U>(
+    list: &Option<Vec<T>>,
+    parse: impl Fn(&T) -> Result<U, Invalid>,
+) -> Result<Vec<U>, Invalid> {
+    list.iter().flatten().map(parse).collect()
+}
+
+fn names(field: &'static str, list: &Option<OneOrMore<String>>) -> Result<Vec<Template>, Invalid> {
+    list.iter()
+        .flat_map(OneOrMore::as_slice)
+        .map(|text| Template::parse(field, text, Purpose::Name))
+        .collect()
+}
+
+fn header(field: &'static str, name: &str) -> Result<Place, Invalid> {
+    let name: HeaderName = header_name(field, name.strip_prefix("header:").unwrap_or(name))?;
+    Ok(Place::Header(name))
+}
+
+fn stamp(text: &str) -> Result<Stamp, Invalid> {
+    match text.strip_prefix("signature:") {
+        Some(prefix) if prefix.ends_with(|last: char| last.is_ascii_punctuation()) => {
+            Ok(Stamp::Part(prefix.into()))
+        }
+        Some(_) => Err(Invalid::new(
+            "timestamp",
+            format!("{text:?} does not name a part of the signature header"),
+            "give all that comes before the time, as in `signature:t=`",
+        )),
+        None => Place::parse("timestamp", text).map(Stamp::At),
+    }
+}
+
+pub(crate) fn method(field: &'static str, name: &str) -> Result<Method, Invalid> {
+    let known = [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::HEAD];
+    known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        Invalid::new(
+            field,
+            format!("{name:?} is not a method that webhooks use"),
+            "use POST, GET, PUT, PATCH or HEAD",
+        )
+    })
+}
+
+fn distinct<'a>(pointers: impl Iterator<Item = &'a Pointer>) -> Vec<Pointer> {
+    pointers.fold(Vec::new(), |mut distinct, pointer| {
+        if !distinct.contains(pointer) {
+            distinct.push(pointer.clone());
+        }
+        distinct
+    })
+}

@@ -1,0 +1,277 @@
+//! Plays the sender, for schemes whose key is symmetric. Nothing on the receive path calls this.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method};
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{
+    Invalid, Refusal, Request, Scheme,
+    crypto::{Key, sha256},
+    fields::{Fields, into_text, without_parameter},
+    json,
+    message::BODY_HASH,
+    rules::Stamp,
+    sample::Blanks,
+    template::{Piece, Place, Template, header_name},
+};
+
+/// An event to sign.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    /// The id for the scheme's id header, if it has one. An id in the body is left as it is:
+    /// see [`Scheme::id_in`].
+    pub id: &'a str,
+    /// The type for the scheme's type header, if it has one.
+    pub event_type: &'a str,
+    /// The body.
+    pub body: &'a Bytes,
+    /// The public URL, with any query, for a scheme that signs it.
+    pub url: Option<&'a str>,
+}
+
+/// A signed request.
+#[derive(Clone)]
+pub struct Signed {
+    /// The method to send it by.
+    pub method: Method,
+    /// The query to send it with, without `?`: the URL's own, and whatever the scheme adds.
+    pub query: String,
+    /// The scheme's headers. The content type is the caller's to add.
+    pub headers: HeaderMap,
+    /// The body. It differs from the one given only where the scheme keeps its time or signature there.
+    pub body: Bytes,
+}
+
+impl Signed {
+    /// The request as a receiver at the public URL `url` (without its query) sees it.
+    pub fn request<'a>(&'a self, url: Option<&'a str>) -> Request<'a> {
+        Request {
+            method: &self.method,
+            url,
+            query: &self.query,
+            headers: &self.headers,
+            body: &self.body,
+        }
+    }
+
+    fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
+        match place {
+            Place::Header(name) => {
+                let value = HeaderValue::try_from(value).map_err(|_| {
+                    Invalid::new(
+                        "id",
+                        format!("the header {name} cannot hold a control character"),
+                        "remove it",
+                    )
+                })?;
+                self.headers.insert(name, value);
+            }
+            Place::Query(name) => {
+                self.query = into_text(with_parameter(self.query.as_bytes(), name, value))
+            }
+            Place::Form(name) => self.body = with_parameter(&self.body, name, value).into(),
+            Place::Json(pointer) => {
+                let span = pointer.find(&self.body).ok_or_else(|| lacks(pointer))?;
+                let numeric =
+                    self.body[span.start].is_ascii_digit() && value.parse::<u64>().is_ok();
+                let text =
+                    if numeric { value.into() } else { serde_json::Value::from(value).to_string() };
+                self.body = json::replace(&self.body, vec![span], text.as_bytes()).concat().into();
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `value` to the places outside the body from which the templates would read it.
+    fn put_name(&mut self, templates: &[Template], value: &str) -> Result<(), Invalid> {
+        // In reverse, so that the template that is read first decides a place that several share.
+        for template in templates.iter().rev().filter(|_| !value.is_empty()) {
+            let own = match template.0.get(1) {
+                Some(Piece::Text(joint)) => value.split_once(joint).map_or(value, |(own, _)| own),
+                _ => value,
+            };
+            if let Some(Piece::Value(place @ (Place::Header(_) | Place::Query(_)))) =
+                template.0.first()
+            {
+                self.put(place, own)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Signed").field("method", &self.method).finish_non_exhaustive()
+    }
+}
+
+impl Scheme {
+    /// Whether the key that verifies can also sign.
+    pub fn can_sign(&self) -> bool {
+        self.rules.algorithm().is_hmac() || self.rules.algorithm().is_credential()
+    }
+
+    /// Signs as the sender would at `now`: with each key where the signature is a header's, else with the first.
+    pub fn sign(
+        &self,
+        event: &Outgoing<'_>,
+        keys: &[SecretString],
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
+        let rules = &*self.rules;
+        let keys = self.signing_keys(keys)?;
+        let (url, query) = event.url.map(|url| url.split_once('?').unwrap_or((url, ""))).unzip();
+        let method = rules
+            .methods
+            .iter()
+            .find(|method| !method.is_safe())
+            .unwrap_or(&rules.methods[0])
+            .clone();
+        let (query, body) = (query.unwrap_or_default().to_owned(), event.body.clone());
+        let mut signed = if method.is_safe() {
+            let query = [query, into_text(body.to_vec())].join("&").trim_matches('&').to_owned();
+            Signed { method, query, headers: HeaderMap::new(), body: Bytes::new() }
+        } else {
+            Signed { method, query, headers: HeaderMap::new(), body }
+        };
+
+        let blanks = Blanks { id: event.id, event_type: event.event_type, now };
+        for (name, value) in rules.description.sample.iter().flat_map(|sample| &sample.headers) {
+            signed.put(
+                &Place::Header(header_name("sample", name)?),
+                &blanks.fill(value, str::to_owned),
+            )?;
+        }
+        signed.put_name(&rules.ids, event.id)?;
+        signed.put_name(&rules.types, event.event_type)?;
+        let time = rules.unit.write(now);
+        if let Some(place) = rules.timestamp_place() {
+            let senseless = rules.late_timestamp().is_some()
+                && place.pointer().is_some()
+                && !json::is_valid(&signed.body);
+            if !senseless {
+                signed.put(place, &time)?;
+            }
+        }
+        if rules.signed.has(&Piece::SortedForm) && json::is_container(&signed.body) {
+            signed.put(&Place::Query(BODY_HASH.into()), &hex::encode(sha256(&[&signed.body])))?;
+        }
+
+        match rules.signed_items() {
+            Some(list) => signed.body = self.sign_items(&signed, list, url, &keys, &time)?,
+            None => signed
+                .put(&rules.signature, &self.signature(&signed.request(url), &keys, &time)?)?,
+        }
+        Ok(signed)
+    }
+
+    /// The event id that a body gives itself, so that a header can be made to agree with it.
+    pub fn id_in(&self, body: &[u8]) -> Option<String> {
+        self.name_in(&self.rules.ids, body)
+    }
+
+    /// The event type that a body gives itself.
+    pub fn type_in(&self, body: &[u8]) -> Option<String> {
+        self.name_in(&self.rules.types, body)
+    }
+
+    fn name_in(&self, templates: &[Template], body: &[u8]) -> Option<String> {
+        let document = self.document(body);
+        let fields = Fields::of_body(&document, &self.rules.event_pointers);
+        templates.iter().find_map(|template| fields.render(template)).map(into_text)
+    }
+
+    fn signing_keys(&self, keys: &[SecretString]) -> Result<Vec<Key>, Invalid> {
+        let rules = &*self.rules;
+        if !self.can_sign() {
+            let help = "have the sender send a test event";
+            return Err(Invalid::new(
+                "algorithm",
+                "only the sender has this scheme's private key",
+                help,
+            ));
+        }
+        let lists = matches!(rules.signature, Place::Header(_)) && rules.algorithm().is_hmac();
+        let usable = keys.iter().filter_map(|key| rules.decode_key(key));
+        let usable: Vec<_> = usable.take(if lists { keys.len() } else { 1 }).collect();
+        if usable.is_empty() {
+            keys.iter().try_for_each(|key| self.check_key(key))?;
+            return Err(Invalid::new(
+                "key",
+                "there is no key to sign with",
+                "add one with `pokea secret add`",
+            ));
+        }
+        Ok(usable)
+    }
+
+    fn sign_items(
+        &self,
+        batch: &Signed,
+        list: &json::Pointer,
+        url: Option<&str>,
+        keys: &[Key],
+        time: &str,
+    ) -> Result<Bytes, Invalid> {
+        let span = list.find(&batch.body).ok_or_else(|| lacks(list))?;
+        let items = json::elements(&batch.body, &span).ok_or_else(|| lacks(list))?.map(|item| {
+            let mut item = Signed { body: batch.body.slice(item), ..batch.clone() };
+            item.put(&self.rules.signature, &self.signature(&item.request(url), keys, time)?)?;
+            Ok(item.body)
+        });
+        let list =
+            [b"[", &items.collect::<Result<Vec<_>, Invalid>>()?.join(&b',')[..], b"]"].concat();
+        Ok(json::replace(&batch.body, vec![span], &list).concat().into())
+    }
+
+    /// The text for the signature's place.
+    fn signature(
+        &self,
+        request: &Request<'_>,
+        keys: &[Key],
+        time: &str,
+    ) -> Result<String, Invalid> {
+        let rules = &*self.rules;
+        let fields = Fields::new(request, request.body, &rules.proof_pointers);
+        let urls = self.urls(request).map_err(unsignable)?;
+        let message =
+            self.message(request, &fields, &urls[0], Some(time.as_bytes())).map_err(unsignable)?;
+        let signatures = keys.iter().map(ExposeSecret::expose_secret).map(|key| {
+            let mac = rules.algorithm().mac(key, &message);
+            format!("{}{}", rules.prefix, rules.encoding.encode(mac.as_deref().unwrap_or(key)))
+        });
+        let separator = rules.separator.to_string();
+        let stamp = match &rules.timestamp {
+            Some(Stamp::Part(prefix)) => format!("{prefix}{time}{separator}"),
+            _ => String::new(),
+        };
+        let joint = if rules.groups { format!(" {stamp}") } else { separator };
+        Ok(format!("{stamp}{}", signatures.collect::<Vec<_>>().join(&joint)))
+    }
+}
+
+fn with_parameter(form: &[u8], name: &str, value: &str) -> Vec<u8> {
+    let pair = form_urlencoded::Serializer::new(String::new())
+        .append_pair(name, value)
+        .finish()
+        .into_bytes();
+    let others = without_parameter(form, name);
+    if others.is_empty() { pair } else { [others, pair].join(&b'&') }
+}
+
+fn lacks(pointer: &json::Pointer) -> Invalid {
+    let problem = format!("the body has nothing at {pointer}, which this scheme signs or fills in");
+    Invalid::new("sample", problem, "add that field; its value will be replaced")
+}
+
+fn unsignable(refusal: Refusal) -> Invalid {
+    let help = match refusal {
+        Refusal::Unconfigured => "give the source its public URL, or its `endpoint_id`",
+        _ => "give the event an id, and list any other signed header under `sample.headers`",
+    };
+    Invalid::new("signed", format!("cannot sign: {refusal}"), help)
+}

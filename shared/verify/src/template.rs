@@ -1,0 +1,167 @@
+//! The two notations of a description: places, and templates made of them.
+
+use std::fmt;
+
+use http::HeaderName;
+
+use crate::{Invalid, json::Pointer};
+
+/// Where a request keeps a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Header(HeaderName),
+    Query(String),
+    Form(String),
+    Json(Pointer),
+}
+
+impl Place {
+    pub(crate) fn parse(field: &'static str, text: &str) -> Result<Self, Invalid> {
+        match (Pointer::parse(text), text.split_once(':')) {
+            (Some(pointer), _) => Ok(Self::Json(pointer)),
+            (_, Some(("header", name))) => header_name(field, name).map(Self::Header),
+            (_, Some(("query", name))) if !name.is_empty() => Ok(Self::Query(name.into())),
+            (_, Some(("form", name))) if !name.is_empty() => Ok(Self::Form(name.into())),
+            _ => Err(Invalid::new(
+                field,
+                format!("{text:?} is not a place in a request"),
+                "write `header:Name`, `/json/pointer`, `form:name` or `query:name`",
+            )),
+        }
+    }
+
+    pub(crate) fn is_in_body(&self) -> bool {
+        matches!(self, Self::Form(_) | Self::Json(_))
+    }
+
+    pub(crate) fn pointer(&self) -> Option<&Pointer> {
+        if let Self::Json(pointer) = self { Some(pointer) } else { None }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Header(name) => write!(f, "header:{name}"),
+            Self::Query(name) => write!(f, "query:{name}"),
+            Self::Form(name) => write!(f, "form:{name}"),
+            Self::Json(pointer) => pointer.fmt(f),
+        }
+    }
+}
+
+pub(crate) fn header_name(field: &'static str, name: &str) -> Result<HeaderName, Invalid> {
+    name.trim().parse().map_err(|_| {
+        Invalid::new(
+            field,
+            format!("{name:?} is not a header's name"),
+            "write the name alone, such as `X-Signature`",
+        )
+    })
+}
+
+pub(crate) fn pointer(field: &'static str, text: &str) -> Result<Pointer, Invalid> {
+    Pointer::parse(text).ok_or_else(|| {
+        Invalid::new(
+            field,
+            format!("{text:?} is not a JSON pointer"),
+            "start it with a slash, as in `/data/id`",
+        )
+    })
+}
+
+/// One step of a template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Text(String),
+    Value(Place),
+    /// `{?place}`: adds nothing, but the place must exist.
+    Exists(Place),
+    Mac(Place),
+    Body,
+    SortedForm,
+    Timestamp,
+    Url,
+    Method,
+    EndpointId,
+}
+
+/// What a template is for, which decides the pieces that it may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Signed,
+    Name,
+    Reply,
+}
+
+impl Piece {
+    fn parse(field: &'static str, text: &str, purpose: Purpose) -> Result<Self, Invalid> {
+        let place = |text| Place::parse(field, text);
+        match (purpose, text) {
+            (Purpose::Signed, "body") => Ok(Self::Body),
+            (Purpose::Signed, "sorted_form") => Ok(Self::SortedForm),
+            (Purpose::Signed, "timestamp") => Ok(Self::Timestamp),
+            (Purpose::Signed, "url") => Ok(Self::Url),
+            (Purpose::Signed, "method") => Ok(Self::Method),
+            (Purpose::Signed, "endpoint_id") => Ok(Self::EndpointId),
+            (Purpose::Signed, _) => place(text).map(Self::Value).map_err(|invalid| Invalid {
+                help: format!(
+                    "{}, or one of body, timestamp, url, method, endpoint_id and sorted_form, in braces",
+                    invalid.help
+                ),
+                ..invalid
+            }),
+            (Purpose::Name, _) if text.starts_with('?') => place(&text[1..]).map(Self::Exists),
+            (Purpose::Reply, _) if text.starts_with("mac:") => place(&text["mac:".len()..]).map(Self::Mac),
+            _ => place(text).map(Self::Value),
+        }
+    }
+
+    pub(crate) fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Value(place) | Self::Exists(place) | Self::Mac(place) => Some(place),
+            _ => None,
+        }
+    }
+}
+
+/// Text with values of a request in it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Template(pub(crate) Vec<Piece>);
+
+impl Template {
+    pub(crate) fn parse(
+        field: &'static str,
+        text: &str,
+        purpose: Purpose,
+    ) -> Result<Self, Invalid> {
+        // Read as a constant, `id = "/id"` would make every event a duplicate of the first.
+        if purpose != Purpose::Reply && !text.contains('{') {
+            return Ok(Self(vec![Piece::parse(field, text, purpose)?]));
+        }
+        let literal = |text: &str| (!text.is_empty()).then(|| Piece::Text(text.into()));
+        let (mut pieces, mut rest) = (Vec::new(), text);
+        while let Some((before, opened)) = rest.split_once('{') {
+            let (name, after) = opened.split_once('}').ok_or_else(|| {
+                Invalid::new(
+                    field,
+                    format!("{text:?} has a `{{` that is never closed"),
+                    "add the `}`",
+                )
+            })?;
+            pieces.extend(literal(before));
+            pieces.push(Piece::parse(field, name, purpose)?);
+            rest = after;
+        }
+        pieces.extend(literal(rest));
+        Ok(Self(pieces))
+    }
+
+    pub(crate) fn has(&self, piece: &Piece) -> bool {
+        self.0.contains(piece)
+    }
+
+    pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.0.iter().filter_map(Piece::place)
+    }
+}

@@ -1,0 +1,86 @@
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, Method};
+use jiff::Timestamp;
+use pokea_verify::{Invalid, Keys, Outgoing, Refusal, Reply, Scheme, Signed, Verdict, Verified};
+use secrecy::SecretString;
+
+pub const NOW: Timestamp = Timestamp::constant(1_790_000_000, 0);
+pub const URL: &str = "https://hooks.example.com/webhooks/test";
+/// Both keys read as text, as hex and as base64, so they suit every symmetric scheme.
+pub const KEY: &str = "0123456789abcdef0123456789abcdef";
+pub const OTHER_KEY: &str = "fedcba9876543210fedcba9876543210";
+
+pub fn builtin(name: &str) -> Scheme {
+    Scheme::builtin(name).unwrap_or_else(|| panic!("{name} is not a valid description"))
+}
+
+pub fn symmetric() -> impl Iterator<Item = (&'static str, Scheme)> {
+    Scheme::builtin_names()
+        .map(|name| (name, builtin(name)))
+        .filter(|(_, scheme)| scheme.can_sign())
+}
+
+pub fn described(toml: &str) -> Result<Scheme, Invalid> {
+    Scheme::new(toml::from_str(toml).unwrap())
+}
+
+pub fn secrets(keys: &[&str]) -> Vec<SecretString> {
+    keys.iter().map(|&key| key.into()).collect()
+}
+
+pub fn sign(scheme: &Scheme, id: &str, body: impl AsRef<[u8]>) -> Signed {
+    let body = Bytes::copy_from_slice(body.as_ref());
+    let event = Outgoing { id, event_type: "header.type", body: &body, url: Some(URL) };
+    scheme.sign(&event, &secrets(&[KEY]), NOW).unwrap()
+}
+
+pub fn sign_sample(scheme: &Scheme, keys: &[&str], at: Timestamp) -> Signed {
+    scheme.sign(&scheme.sample("evt_1", None, at).outgoing(Some(URL)), &secrets(keys), at).unwrap()
+}
+
+pub fn unsigned(method: Method, query: &str, body: &str) -> Signed {
+    Signed { method, query: query.into(), headers: HeaderMap::new(), body: body.to_owned().into() }
+}
+
+pub fn with_header(mut request: Signed, name: &str, value: &str) -> Signed {
+    request.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+    request
+}
+
+pub fn header<'a>(request: &'a Signed, name: &str) -> &'a str {
+    request.headers[name].to_str().unwrap()
+}
+
+pub fn edited(request: &Signed, from: &str, to: &str) -> Signed {
+    let body = str::from_utf8(&request.body).unwrap();
+    assert!(body.contains(from), "the body has no {from}");
+    Signed { body: body.replacen(from, to, 1).into(), ..request.clone() }
+}
+
+pub fn judge_with(scheme: &Scheme, request: &Signed, keys: &[&str]) -> Result<Verdict, Refusal> {
+    scheme.verify(
+        &request.request(Some(URL)),
+        Keys { signing: &secrets(keys), verify_token: &[] },
+        NOW,
+    )
+}
+
+pub fn refusal(scheme: &Scheme, request: &Signed) -> Option<Refusal> {
+    judge_with(scheme, request, &[KEY]).err()
+}
+
+#[track_caller]
+pub fn event(scheme: &Scheme, request: &Signed) -> Verified {
+    match judge_with(scheme, request, &[KEY]) {
+        Ok(Verdict::Event(event)) => event,
+        other => panic!("{scheme:?} gave {other:?}"),
+    }
+}
+
+#[track_caller]
+pub fn handshake(scheme: &Scheme, request: &Signed) -> Reply {
+    match judge_with(scheme, request, &[KEY]) {
+        Ok(Verdict::Handshake(reply)) => reply,
+        other => panic!("{scheme:?} gave {other:?}"),
+    }
+}
