@@ -525,15 +525,6 @@ Resources:
               - IsRest
               - !Sub https://${RestApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
               - !GetAtt HttpApi.ApiEndpoint
-      Environment:
-        Variables:
-          POKEA_ENDPOINT: !If
-            - HasDomain
-            - !Sub https://${DomainName}
-            - !If
-              - IsRest
-              - !Sub https://${RestApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
-              - !GetAtt HttpApi.ApiEndpoint
 
   AdminLog:
     Type: AWS::Logs::LogGroup
