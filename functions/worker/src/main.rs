@@ -1,3 +1,8 @@
 //! The Lambda function that delivers events.
 
-fn main() {}
+use pokea_worker::{Error, Handlers};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    pokea_worker::run(Handlers::builtin()).await
+}

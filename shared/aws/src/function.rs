@@ -1,9 +1,13 @@
 //! What every Lambda function starts with: its variables, its configuration and its ports.
 
-use std::{env, fs, io, sync::Arc, time::Duration};
+use std::{
+    env, fs, io,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use aws_config::SdkConfig;
-use lambda_runtime::Diagnostic;
+use lambda_runtime::{Context, Diagnostic};
 use pokea_inbox::{
     Config, Ledger, Note,
     keys::KeyCache,
@@ -17,6 +21,9 @@ use crate::{
 
 /// A sender may be waiting for a cold start, and this comes on top of the receiver's deadline.
 const WARM_UP: Duration = Duration::from_millis(400);
+
+/// Time to report back before Lambda ends an invocation.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
 /// Why a function cannot do its work until it is deployed again. Its text is safe to log.
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +120,12 @@ impl Function {
         let secret = Secret::new(&self.sdk, variable(name)?);
         Ok(Arc::new(KeyCache::new(Arc::new(secret), Arc::new(System))))
     }
+}
+
+/// How long an invocation may work.
+pub fn time_left(context: &Context) -> Duration {
+    let left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+    left.saturating_sub(LAST_WORDS)
 }
 
 fn variable(name: &'static str) -> Result<String, SetupError> {

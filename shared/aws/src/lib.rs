@@ -23,7 +23,7 @@ pub use self::destinations::Destinations;
 pub use self::{
     bucket::Bucket,
     error::unavailable,
-    function::{Function, SetupError},
+    function::{Function, SetupError, time_left},
     logs::Logs,
     queue::WorkQueue,
     secret::Secret,

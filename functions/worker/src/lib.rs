@@ -1,0 +1,50 @@
+//! The Lambda function that delivers events, as a library, so that you can add your own handlers.
+//!
+//! ```no_run
+//! use pokea_worker::{Error, Handlers};
+//! # use pokea_delivery::builtin::MyazaStatus as Loyalty;
+//!
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() -> Result<(), Error> {
+//!     pokea_worker::run(Handlers::builtin().with("loyalty", Loyalty)).await
+//! }
+//! ```
+
+mod batch;
+
+use std::sync::Arc;
+
+use aws_lambda_events::sqs::SqsEvent;
+pub use lambda_runtime::Error;
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use pokea_aws::{Function, Logs, SetupError, sdk::Patience, time_left};
+pub use pokea_delivery::Handlers;
+use pokea_delivery::{HttpClient, Worker};
+use pokea_inbox::Note;
+
+/// Works through the queue's batches until Lambda ends the process.
+pub async fn run(handlers: Handlers) -> Result<(), Error> {
+    let logs = Logs::install();
+    let worker = start(logs.clone(), handlers).await.inspect_err(|error| error.report(&*logs));
+    lambda_runtime::run(service_fn(async |event: LambdaEvent<SqsEvent>| {
+        let (worker, time_left) = (worker.as_ref()?, time_left(&event.context));
+        let work = async |pointer| worker.work(&pointer, time_left).await.is_ok();
+        Ok::<_, Diagnostic>(batch::settle(event.payload, &*logs, work).await)
+    }))
+    .await
+}
+
+async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<Worker, SetupError> {
+    let function = Function::from_env(logs, Patience::STEADY).await?;
+    // One destination's mistake must not stop the others.
+    for problem in handlers.problems(&function.ledger.config) {
+        function.ledger.note(Note::Fault { during: "setup", cause: &problem });
+    }
+    let (keys, services) = (function.destination_keys()?, function.destinations()?);
+    let http = HttpClient::new();
+    // Only the attempts that need the client should fail for want of it.
+    let _ = http.prepare();
+    function.warm_up(&keys).await;
+    let worker = Worker::new(function.ledger, keys, Arc::new(http));
+    Ok(worker.with_services(Arc::new(services)).with_handlers(handlers))
+}
