@@ -26,7 +26,11 @@ impl ConfigError {
         // A library's message may quote the value that it is about.
         let value = text.get(span.clone()).and_then(|value| value.strip_prefix(['"', '\'']));
         let message = match value.map(|value| value.trim_matches(['"', '\''])) {
-            Some(value) if value.len() >= 12 => message.replace(value, "..."),
+            Some(value) if !value.is_empty() => {
+                ["`", "\""].iter().fold(message.to_owned(), |message, quote| {
+                    message.replace(&format!("{quote}{value}{quote}"), "this")
+                })
+            }
             _ => message.to_owned(),
         };
         Self { message, help: help.to_owned(), span, line }

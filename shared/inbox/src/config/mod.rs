@@ -74,8 +74,8 @@ impl Config {
     /// The routes that take an event, in the file's order.
     pub fn routes_for<'a>(
         &'a self,
-        source: &'a str,
-        event_type: &'a str,
+        source: &str,
+        event_type: &str,
     ) -> impl Iterator<Item = &'a Route> {
         self.routes.iter().filter(move |route| {
             route.source == source

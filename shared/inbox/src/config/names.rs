@@ -7,7 +7,7 @@ use super::{
 };
 
 /// Pokea files things of its own under these.
-const RESERVED: [&str; 2] = [OUTBOX, "callback-sealing"];
+const RESERVED: [&str; 2] = [OUTBOX, crate::keys::SEALING];
 
 /// Sources, destinations and secret headers share one set of names: those of `pokea secret`.
 pub fn check(file: &File) -> Checked<()> {
