@@ -1,0 +1,1 @@
+"""Measures the release functions beside their peers, and counts what an event costs."""
