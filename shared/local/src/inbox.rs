@@ -1,0 +1,170 @@
+//! Receiver, worker and sweeper, side by side.
+
+use std::{
+    fs::File,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use pokea_delivery::{Handlers, HttpClient, Sweeper, Worker};
+use pokea_inbox::{
+    Config, Ledger, Receiver,
+    keys::KeyCache,
+    ports::{Observer, Ports},
+};
+use tokio::{
+    task::JoinSet,
+    time::{MissedTickBehavior, interval, timeout},
+};
+
+use crate::{Error, Limits, Local, server::Server};
+
+const MAX_WORKING: usize = 1_024;
+/// Far more than the longest attempt, since there is no invocation to end.
+const TURN: Duration = Duration::from_secs(15 * 60);
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_TIME: Duration = Duration::from_secs(30);
+const EXPIRE_EVERY: Duration = Duration::from_secs(60);
+const REREAD_KEYS_EVERY: Duration = Duration::from_millis(500);
+/// Room for every sender's connection and every delivery's, which a shell's default is not.
+const OPEN_FILES: u64 = 8_192;
+
+/// How to run an inbox.
+#[derive(Clone)]
+pub struct Options {
+    /// Where webhooks arrive: `127.0.0.1:8787` by default. Port 0 takes any free one.
+    pub listen: SocketAddr,
+    /// The built-in ones by default.
+    pub handlers: Handlers,
+    /// Told of everything that happens.
+    pub observer: Arc<dyn Observer>,
+    /// What callers may use up.
+    pub limits: Limits,
+    /// How long a shutdown waits for requests and attempts that have begun: 5 s by default.
+    pub grace: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8787).into(),
+            handlers: Handlers::builtin(),
+            observer: Arc::new(()),
+            limits: Limits::default(),
+            grace: Duration::from_secs(5),
+        }
+    }
+}
+
+/// A folder's one inbox, listening and ready to run.
+pub struct Inbox {
+    local: Local,
+    ledger: Ledger,
+    server: Server,
+    worker: Arc<Worker>,
+    grace: Duration,
+    claim: File,
+}
+
+impl Inbox {
+    pub(crate) fn bind(
+        local: &Local,
+        config: Arc<Config>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let Options { listen, handlers, observer, limits, grace } = options;
+        let problems = handlers.problems(&config);
+        if !problems.is_empty() {
+            return Err(Error::Settings(problems));
+        }
+        let claim = local.folder.claim()?;
+        // With fewer files, connections wait and attempts are retried.
+        let _ = rlimit::increase_nofile_limit(OPEN_FILES);
+
+        let ledger = Ledger::new(local.ports(observer), config.clone());
+        let keys = |vault| {
+            KeyCache::new(vault, ledger.ports.host.clone()).refreshing_every(REREAD_KEYS_EVERY)
+        };
+        let urgent = Arc::new(local.sqlite.urgent());
+        let urgent = Ports { store: urgent.clone(), objects: urgent, ..ledger.ports.clone() };
+        let receiver = Receiver::new(Ledger::new(urgent, config), keys(local.source_keys()));
+        let server = Server::bind(listen, receiver, limits)
+            .map_err(|source| Error::Listen { address: listen, source })?;
+
+        let http = Arc::new(HttpClient::new());
+        let worker = Worker::new(ledger.clone(), keys(local.destination_keys()), http);
+        let worker = Arc::new(worker.with_handlers(handlers).alone());
+        Ok(Self { local: local.clone(), ledger, server, worker, grace, claim })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// Its records, for whatever operates it from the same process.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Runs until `shutdown` completes. What is unfinished then resumes at the next start.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        let (mut connections, mut working) = (JoinSet::new(), JoinSet::new());
+        self.local.queue.open();
+        tokio::select! {
+            () = shutdown => {}
+            () = self.server.accept(&mut connections) => {}
+            () = self.work(&mut working) => {}
+            () = self.sweep() => {}
+            () = self.expire() => {}
+        }
+        self.server.close();
+        self.local.queue.close();
+        let finish = async {
+            while connections.join_next().await.is_some() {}
+            while working.join_next().await.is_some() {}
+        };
+        let _ = timeout(self.grace, finish).await;
+        // The next inbox takes our leases for void, so no task may outlive our claim.
+        connections.shutdown().await;
+        working.shutdown().await;
+        // Closing would not do while a child process that is starting shares the file.
+        let _ = self.claim.unlock();
+    }
+
+    async fn work(&self, working: &mut JoinSet<()>) {
+        loop {
+            tokio::select! {
+                Some(_) = working.join_next() => {}
+                taken = self.local.queue.next(), if working.len() < MAX_WORKING => {
+                    let worker = self.worker.clone();
+                    working.spawn(async move {
+                        // The worker reports its own faults, and the sweeper brings the work back.
+                        let _ = worker.work(taken.pointer(), TURN).await;
+                    });
+                }
+            }
+        }
+    }
+
+    async fn sweep(&self) {
+        // This queue drops a copy of a pointer that it has, so new events need no head start.
+        let sweeper = Sweeper::new(self.ledger.clone()).with_grace(Duration::ZERO);
+        let mut rounds = interval(SWEEP_EVERY);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            rounds.tick().await;
+            let _ = sweeper.sweep(SWEEP_TIME).await;
+        }
+    }
+
+    async fn expire(&self) {
+        loop {
+            if let Err(error) = self.local.remove_expired(self.ledger.ports.host.now()).await {
+                self.ledger.report("expire", &error.into());
+            }
+            tokio::time::sleep(EXPIRE_EVERY).await;
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use std::{path::Path, sync::Arc};
+
+use jiff::Timestamp;
+use pokea_inbox::{
+    Config,
+    ports::{Observer, Ports, System, Unavailable, Vault},
+};
+
+use crate::{
+    Error, Inbox, Options,
+    folder::{self, Folder},
+    queue::LocalQueue,
+    sqlite::Sqlite,
+    vault::FileVault,
+};
+
+/// A data folder. Any number of processes may have it open, and one of them may run its inbox.
+#[derive(Clone)]
+pub struct Local {
+    pub(crate) folder: Folder,
+    pub(crate) sqlite: Sqlite,
+    pub(crate) queue: Arc<LocalQueue>,
+}
+
+impl Local {
+    /// Opens the folder, and makes it first if need be.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let (folder, _alone) = Folder::prepare(path).map_err(Error::at(path))?;
+        let sqlite = Sqlite::open(&folder.join(folder::DATABASE))?;
+        Ok(Self { folder, sqlite, queue: Arc::default() })
+    }
+
+    /// Its ports. The queue drops what it is sent unless this `Local`, or a clone, runs the inbox:
+    /// another process's sweeper finds the work within a second.
+    pub fn ports(&self, observer: Arc<dyn Observer>) -> Ports {
+        let sqlite = Arc::new(self.sqlite.clone());
+        Ports {
+            store: sqlite.clone(),
+            objects: sqlite,
+            queue: self.queue.clone(),
+            host: Arc::new(System),
+            observer,
+        }
+    }
+
+    /// The sources' keys.
+    pub fn source_keys(&self) -> Arc<dyn Vault> {
+        Arc::new(FileVault { folder: self.folder.clone(), name: folder::SOURCE_KEYS })
+    }
+
+    /// The destinations' keys.
+    pub fn destination_keys(&self) -> Arc<dyn Vault> {
+        Arc::new(FileVault { folder: self.folder.clone(), name: folder::DESTINATION_KEYS })
+    }
+
+    /// Becomes the folder's one inbox, and listens. Callers wait until [`Inbox::run`].
+    pub async fn bind(&self, config: Arc<Config>, options: Options) -> Result<Inbox, Error> {
+        Inbox::bind(self, config, options)
+    }
+
+    /// Removes the records whose retention ended before `now`. A running inbox does so itself.
+    pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Unavailable> {
+        self.sqlite.remove_expired(now).await
+    }
+
+    /// Leaves nothing that was erased or overwritten in the folder's files.
+    ///
+    /// It rewrites the database, so it needs free space of twice that size. A running inbox's
+    /// writes wait meanwhile, and senders get 503 if that takes over two seconds.
+    pub async fn scrub(&self) -> Result<(), Unavailable> {
+        self.sqlite.scrub().await
+    }
+}

@@ -1,0 +1,129 @@
+//! The HTTP front door: connections, and the limits on them.
+
+mod request;
+
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use pokea_inbox::Receiver;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::sleep,
+};
+
+use self::request::Door;
+
+const MAX_HEAD: usize = 64 * 1024;
+const MAX_HEADERS: usize = 256;
+const BACKLOG: u32 = 1_024;
+/// More than the receiver takes to answer.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+/// Accepting fails when files or memory run out, which takes a moment to pass.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// What callers of the webhook port may use up.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Further connections wait to be accepted: 1,024 by default.
+    pub connections: usize,
+    /// How long a connection may be idle, or take over a request's headers: 10 s by default.
+    pub idle: Duration,
+    /// How long a body may take to arrive: 30 s by default.
+    pub body_time: Duration,
+    /// The bytes of all bodies in memory, beyond the first 64 KiB of each: 256 MiB by default.
+    /// A request that finds none left is answered 503.
+    pub body_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 1_024,
+            idle: Duration::from_secs(10),
+            body_time: Duration::from_secs(30),
+            body_bytes: 256 * 1024 * 1024,
+        }
+    }
+}
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    door: Arc<Door>,
+    limits: Limits,
+    /// Dropping it tells every connection to finish.
+    open: watch::Sender<()>,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, receiver: Receiver, limits: Limits) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this would let two programs share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            listener: socket.listen(BACKLOG)?,
+            door: Arc::new(Door::new(receiver, limits)),
+            limits,
+            open: watch::Sender::new(()),
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves each new connection in a task of its own, until cancelled.
+    pub async fn accept(&self, connections: &mut JoinSet<()>) {
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = self.listener.accept(), if connections.len() < self.limits.connections => {
+                    match accepted {
+                        Ok((stream, peer)) => drop(connections.spawn(self.serve(stream, peer))),
+                        Err(_) => sleep(ACCEPT_PAUSE).await,
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stops listening. Each connection ends once it has answered the request that it is on.
+    pub fn close(self) {}
+
+    fn serve(&self, stream: TcpStream, peer: SocketAddr) -> impl Future<Output = ()> + use<> {
+        let (door, limits, mut open) = (self.door.clone(), self.limits, self.open.subscribe());
+        async move {
+            let _ = stream.set_nodelay(true);
+            let progress = Notify::new();
+            let service = service_fn(|request| {
+                progress.notify_one();
+                let door = &door;
+                async move { Ok::<_, Infallible>(door.answer(request, peer.ip()).await) }
+            });
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(limits.idle)
+                .max_buf_size(MAX_HEAD)
+                .max_headers(MAX_HEADERS)
+                .half_close(true)
+                .serve_connection(TokioIo::new(stream), service);
+            let mut connection = pin!(connection);
+            loop {
+                tokio::select! {
+                    _ = &mut connection => return,
+                    _ = open.changed() => break,
+                    () = progress.notified() => {}
+                    // A caller that never reads its answers meets no other timeout.
+                    () = sleep(limits.body_time + ANSWER_TIME + limits.idle) => return,
+                }
+            }
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! [`Store`] and [`Objects`] in one SQLite database, which several processes may share.
+
+mod connect;
+mod items;
+mod query;
+mod readers;
+mod writer;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use pokea_inbox::ports::{Item, Key, Objects, Page, Query, Store, Unavailable, Write, WriteError};
+use rusqlite::{OptionalExtension, params};
+
+use self::{
+    readers::Readers,
+    writer::{Priority, Writer},
+};
+use crate::Error;
+
+const READERS: usize = 2;
+
+/// Few enough that the senders in the same batch do not notice.
+const EXPIRED_PER_COMMIT: u32 = 200;
+
+#[derive(Clone)]
+pub struct Sqlite {
+    path: Arc<PathBuf>,
+    writer: Writer,
+    readers: Readers,
+    priority: Priority,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let failed = |source| Error::Database { path: path.to_owned(), source };
+        let writing = connect::connect_writer(path).map_err(failed)?;
+        let writing = writing.ok_or_else(|| Error::Newer(path.to_owned()))?;
+        let reading: Result<_, _> = (0..READERS).map(|_| connect::connect(path)).collect();
+        Ok(Self {
+            path: Arc::new(path.to_owned()),
+            writer: Writer::spawn(writing).map_err(Error::at(path))?,
+            readers: Readers::spawn(reading.map_err(failed)?).map_err(Error::at(path))?,
+            priority: Priority::Routine,
+        })
+    }
+
+    /// The same database, for writes that a sender is waiting on. They go ahead of the rest.
+    pub fn urgent(&self) -> Self {
+        Self { priority: Priority::Urgent, ..self.clone() }
+    }
+
+    pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Unavailable> {
+        let some = move |db: &_| items::remove_expired(db, now.as_second(), EXPIRED_PER_COMMIT);
+        while self.writer.commit(self.priority, some).await? > 0 {}
+        Ok(())
+    }
+
+    pub async fn scrub(&self) -> Result<(), Unavailable> {
+        let path = self.path.clone();
+        let scrubbed = tokio::task::spawn_blocking(move || connect::scrub(&path)).await;
+        match scrubbed.map_err(stopped)?.map_err(unavailable)? {
+            true => Ok(()),
+            false => Err(Unavailable::new("store", "another program keeps the database busy")),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
+        let key = key.clone();
+        self.readers.read(move |db| items::get(db, &key)).await
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
+        self.writer.commit(self.priority, move |db| items::write(db, &writes)).await?
+    }
+
+    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+        let (group, prefix) = (group.to_owned(), prefix.to_owned());
+        self.readers.read(move |db| items::members(db, &group, &prefix)).await
+    }
+
+    async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
+        let query = query.clone();
+        self.readers.read(move |db| query::query(db, &query)).await
+    }
+}
+
+#[async_trait]
+impl Objects for Sqlite {
+    async fn put(&self, name: &str, bytes: Bytes) -> Result<(), Unavailable> {
+        const PUT: &str = "INSERT OR REPLACE INTO objects VALUES (?, ?)";
+        let name = name.to_owned();
+        let put = self.writer.commit(self.priority, move |db| {
+            db.prepare_cached(PUT)?.execute(params![name, &bytes[..]]).map(drop)
+        });
+        put.await
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Bytes>, Unavailable> {
+        const GET: &str = "SELECT bytes FROM objects WHERE name = ?";
+        let name = name.to_owned();
+        let get = self.readers.read(move |db| {
+            db.prepare_cached(GET)?.query_row([name], |row| row.get::<_, Vec<u8>>(0)).optional()
+        });
+        Ok(get.await?.map(Bytes::from))
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Unavailable> {
+        const DELETE: &str = "DELETE FROM objects WHERE name = ?";
+        let name = name.to_owned();
+        let delete = self
+            .writer
+            .commit(self.priority, move |db| db.prepare_cached(DELETE)?.execute([name]).map(drop));
+        delete.await
+    }
+
+    async fn list(&self, after: &str, limit: usize) -> Result<Vec<String>, Unavailable> {
+        const LIST: &str = "SELECT name FROM objects WHERE name > ? ORDER BY name";
+        let after = after.to_owned();
+        let list = self.readers.read(move |db| {
+            db.prepare_cached(LIST)?.query_map([after], |row| row.get(0))?.take(limit).collect()
+        });
+        list.await
+    }
+}
+
+/// Only SQLite's code is kept, since a message could quote a row.
+fn unavailable(error: rusqlite::Error) -> Unavailable {
+    let cause = error.sqlite_error().map_or_else(|| "a damaged row".into(), ToString::to_string);
+    Unavailable::new("store", cause)
+}
+
+fn stopped<E>(_: E) -> Unavailable {
+    Unavailable::new("store", "its thread has stopped")
+}
+
+#[cfg(test)]
+mod tests {
+    use pokea_testkit::contract::{create, item};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_full_database_is_unavailable_until_there_is_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let sqlite = Sqlite::open(&folder.path().join("inbox.db")).unwrap();
+        let limit_pages = |pages: u32| {
+            let limit =
+                move |db: &rusqlite::Connection| db.pragma_update(None, "max_page_count", pages);
+            sqlite.writer.commit(Priority::Routine, limit)
+        };
+        let (small, large) = (item("a", "small"), item("a", "large"));
+        let large = Item { body: vec![7; 100_000].into(), ..large };
+        let both = || vec![create(&small), create(&large)];
+
+        limit_pages(1).await.unwrap();
+        let Err(WriteError::Unavailable(error)) = sqlite.write(both()).await else {
+            panic!("the write should not fit");
+        };
+        assert!(error.cause.contains("full"), "{error}");
+        assert_eq!(sqlite.members("a", "").await.unwrap(), []);
+
+        limit_pages(1_000).await.unwrap();
+        sqlite.write(both()).await.unwrap();
+        assert_eq!(Store::get(&sqlite, &large.key).await.unwrap(), Some(large));
+    }
+}
