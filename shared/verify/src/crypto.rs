@@ -57,6 +57,19 @@ impl Algorithm {
         matches!(self, Self::Token | Self::Basic)
     }
 
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::HmacSha1 => "hmac-sha1",
+            Self::HmacSha256 => "hmac-sha256",
+            Self::HmacSha512 => "hmac-sha512",
+            Self::Ed25519 => "ed25519",
+            Self::Ed25519Sha256 => "ed25519-sha256",
+            Self::EcdsaP256 => "ecdsa-p256",
+            Self::Token => "token",
+            Self::Basic => "basic",
+        }
+    }
+
     /// The HMAC of the joined parts; `None` for the other algorithms.
     pub(crate) fn mac(self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
         fn run<M: Mac + KeyInit>(key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {

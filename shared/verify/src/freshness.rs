@@ -33,6 +33,14 @@ impl TimeUnit {
         })
     }
 
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Seconds => "seconds",
+            Self::Milliseconds => "milliseconds",
+            Self::Rfc3339 => "rfc3339",
+        }
+    }
+
     pub(crate) fn write(self, time: Timestamp) -> String {
         match self {
             Self::Seconds => time.as_second().to_string(),

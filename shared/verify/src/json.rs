@@ -132,7 +132,7 @@ impl<'a> Search<'a> {
         let start = self.cursor.at;
         match opening {
             b'{' | b'[' if live != here => self.visit_members(opening, depth, live & !here)?,
-            _ => drop(self.cursor.value()?),
+            _ => _ = self.cursor.value()?,
         }
         bits(here).for_each(|bit| self.found[bit] = Some(start..self.cursor.at));
         self.pending &= !live;
@@ -252,4 +252,18 @@ pub(crate) fn replace<'a>(
     }
     pieces.push(&document[at..]);
     pieces
+}
+
+/// The strings, punctuation and other values of a valid document, without the white space between them.
+pub(crate) fn tokens(document: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut cursor = Cursor::new(document);
+    std::iter::from_fn(move || {
+        let token = match cursor.peek()? {
+            mark @ (b'{' | b'}' | b'[' | b']' | b',' | b':') => {
+                cursor.eat(mark).map(|()| cursor.at - 1..cursor.at)
+            }
+            _ => cursor.value(),
+        };
+        Some(&document[token?])
+    })
 }

@@ -20,10 +20,12 @@ mod check;
 mod claim;
 mod crypto;
 mod description;
+mod diagnose;
 mod fields;
 mod freshness;
 mod identity;
 mod json;
+mod manual;
 mod message;
 mod refusal;
 mod request;
@@ -42,7 +44,9 @@ pub use description::{
     About, DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins,
     UrlForm, Variants,
 };
+pub use diagnose::{Cause, Diagnosis, Finding, diagnose};
 pub use freshness::{TimeUnit, Window};
+pub use manual::senders_page;
 pub use message::MAX_FORM_FIELDS;
 pub use refusal::{Invalid, Refusal};
 pub use request::{Keys, Request};

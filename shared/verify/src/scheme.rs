@@ -36,6 +36,11 @@ impl Scheme {
         builtin::ALL.iter().map(|(name, _)| *name)
     }
 
+    /// Every built-in scheme, with its name.
+    pub fn builtins() -> impl Iterator<Item = (&'static str, Self)> {
+        Self::builtin_names().filter_map(|name| Some((name, Self::builtin(name)?)))
+    }
+
     /// Checks a description.
     pub fn new(mut description: Description) -> Result<Self, Invalid> {
         while let Some(name) = description.extends.take() {
