@@ -1,1 +1,44 @@
-//! Pokea's configuration, records and receiver, over narrow ports.
+//! Pokea's configuration, records and receiver, over narrow [`ports`].
+//!
+//! The store is the truth. [`Receiver`] proves a request and stores it with one conditional write,
+//! which also marks it due. Everything after that is a change to a [`record::Event`], made through
+//! the [`Ledger`].
+//!
+//! ```
+//! let config = pokea_inbox::Config::parse(
+//!     r#"
+//!     environment = "production"
+//!     sources.kyc.scheme = "myaza"
+//!     destinations.app.url = "https://app.example.com/hooks"
+//!     routes = [{ source = "kyc", types = ["verification.*"], to = "app" }]
+//!     "#,
+//! )?;
+//! assert_eq!(config.routes_for("kyc", "verification.completed").count(), 1);
+//! assert_eq!(config.routes_for("kyc", "account.updated").count(), 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod board;
+pub mod callbacks;
+pub mod config;
+pub mod json;
+pub mod keys;
+pub mod ports;
+pub mod record;
+
+mod ledger;
+mod note;
+mod pointer;
+mod receive;
+mod text;
+mod time;
+
+pub use self::{
+    config::Config,
+    ledger::{Fault, Intake, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
+    note::{About, Note, Outcome, Sweep},
+    pointer::Pointer,
+    receive::{Call, FollowUp, MAX_BODY, Receiver, unavailable},
+    text::digest,
+    time::Time,
+};

@@ -1,1 +1,97 @@
 //! Finds, explains, replays and erases the events of a Pokea inbox.
+//!
+//! The command and the console are two faces of [`Operator`], on SQLite and on DynamoDB alike.
+//! Ids, types and bodies come from outside: whoever shows them must escape them.
+
+mod compare;
+mod erase;
+mod list;
+mod replay;
+mod status;
+mod story;
+
+use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
+use serde_json::value::RawValue;
+
+pub use self::{
+    compare::{Change, DiffLine, diff, formatted},
+    erase::Receipt,
+    list::{FieldMatch, Filter, Listing, Summary},
+    replay::{Replay, Replayed, Run},
+    status::{Count, DestinationStatus, SourceStatus, Status},
+    story::{AttemptStory, DeliveryStory, Story, Variant},
+};
+
+/// Why an operation did not happen.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It never arrived, or its retention has ended.
+    #[error("there is no such event")]
+    NoSuchEvent,
+    /// The configuration does not have it.
+    #[error("there is no destination {0:?}")]
+    NoSuchDestination(String),
+    /// Only a held event can be released.
+    #[error("the event is not held")]
+    NotHeld,
+    /// The store failed. Asking again is safe.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// What a person can see and do.
+#[derive(Clone)]
+pub struct Operator {
+    ledger: Ledger,
+}
+
+impl Operator {
+    /// Works on this ledger.
+    pub fn new(ledger: Ledger) -> Self {
+        Self { ledger }
+    }
+
+    /// The ledger that it works on.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Stops attempts to a destination within a second or so. Receiving goes on.
+    pub async fn pause(&self, destination: &str) -> Result<(), Error> {
+        self.require_destination(destination)?;
+        let now = self.ledger.now();
+        self.ledger.change_standing(destination, |it| it.paused = it.paused.or(Some(now))).await?;
+        Ok(())
+    }
+
+    /// Lets a destination's work go on, from the sweeper's next round.
+    pub async fn resume(&self, destination: &str) -> Result<(), Error> {
+        self.require_destination(destination)?;
+        // Whatever was wrong with it has presumably been mended.
+        self.ledger.change_standing(destination, |it| *it = Default::default()).await?;
+        Ok(())
+    }
+
+    /// A record that a handler keeps.
+    pub async fn record(&self, name: &str) -> Result<Option<Box<RawValue>>, Error> {
+        Ok(self.ledger.read(self.ledger.handler_record(name)).await?.value)
+    }
+
+    fn require_destination(&self, name: &str) -> Result<(), Error> {
+        let known = self.ledger.config.destinations.contains_key(name);
+        known.then_some(()).ok_or_else(|| Error::NoSuchDestination(name.to_owned()))
+    }
+
+    async fn load(&self, key: &Key) -> Result<Loaded, Error> {
+        self.ledger.load(key).await?.ok_or(Error::NoSuchEvent)
+    }
+
+    /// The one source that is asked for, or else all that can have events.
+    fn sources<'a>(&'a self, only: Option<&'a str>) -> Vec<&'a str> {
+        let configured = self.ledger.config.sources.keys().map(String::as_str);
+        only.map_or_else(
+            || configured.chain([pokea_inbox::config::OUTBOX]).collect(),
+            |one| vec![one],
+        )
+    }
+}

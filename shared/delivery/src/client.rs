@@ -1,0 +1,88 @@
+//! The real HTTP client.
+
+use std::{sync::OnceLock, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reqwest::{Client, redirect, retry};
+
+use crate::transport::{Failure, Http};
+
+/// Reading a short reply to its end lets the connection be used again.
+const MAX_UNWANTED_REPLY: u64 = 16 * 1024;
+
+/// Sends over HTTP/1.1, trusting the system's root certificates.
+#[derive(Debug, Default)]
+pub struct HttpClient {
+    /// Loading the roots is slow, and a worker with only AWS destinations never needs them.
+    client: OnceLock<Option<Client>>,
+}
+
+impl HttpClient {
+    /// A client that is set up on first use.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets it up now, such as during a function's init phase.
+    pub fn prepare(&self) -> Result<&Client, Failure> {
+        let build = || {
+            // It fails only if the application has already chosen a provider, which will do.
+            #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but starts fast")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+            Client::builder()
+                .user_agent(concat!("pokea/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .retry(retry::never())
+                // Plain HTTP is allowed on loopback because it stays on this machine.
+                .no_proxy()
+                // Servers close idle connections after as little as five seconds.
+                .pool_idle_timeout(Duration::from_secs(4))
+                .build()
+                .ok()
+        };
+        self.client.get_or_init(build).as_ref().ok_or_else(|| Failure::new("no_root_certificates"))
+    }
+}
+
+#[async_trait]
+impl Http for HttpClient {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+        read_limit: usize,
+    ) -> Result<http::Response<Bytes>, Failure> {
+        let request = request.try_into().map_err(classify)?;
+        let mut reply = self.prepare()?.execute(request).await.map_err(classify)?;
+        let mut response = http::Response::new(Bytes::new());
+        *response.status_mut() = reply.status();
+        *response.headers_mut() = reply.headers().clone();
+
+        if read_limit == 0 {
+            // The status is the verdict, so a body that stalls or breaks must not change it.
+            if reply.content_length().is_some_and(|length| length <= MAX_UNWANTED_REPLY) {
+                let _ = tokio::time::timeout(Duration::from_millis(20), reply.bytes()).await;
+            }
+            return Ok(response);
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(classify)? {
+            if body.len() + chunk.len() > read_limit {
+                return Err(Failure::new("too_large"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(response.map(|_| body.into()))
+    }
+}
+
+/// An error's own text holds the URL, which may hold payload values.
+fn classify(error: reqwest::Error) -> Failure {
+    Failure::new(if error.is_connect() {
+        "connect"
+    } else if error.is_builder() {
+        "request"
+    } else {
+        "network"
+    })
+}

@@ -1,0 +1,170 @@
+//! A handler's reads, writes and effects, gathered for one commit.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use bytes::Bytes;
+use pokea_inbox::{
+    About, Fault, Keyed, Ledger,
+    config::OUTBOX,
+    ports::{Key, Write},
+    record::{Event, Origin},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::{RawValue, to_raw_value};
+use sha2::{Digest, Sha256};
+
+use crate::Failure;
+
+/// These keep a commit within a DynamoDB transaction: 100 items and 4 MB.
+const MAX_RECORDS: usize = 32;
+const MAX_EFFECTS: usize = 32;
+const MAX_RECORD_SIZE: usize = 100 * 1024;
+
+/// Something to do outside, which is delivered like any event.
+#[derive(Clone, Copy, Debug)]
+pub struct Effect<'a, T> {
+    /// Accepted once for all time, whichever event emits it: `refund:{return id}`, say. It becomes
+    /// the event's id, so it appears in logs.
+    pub name: &'a str,
+    /// A configured destination.
+    pub to: &'a str,
+    /// The type that the destination is told.
+    pub event_type: &'a str,
+    /// Sent as JSON, up to 3 MiB.
+    pub body: T,
+}
+
+struct Touched {
+    seen: Keyed<Box<RawValue>>,
+    /// `Some` once the handler has put or deleted it.
+    replacement: Option<Option<Box<RawValue>>>,
+}
+
+/// A handler's way to the store.
+///
+/// Nothing is written until the handler has returned. Then it all commits, on condition that no
+/// record it read, or found absent, has changed; otherwise the handler runs again. One run may
+/// touch 32 records of up to 100 KiB, and emit 32 effects.
+pub struct Context<'a> {
+    ledger: &'a Ledger,
+    cause: &'a Key,
+    records: BTreeMap<Key, Touched>,
+    /// The writes of each effect, by the key of the record that claims its name.
+    effects: BTreeMap<Key, [Write; 2]>,
+}
+
+/// What a run of a handler wants to commit.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub writes: Vec<Write>,
+    pub records: Vec<Key>,
+    pub effects: Vec<Key>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(ledger: &'a Ledger, cause: &'a Key) -> Self {
+        Self { ledger, cause, records: BTreeMap::new(), effects: BTreeMap::new() }
+    }
+
+    /// The record of this name, as this run has left it. All handlers share one set of names.
+    pub async fn get<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Failure> {
+        let touched = self.touch(name).await?;
+        let json = touched.replacement.as_ref().unwrap_or(&touched.seen.value);
+        let value = json.as_ref().map(|json| serde_json::from_str(json.get())).transpose();
+        value.map_err(|_| Failure::new("unexpected_record"))
+    }
+
+    /// Sets the record of this name. It does not expire.
+    pub async fn put(
+        &mut self,
+        name: &str,
+        value: &(impl Serialize + Sync),
+    ) -> Result<(), Failure> {
+        let json = to_raw_value(value).map_err(|_| Failure::new("record_not_json"))?;
+        if json.get().len() > MAX_RECORD_SIZE {
+            return Err(Failure::new("record_too_large"));
+        }
+        self.touch(name).await?.replacement = Some(Some(json));
+        Ok(())
+    }
+
+    /// Removes the record of this name, if there is one.
+    pub async fn delete(&mut self, name: &str) -> Result<(), Failure> {
+        self.touch(name).await?.replacement = Some(None);
+        Ok(())
+    }
+
+    /// Emits the effect, unless its name has been accepted before. Says whether it is new.
+    pub async fn emit<T: Serialize + Send>(
+        &mut self,
+        effect: Effect<'_, T>,
+    ) -> Result<bool, Failure> {
+        let Effect { name, to, event_type, body } = effect;
+        if !self.ledger.config.destinations.contains_key(to) {
+            return Err(Failure::new("effect_to_nowhere"));
+        }
+        let body =
+            Bytes::from(serde_json::to_vec(&body).map_err(|_| Failure::new("effect_not_json"))?);
+        if body.len() > pokea_inbox::MAX_BODY {
+            return Err(Failure::new("effect_too_large"));
+        }
+        // The event expires in time, so a record that does not keeps its name taken.
+        let claim: Keyed<Key> = self.ledger.read(self.ledger.keyed("effect", &[name])).await?;
+        if claim.value.is_some() || self.effects.contains_key(&claim.key) {
+            return Ok(false);
+        }
+        if self.effects.len() >= MAX_EFFECTS {
+            return Err(Failure::new("too_many_effects"));
+        }
+        let about = About { source: OUTBOX, id: name, event_type };
+        let event = Event {
+            origin: Origin::Effect { cause: self.cause.clone(), to: to.to_owned() },
+            ..Event::new(about, Some("application/json"), &Sha256::digest(&body), self.ledger.now())
+        };
+        let creation = self.ledger.creation(event, &body).await?;
+        self.effects.insert(claim.key.clone(), [self.ledger.put(&claim, self.cause), creation]);
+        Ok(true)
+    }
+
+    async fn touch(&mut self, name: &str) -> Result<&mut Touched, Failure> {
+        let full = self.records.len() >= MAX_RECORDS;
+        match self.records.entry(self.ledger.handler_record(name)) {
+            Entry::Occupied(entry) => Ok(entry.into_mut()),
+            Entry::Vacant(_) if full => Err(Failure::new("too_many_records")),
+            Entry::Vacant(entry) => {
+                let seen = self.ledger.read(entry.key().clone()).await?;
+                Ok(entry.insert(Touched { seen, replacement: None }))
+            }
+        }
+    }
+
+    pub(crate) fn into_changes(self) -> Changes {
+        let mut changes = Changes::default();
+        for (key, Touched { seen, replacement }) in self.records {
+            changes.writes.push(match replacement {
+                None => seen.check(),
+                Some(None) => seen.delete(),
+                Some(Some(json)) => {
+                    changes.records.push(key);
+                    self.ledger.put(&seen, &json)
+                }
+            });
+        }
+        for [claim, creation] in self.effects.into_values() {
+            changes.effects.push(creation.key().clone());
+            changes.writes.extend([claim, creation]);
+        }
+        changes
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::new(match fault {
+            Fault::Unavailable(_) => "store",
+            Fault::Unreadable(_) => "unreadable_record",
+            Fault::Contended(_) => "contended",
+            Fault::Gone(_) => "missing_record",
+        })
+    }
+}

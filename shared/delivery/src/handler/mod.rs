@@ -1,0 +1,125 @@
+//! Destinations written in Rust.
+
+mod context;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use pokea_inbox::{Config, config::Target, json};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+
+pub(crate) use self::context::Changes;
+pub use self::context::{Context, Effect};
+use crate::{Failure, builtin};
+
+/// Business work whose writes happen exactly once.
+///
+/// `handle` may run several times for one event, but only one run's writes and effects commit,
+/// together with the delivery's "done" mark. So it should touch the world only through its
+/// [`Context`].
+///
+/// ```
+/// use pokea_delivery::{Context, Failure, Handler, Handlers, Incoming, async_trait};
+///
+/// struct Tally;
+///
+/// #[async_trait]
+/// impl Handler for Tally {
+///     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
+///         let name = format!("tally:{}", event.event_type);
+///         let seen: u64 = cx.get(&name).await?.unwrap_or(0);
+///         cx.put(&name, &(seen + 1)).await
+///     }
+/// }
+///
+/// // In pokea.toml: [destinations.counter] handler = "tally"
+/// let handlers = Handlers::builtin().with("tally", Tally);
+/// assert!(handlers.contains("tally"));
+/// ```
+#[async_trait]
+pub trait Handler: Send + Sync {
+    /// Handles one event. After an error nothing is written, and the delivery is retried.
+    async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure>;
+
+    /// Says what is wrong with a destination that names this handler, before any event meets it.
+    fn check(&self, _destination: &str, _settings: &Value, _config: &Config) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// An event as a handler sees it.
+#[non_exhaustive]
+pub struct Incoming<'a> {
+    /// The endpoint that took it.
+    pub source: &'a str,
+    /// The sender's id.
+    pub id: &'a str,
+    /// Its type, or empty.
+    pub event_type: &'a str,
+    /// The bytes that the sender signed.
+    pub body: &'a [u8],
+    /// The authoritative state, if the route reconciles; fetched for this attempt.
+    pub state: Option<&'a RawValue>,
+    /// The callback that it came through.
+    pub reference: Option<&'a str>,
+    /// The same on every attempt, for a call to the outside that cannot be an [`Effect`].
+    pub idempotency_key: &'a str,
+    pub(crate) settings: &'a Value,
+}
+
+impl Incoming<'_> {
+    /// The body as JSON, such as one of the [`views`](crate::views).
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        serde_json::from_slice(json::without_bom(self.body))
+            .map_err(|_| Failure::new("unexpected_body"))
+    }
+
+    /// The string, number or boolean at a JSON pointer, as text.
+    pub fn field(&self, pointer: &str) -> Option<String> {
+        Some(json::text(json::document(self.body)?, pointer)?.into_owned())
+    }
+
+    /// The destination's `settings` table.
+    pub fn settings<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        Deserialize::deserialize(self.settings).map_err(|_| Failure::new("handler_settings"))
+    }
+}
+
+/// The handlers that a worker knows, by name.
+#[derive(Clone, Default)]
+pub struct Handlers(BTreeMap<String, Arc<dyn Handler>>);
+
+impl Handlers {
+    /// `myaza-status` and `alkax-refund`.
+    pub fn builtin() -> Self {
+        Self::default()
+            .with("myaza-status", builtin::MyazaStatus)
+            .with("alkax-refund", builtin::AlkaxRefund)
+    }
+
+    /// Adds one, or replaces the one of that name.
+    pub fn with(mut self, name: &str, handler: impl Handler + 'static) -> Self {
+        self.0.insert(name.to_owned(), Arc::new(handler));
+        self
+    }
+
+    /// Whether there is one of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// What these handlers find wrong with the destinations that name them.
+    pub fn problems(&self, config: &Config) -> Vec<String> {
+        let check = |(destination, target): (&String, &Target)| {
+            let Target::Handler { name, settings } = target else { return None };
+            let problem = self.get(name)?.check(destination, settings, config).err()?;
+            Some(format!("destination {destination:?} (handler {name:?}): {problem}"))
+        };
+        config.destinations.iter().map(|(name, d)| (name, &d.target)).filter_map(check).collect()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&dyn Handler> {
+        self.0.get(name).map(Arc::as_ref)
+    }
+}

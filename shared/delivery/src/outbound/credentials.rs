@@ -1,0 +1,88 @@
+//! The secrets that a delivery needs, gathered before it spends an attempt.
+
+use std::collections::BTreeSet;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{HeaderMap, HeaderValue};
+use jiff::Timestamp;
+use pokea_inbox::{
+    Config,
+    config::{Header, Reconcile, Target},
+    keys::KeyRing,
+    ports::Host,
+};
+use pokea_verify::Invalid;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::webhook::SCHEME;
+
+#[derive(Default)]
+pub(crate) struct Credentials {
+    /// An HTTP destination's live keys.
+    pub signing: Vec<SecretString>,
+    pub headers: HeaderMap,
+    pub reconcile_headers: HeaderMap,
+}
+
+impl Credentials {
+    /// `None` if one is missing or unusable.
+    pub fn gather(
+        name: &str,
+        target: &Target,
+        reconcile: Option<&Reconcile>,
+        ring: &KeyRing,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let mut credentials = Self::default();
+        if let Target::Http { headers, .. } = target {
+            credentials.signing = ring.live(name, now);
+            credentials.signing.retain(|key| check_signing_key(key).is_ok());
+            credentials.signing.first()?;
+            credentials.headers = resolve(headers, ring, now)?;
+        }
+        if let Some(reconcile) = reconcile {
+            credentials.reconcile_headers = resolve(&reconcile.headers, ring, now)?;
+        }
+        Some(credentials)
+    }
+}
+
+fn resolve(headers: &[Header], ring: &KeyRing, now: Timestamp) -> Option<HeaderMap> {
+    let resolve_one = |Header { name, prefix, secret }: &Header| {
+        let mut text = prefix.clone();
+        if let Some(secret) = secret {
+            text.push_str(ring.live(secret, now).first()?.expose_secret().trim());
+        }
+        let mut value = HeaderValue::try_from(text).ok()?;
+        value.set_sensitive(true);
+        Some((name.clone(), value))
+    };
+    headers.iter().map(resolve_one).collect()
+}
+
+/// The names that the destinations' vault must have: each HTTP destination, and each secret that a
+/// header names.
+pub fn secrets_needed(config: &Config) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    let mut all_headers: Vec<&Header> = Vec::new();
+    for (name, destination) in &config.destinations {
+        if let Target::Http { headers, .. } = &destination.target {
+            names.insert(name.as_str());
+            all_headers.extend(headers);
+        }
+    }
+    all_headers.extend(config.routes.iter().flat_map(|r| &r.reconcile).flat_map(|r| &r.headers));
+    names.extend(all_headers.into_iter().filter_map(|header| header.secret.as_deref()));
+    names
+}
+
+/// A new key for an HTTP destination, as the Standard Webhooks libraries take it.
+pub fn generate_signing_key(host: &dyn Host) -> SecretString {
+    let bytes: Vec<u8> = (0..4).flat_map(|_| host.random().to_le_bytes()).collect();
+    format!("whsec_{}", STANDARD.encode(bytes)).into()
+}
+
+/// Whether a key can sign for an HTTP destination.
+pub fn check_signing_key(key: &SecretString) -> Result<(), Invalid> {
+    SCHEME.check_key(key)
+}

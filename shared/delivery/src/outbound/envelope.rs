@@ -1,0 +1,108 @@
+//! The JSON that wraps an event when its bytes cannot go alone.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::Timestamp;
+use pokea_inbox::{config::Service, json, record::Placement};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::Parcel;
+
+#[derive(Serialize)]
+enum Content<'a> {
+    #[serde(rename = "event")]
+    Json(&'a RawValue),
+    #[serde(rename = "event_base64")]
+    Bytes(String),
+    #[serde(rename = "event_s3")]
+    Object { bucket: &'a str, key: &'a str },
+}
+
+/// The event, and the state if its route reconciles.
+#[derive(Serialize)]
+struct Payload<'a> {
+    #[serde(flatten)]
+    content: Content<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fetched_at: Option<Timestamp>,
+}
+
+/// What HTTP carries in headers goes in the message itself.
+#[derive(Serialize)]
+struct Message<'a> {
+    idempotency_key: &'a str,
+    environment: &'a str,
+    source: &'a str,
+    id: &'a str,
+    #[serde(rename = "type")]
+    event_type: &'a str,
+    attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reference: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<&'a str>,
+    #[serde(flatten)]
+    payload: Payload<'a>,
+}
+
+impl<'a> Payload<'a> {
+    fn of(parcel: &'a Parcel<'_>) -> Self {
+        let bytes = || Content::Bytes(STANDARD.encode(parcel.body));
+        Self {
+            content: json::document(parcel.body).map_or_else(bytes, Content::Json),
+            state: parcel.state.as_ref().map(|state| &*state.json),
+            fetched_at: parcel.state.as_ref().map(|state| state.fetched_at.into()),
+        }
+    }
+}
+
+/// `{event, state, fetched_at}`.
+pub(super) fn reconciled(parcel: &Parcel<'_>) -> String {
+    to_json(&Payload::of(parcel))
+}
+
+/// The message for a service. A body too large for it goes by reference.
+pub(crate) fn message(parcel: &Parcel<'_>, service: Service, bucket: &str) -> String {
+    let event = parcel.event;
+    let mut message = Message {
+        idempotency_key: parcel.idempotency_key,
+        environment: parcel.environment,
+        source: &event.source,
+        id: &event.id,
+        event_type: &event.event_type,
+        attempt: parcel.attempt,
+        content_type: event.content_type.as_deref(),
+        reference: event.reference.as_deref(),
+        version: parcel.version.map(|version| version.as_str()),
+        payload: Payload::of(parcel),
+    };
+    // SQS refuses these two characters, which JSON can only hold in a string.
+    let encode = |message: &Message<'_>| {
+        to_json(message).replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff")
+    };
+    let whole = encode(&message);
+    match &event.body {
+        Placement::Object(key) if whole.len() > size_limit(service) => {
+            message.payload.content = Content::Object { bucket, key };
+            encode(&message)
+        }
+        _ => whole,
+    }
+}
+
+/// Under each service's limit, with room for what the adapter adds. A queue may take a mebibyte,
+/// but many are still set to the former default of 256 KiB.
+fn size_limit(service: Service) -> usize {
+    match service {
+        Service::Sqs | Service::EventBridge => 250_000,
+        Service::Lambda => 6_000_000,
+    }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("an envelope has only string keys")
+}

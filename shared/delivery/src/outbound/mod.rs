@@ -1,0 +1,49 @@
+//! What leaves Pokea: signed requests, messages for AWS services, and reads of the sender's state.
+
+mod credentials;
+mod envelope;
+mod reconcile;
+mod webhook;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Response, header::RETRY_AFTER};
+use jiff::fmt::rfc2822::DateTimeParser;
+use pokea_inbox::{Time, record::Event};
+
+pub use self::credentials::{check_signing_key, generate_signing_key, secrets_needed};
+pub(crate) use self::{
+    credentials::Credentials,
+    envelope::message,
+    reconcile::{State, fetch_state},
+    webhook::request,
+};
+use crate::{Failure, version::Version};
+
+/// All that one attempt hands over.
+pub(crate) struct Parcel<'a> {
+    pub environment: &'a str,
+    pub event: &'a Event,
+    pub body: &'a Bytes,
+    pub idempotency_key: &'a str,
+    pub attempt: u32,
+    pub version: Option<&'a Version>,
+    pub state: Option<State>,
+}
+
+/// Only a 2xx is a success.
+pub(crate) fn judge(response: &Response<Bytes>, now: Time) -> Result<(), Failure> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(());
+    }
+    let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let retry_after = asked.map(str::trim).and_then(|text| {
+        let until = || DateTimeParser::new().parse_timestamp(text).ok();
+        let seconds = text.parse().ok().map(Duration::from_secs);
+        seconds.or_else(|| Some(Time::from(until()?).since(now)))
+    });
+    let class = if status.is_redirection() { "redirect" } else { "status" };
+    Err(Failure { class: class.to_owned(), status: Some(status.as_u16()), retry_after })
+}

@@ -1,0 +1,62 @@
+//! Fetches the sender's authoritative state.
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, header::ACCEPT};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pokea_inbox::{
+    Time,
+    config::{Reconcile, UrlPart},
+    json,
+    ports::Host,
+};
+use serde_json::value::RawValue;
+
+use super::judge;
+use crate::transport::{Failure, Http};
+
+/// With the largest body that is not an object, this still fits every service's message.
+const MAX_STATE: usize = 128 * 1024;
+
+/// All but the unreserved characters, so that a value stays one path segment or query value.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub(crate) struct State {
+    pub json: Box<RawValue>,
+    pub fetched_at: Time,
+}
+
+pub(crate) async fn fetch_state(
+    reconcile: &Reconcile,
+    headers: &HeaderMap,
+    body: &[u8],
+    http: &dyn Http,
+    host: &dyn Host,
+) -> Result<State, Failure> {
+    let fetch = async {
+        let url = fill(&reconcile.url, body).ok_or_else(|| Failure::new("field"))?;
+        let mut request = Request::get(url).body(Bytes::new()).map_err(|_| Failure::new("url"))?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
+        request.headers_mut().extend(headers.clone());
+
+        let response = http.send(request, MAX_STATE).await?;
+        let fetched_at = host.now().into();
+        judge(&response, fetched_at)?;
+        let json = json::document(response.body()).ok_or_else(|| Failure::new("not_json"))?;
+        Ok(State { json: json.to_owned(), fetched_at })
+    };
+    fetch.await.map_err(|f: Failure| Failure { class: format!("reconcile_{}", f.class), ..f })
+}
+
+fn fill(template: &[UrlPart], body: &[u8]) -> Option<String> {
+    let document = json::document(body);
+    let fill_part = |part: &UrlPart| match part {
+        UrlPart::Text(text) => Some(text.clone()),
+        UrlPart::Field(pointer) => {
+            let value = json::text(document?, pointer)?;
+            // No encoding keeps an empty or dot segment from naming another resource.
+            let climbs = value.bytes().all(|byte| byte == b'.');
+            (!climbs).then(|| utf8_percent_encode(&value, RESERVED).to_string())
+        }
+    };
+    template.iter().map(fill_part).collect()
+}

@@ -1,0 +1,140 @@
+//! Sends overdue work to the queue without multiplying a backlog.
+//!
+//! An entry stays in its lane while its pointer waits in the queue. So each lane has a mark, beyond
+//! which the next round goes on, and the marks go back to the start only when that is cheap or
+//! overdue.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use pokea_inbox::{
+    Fault, Keyed, Pointer, Scan, Sweep, Time,
+    board::Health,
+    ports::{Entry, Order, Position},
+    record::{DeliveryKey, Lane},
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::Sweeper;
+
+/// The sweeper fills the queue no further than this.
+const MAX_DEPTH: usize = 10_000;
+/// A queue this short holds few pointers that could be doubled.
+const NEARLY_EMPTY: usize = 100;
+/// However long the queue, a lost pointer is made up for after this.
+const REWIND_EVERY: Duration = Duration::from_secs(30 * 60);
+/// Lanes take turns by the page, so that one backlog does not starve the others.
+const PAGE: usize = 500;
+/// A failing destination gets this many of its oldest, and of its newest, due deliveries. The
+/// newest tell a destination that is down from one that refuses some old events.
+const PROBES: usize = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    rewound: Time,
+    marks: BTreeMap<String, Position>,
+}
+
+impl Sweeper {
+    pub(super) async fn enqueue(&self, sweep: &mut Sweep, stop: Instant) -> Result<(), Fault> {
+        let (ledger, now) = (&self.ledger, self.ledger.now());
+        let depth = ledger.ports.queue.depth().await?;
+        let room = MAX_DEPTH.saturating_sub(depth);
+        let board = ledger.board().await?;
+
+        let mut lanes = vec![(Lane::New, Health::Well)];
+        for name in ledger.known_destinations(&board) {
+            // A removed destination's work all goes, to be marked dead.
+            let configured = ledger.config.destinations.contains_key(&name);
+            let standing = board.get(&name).copied().filter(|_| configured).unwrap_or_default();
+            if standing.paused.is_none() {
+                lanes.push((Lane::Destination(name), standing.health));
+            }
+        }
+
+        let mut backlogs = VecDeque::new();
+        for (lane, health) in lanes {
+            let oldest =
+                ledger.take(self.due(&lane, Order::OldestFirst, now), PROBES).await?.entries;
+            sweep.failing += usize::from(health != Health::Well);
+            let Some(first) = oldest.first() else { continue };
+            let overdue = now.since(Time(first.position.at)).as_secs();
+            sweep.overdue_seconds = sweep.overdue_seconds.max(overdue);
+            if health == Health::Well {
+                backlogs.push_back(lane);
+            } else if sweep.enqueued < room {
+                let newest = ledger.take(self.due(&lane, Order::NewestFirst, now), PROBES).await?;
+                let others = newest.entries.iter().filter(|entry| !oldest.contains(entry));
+                self.send(oldest.iter().chain(others), sweep).await?;
+            }
+        }
+        if backlogs.is_empty() {
+            return Ok(());
+        }
+
+        let seen: Keyed<Progress> = ledger.read(ledger.keyed("sweep", &[])).await?;
+        let mut progress = (seen.value.as_ref())
+            .filter(|known| depth > NEARLY_EMPTY && now.is_within(REWIND_EVERY, known.rewound))
+            .map(|known| Progress { rewound: known.rewound, marks: known.marks.clone() })
+            .unwrap_or(Progress { rewound: now, marks: BTreeMap::new() });
+        let drained = self.drain(backlogs, &mut progress, room, sweep, stop).await;
+        // If another round has written its marks meanwhile, those will do.
+        ledger.try_write(vec![ledger.put(&seen, &progress)]).await?;
+        drained
+    }
+
+    async fn drain(
+        &self,
+        mut lanes: VecDeque<Lane>,
+        progress: &mut Progress,
+        room: usize,
+        sweep: &mut Sweep,
+        stop: Instant,
+    ) -> Result<(), Fault> {
+        let now = self.ledger.now();
+        while sweep.enqueued < room
+            && Instant::now() < stop
+            && let Some(lane) = lanes.pop_front()
+        {
+            let mut scan = self.due(&lane, Order::OldestFirst, now);
+            scan.after = progress.marks.get(&lane.to_string()).cloned();
+            let share = (room - sweep.enqueued).div_ceil(lanes.len() + 1);
+            let page = self.ledger.scan(&scan, share.min(PAGE)).await?;
+            self.send(page.entries.iter(), sweep).await?;
+
+            let last = page.entries.last().map(|entry| entry.position.clone());
+            progress.marks.extend(page.next.clone().or(last).map(|mark| (lane.to_string(), mark)));
+            if page.next.is_some() {
+                lanes.push_back(lane);
+            }
+        }
+        Ok(())
+    }
+
+    fn due(&self, lane: &Lane, order: Order, now: Time) -> Scan {
+        let mut scan = Scan::new(order).lane(lane, "");
+        scan.within = 0..=if *lane == Lane::New { now - self.grace } else { now }.0;
+        scan
+    }
+
+    async fn send(
+        &self,
+        entries: impl Iterator<Item = &Entry>,
+        sweep: &mut Sweep,
+    ) -> Result<(), Fault> {
+        let pointer =
+            |Entry { position: Position { key, .. }, .. }: &Entry| match DeliveryKey::parse(key) {
+                Some(delivery) => Pointer::to_delivery(delivery.event, &delivery.destination),
+                None => Pointer::to_event(key.clone()),
+            };
+        let pointers: Vec<_> = entries.map(pointer).collect();
+        if !pointers.is_empty() {
+            self.ledger.ports.queue.send(&pointers, Duration::ZERO).await?;
+            sweep.enqueued += pointers.len();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the work whose pointer was lost or never sent, and removes large bodies that nothing needs.
+
+mod enqueue;
+mod purge;
+
+use std::time::Duration;
+
+use pokea_inbox::{Fault, Ledger, Note, Scan, Sweep, ports::Order, record::Lane};
+use tokio::time::{Instant, timeout_at};
+
+/// Counting further would tell an alarm nothing new.
+const MAX_COUNTED: usize = 100;
+
+/// Makes one round whenever it is asked. Rounds may overlap, or stop anywhere.
+pub struct Sweeper {
+    ledger: Ledger,
+    grace: Duration,
+}
+
+impl Sweeper {
+    /// A sweeper that gives a new event's own pointer half a minute.
+    pub fn new(ledger: Ledger) -> Self {
+        Self { ledger, grace: Duration::from_secs(30) }
+    }
+
+    /// Gives a new event's own pointer this long instead.
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Makes a round within `time_left`. What it does not reach, the next round does.
+    ///
+    /// One part's failure does not stop the others, but a round with a failure is not noted as
+    /// finished, so a sweeper that keeps failing raises the same alarm as one that has stopped.
+    pub async fn sweep(&self, time_left: Duration) -> Result<Sweep, Fault> {
+        let start = Instant::now();
+        let mut sweep = Sweep::default();
+        let round = async {
+            let enqueued = self.enqueue(&mut sweep, start + time_left / 2).await;
+            let counted = self.count(&mut sweep).await;
+            let purged = self.purge(&mut sweep, start + time_left * 3 / 4).await;
+            enqueued.and(counted).and(purged)
+        };
+        let late =
+            || pokea_inbox::ports::Unavailable::new("store", "too slow for one round").into();
+        let result = timeout_at(start + time_left, round).await.unwrap_or_else(|_| Err(late()));
+        match &result {
+            Ok(()) => self.ledger.note(Note::Swept(sweep)),
+            Err(fault) => self.ledger.report("sweep", fault),
+        }
+        result.map(|()| sweep)
+    }
+
+    async fn count(&self, sweep: &mut Sweep) -> Result<(), Fault> {
+        for (lane, count) in [(Lane::Dead, &mut sweep.dead), (Lane::Held, &mut sweep.held)] {
+            let scan = Scan::new(Order::OldestFirst).lane(&lane, "");
+            *count = self.ledger.take(scan, MAX_COUNTED).await?.entries.len();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! How long things take, and how long they wait.
+
+use std::time::Duration;
+
+use pokea_inbox::{config::Destination, record::Delivery};
+
+/// Lambda's own bound on an invocation, which keeps deadline arithmetic from overflowing.
+pub(super) const LONGEST_TURN: Duration = Duration::from_secs(30 * 60);
+
+/// Time for the store's calls on either side of an attempt.
+pub(super) const BOOKKEEPING: Duration = Duration::from_secs(10);
+
+/// An attempt ends this long before its lease does, in case clocks disagree.
+pub(super) const CLOCK_MARGIN: Duration = Duration::from_secs(10);
+
+/// A wait up to this long gets a delayed message, since the sweeper comes only once a minute.
+pub(super) const SHORT_WAIT: Duration = Duration::from_secs(90);
+
+/// A message this early is taken for a delayed one whose clock ran fast, and is sent again.
+pub(super) const SLIGHTLY_EARLY: Duration = Duration::from_secs(5);
+
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
+
+/// Attempts that crashes cut short may overdraw the budget by this much. So a crash costs no
+/// delivery its only try, and an event that itself crashes the worker still comes to rest.
+const OVERDRAFT: usize = 5;
+
+pub(super) fn lease_time(destination: &Destination) -> Duration {
+    BOOKKEEPING + destination.timeout + CLOCK_MARGIN
+}
+
+pub(super) fn is_overdrawn(delivery: &Delivery, destination: &Destination) -> bool {
+    delivery.lease.is_some() && delivery.spent() as usize > destination.retries.len() + OVERDRAFT
+}
+
+/// The wait after a failed attempt, or `None` if it was the last. Jitter takes off up to a fifth.
+pub(super) fn retry_wait(
+    destination: &Destination,
+    spent: u32,
+    asked: Option<Duration>,
+    random: u64,
+) -> Option<Duration> {
+    let scheduled = *destination.retries.get(spent.saturating_sub(1) as usize)?;
+    let jittered = scheduled - scheduled / 5000 * (random % 1000) as u32;
+    Some(jittered.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER)))
+}
+
+/// The wait for a busy entity or destination: about a second at first, longer as the chain grows.
+pub(super) fn busy_wait(hops: u8, random: u64) -> Duration {
+    Duration::from_millis(500 + random % 500) * (u32::from(hops) + 1)
+}

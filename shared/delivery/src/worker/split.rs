@@ -1,0 +1,117 @@
+//! Turns a batch into an event for each item. Storing an item twice is harmless, so this needs no
+//! lease, only a note of how far it has come.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use pokea_inbox::{
+    Fault, Intake, Ledger, Loaded, Note, Pointer,
+    record::{Event, Origin, Stage},
+};
+use pokea_verify::{Batch, Variants, Verified};
+use tokio::time::Instant;
+
+use super::{Unfinished, Worker, policy::BOOKKEEPING};
+
+const ITEMS_AT_ONCE: usize = 32;
+const ITEMS_BETWEEN_NOTES: usize = 32 * ITEMS_AT_ONCE;
+
+impl Worker {
+    /// Does nothing to an event that is not a batch.
+    pub(super) async fn split(
+        &self,
+        loaded: &mut Loaded,
+        pointer: &Pointer,
+        deadline: Instant,
+    ) -> Result<(), Unfinished> {
+        if let Stage::Batch(done) = loaded.event().stage {
+            let body = self.ledger.body(loaded).await?;
+            let scheme = self.ledger.config.sources.get(&loaded.event().source).map(|s| &s.scheme);
+            match scheme.and_then(|scheme| Some((scheme.split(&body)?, scheme.variants()))) {
+                Some((batch, variants)) => {
+                    self.store_items(loaded, &batch.items, done, variants, pointer, deadline)
+                        .await?;
+                    self.finish_split(loaded, batch).await?;
+                }
+                // What cannot be split is delivered whole.
+                None => self.ledger.update(loaded, |event| advance(event, Stage::New)).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn store_items(
+        &self,
+        loaded: &mut Loaded,
+        items: &[Verified],
+        mut done: usize,
+        variants: Variants,
+        pointer: &Pointer,
+        deadline: Instant,
+    ) -> Result<(), Unfinished> {
+        for chunk in items.get(done..).unwrap_or_default().chunks(ITEMS_AT_ONCE) {
+            let stored = chunk.iter().map(|item| self.store_item(loaded, item, variants));
+            let pointers = try_join_all(stored).await?.into_iter().flatten().collect();
+            self.pass_on(pointer, pointers, Duration::ZERO).await;
+
+            done += chunk.len();
+            let late = Instant::now() + BOOKKEEPING > deadline;
+            if done < items.len() && (late || done.is_multiple_of(ITEMS_BETWEEN_NOTES)) {
+                self.ledger.update(loaded, |event| advance(event, Stage::Batch(done))).await?;
+                if late {
+                    return Err(Unfinished::OutOfTime);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn store_item(
+        &self,
+        batch: &Loaded,
+        item: &Verified,
+        variants: Variants,
+    ) -> Result<Option<Pointer>, Fault> {
+        let event = Event {
+            origin: Origin::Batch(batch.key().clone()),
+            ..self.ledger.draft(&batch.event().source, item)
+        };
+        let Intake { pointer, orphan, .. } =
+            self.ledger.accept(event, item.body(), variants).await?;
+        if let Some(name) = orphan {
+            self.ledger.ports.objects.delete(&name).await?;
+        }
+        Ok(pointer)
+    }
+
+    /// Keeps only what stood around the items, so that each has one copy to retain or erase.
+    async fn finish_split(&self, loaded: &mut Loaded, batch: Batch) -> Result<(), Fault> {
+        let items = batch.items.len();
+        let envelope = Some(batch.envelope).filter(|bytes| bytes.len() <= Ledger::MAX_INLINE_BODY);
+        let size = envelope.as_ref().map(|bytes| bytes.len());
+        let finish = |event: &mut Event| {
+            let ours = matches!(event.stage, Stage::Batch(_));
+            if ours {
+                event.stage = Stage::Split(items);
+                size.into_iter().for_each(|size| event.give_up_body(size));
+            }
+            ours
+        };
+        if self.ledger.update_with_body(loaded, envelope, finish).await? {
+            self.ledger.note(Note::Split { event: loaded.event().about(), items });
+        }
+        if let Some(name) = &loaded.event().former_object {
+            self.ledger.ports.objects.delete(name).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Another worker may have got further, or an operator may have erased the batch.
+fn advance(event: &mut Event, to: Stage) {
+    match (event.stage, to) {
+        (Stage::Batch(done), Stage::Batch(next)) if next <= done => {}
+        (Stage::Batch(_), _) => event.stage = to,
+        _ => {}
+    }
+}

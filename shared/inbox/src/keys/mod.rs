@@ -1,0 +1,17 @@
+//! Signing keys and credentials: the document that holds them, and a cache of it.
+
+mod cache;
+mod ring;
+
+pub use self::{
+    cache::KeyCache,
+    ring::{KeyRing, KeySet, Malformed, StoredKey},
+};
+
+/// The name, among the sources' keys, of the keys that encrypt callbacks' secrets.
+pub const SEALING: &str = "callback-sealing";
+
+/// The name of a source's second secret, which Meta's handshake presents.
+pub fn verify_token_name(source: &str) -> String {
+    format!("{source}.verify-token")
+}

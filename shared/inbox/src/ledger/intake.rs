@@ -1,0 +1,119 @@
+//! Stores an event once.
+
+use bytes::Bytes;
+use pokea_verify::{Id, Variants, Verified};
+
+use super::{
+    Fault, Ledger,
+    layout::{self, Head},
+};
+use crate::{
+    About, Note, Outcome, Pointer,
+    ports::{Expect, Item, Key, Write, WriteError},
+    record::{Event, Hold, Placement, Stage, event_key, variant_key},
+};
+
+/// What came of offering an event to the store.
+#[derive(Debug)]
+pub struct Intake {
+    /// Whether it was new.
+    pub outcome: Outcome,
+    /// Its id is known with other content.
+    pub conflicts: bool,
+    /// Worth sending to the queue, since no worker has taken the event yet.
+    pub pointer: Option<Pointer>,
+    /// An object that was written for nothing.
+    pub orphan: Option<String>,
+}
+
+impl Ledger {
+    /// The record for something that a source's scheme has verified.
+    pub fn draft(&self, source: &str, verified: &Verified) -> Event {
+        let hash = verified.content_hash();
+        let made_up;
+        let id = match verified.id() {
+            Id::Given(id) => id,
+            Id::Content => {
+                made_up = format!("sha256:{}", hex::encode(hash));
+                &made_up
+            }
+            Id::Fresh => {
+                made_up = format!("new:{:016x}{:016x}", self.random(), self.random());
+                &made_up
+            }
+        };
+        let about = About { source, id, event_type: verified.event_type() };
+        Event {
+            stage: if verified.is_batch() { Stage::Batch(0) } else { Stage::New },
+            guarded: verified.guards_content(),
+            ..Event::new(about, verified.content_type(), &hash, self.now())
+        }
+    }
+
+    /// Stores the event unless its id is known. The first event of an id always stands; one with
+    /// other content is stored beside it.
+    pub async fn accept(
+        &self,
+        mut event: Event,
+        body: &Bytes,
+        variants: Variants,
+    ) -> Result<Intake, Fault> {
+        let mut key = event_key(&self.config.environment, &event.source, &event.id);
+        let bytes = self.prepare(&key, &mut event, body).await?;
+        let mut standing = self.put_once(&key, &mut event, &bytes).await?;
+
+        let conflicts = standing.hash != event.hash;
+        let delivers = variants == Variants::Deliver;
+        // A held variant would only bring back what an erasure has removed.
+        if conflicts && (delivers || !matches!(standing.stage, Stage::Erased(_))) {
+            key = variant_key(&key.group, &event.hash);
+            if !delivers {
+                event.stage = Stage::Held(Hold::Variant);
+            }
+            standing = self.put_once(&key, &mut event, &bytes).await?;
+        }
+
+        let outcome = match (standing.nonce == event.nonce, conflicts && !delivers) {
+            (false, _) => Outcome::Duplicate,
+            (true, false) => Outcome::Accepted,
+            (true, true) => Outcome::Variant,
+        };
+        self.note(Note::Received { event: event.about(), outcome });
+        let orphan = match event.body {
+            Placement::Object(name) if outcome == Outcome::Duplicate => Some(name),
+            _ => None,
+        };
+        let pointer = standing.is_untouched().then(|| Pointer::to_event(key));
+        Ok(Intake { outcome, conflicts, pointer, orphan })
+    }
+
+    /// A write that stores the event, for a caller that commits it together with others.
+    pub async fn creation(&self, mut event: Event, body: &Bytes) -> Result<Write, Fault> {
+        let key = event_key(&self.config.environment, &event.source, &event.id);
+        let bytes = self.prepare(&key, &mut event, body).await?;
+        Ok(self.put_new(&key, &mut event, bytes))
+    }
+
+    async fn prepare(&self, key: &Key, event: &mut Event, body: &Bytes) -> Result<Bytes, Fault> {
+        event.nonce = self.random();
+        self.place_body(key, event, body).await
+    }
+
+    fn put_new(&self, key: &Key, event: &mut Event, bytes: Bytes) -> Write {
+        self.apply_retention(event);
+        let (head, _) = layout::items(key, event, bytes, |_| false);
+        Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent)
+    }
+
+    /// The event that stands under `key` afterwards: this one, or an earlier one.
+    async fn put_once(&self, key: &Key, event: &mut Event, bytes: &Bytes) -> Result<Event, Fault> {
+        match self.write(vec![self.put_new(key, event, bytes.clone())]).await {
+            Ok(()) => Ok(event.clone()),
+            Err(WriteError::Conflict { found: Some(item), .. }) => {
+                Ok(layout::decode::<Head>(&item)?.event)
+            }
+            Err(WriteError::Conflict { found: None, .. }) => Err(Fault::Contended(key.clone())),
+            Err(WriteError::Unavailable(error)) => Err(error.into()),
+        }
+    }
+}

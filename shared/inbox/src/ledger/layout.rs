@@ -1,0 +1,106 @@
+//! How an event is spread over items.
+//!
+//! A write is billed on the whole item, and an item has one place in the open index. So a delivery
+//! stays in its event's item only while it is fresh and once it is finished. In between it stands
+//! apart, where retries do not pay for the body and each destination has a lane.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::Fault;
+use crate::{
+    ports::{Item, Key, Place, Revision},
+    record::{
+        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, State, log_partition, tag,
+    },
+};
+
+/// The data of an event's own item.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Head {
+    /// Without the deliveries that stand apart.
+    pub event: Event,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub apart: Vec<String>,
+}
+
+/// An item that stands in no index, with a revision still to be drawn.
+pub(super) fn encode(key: Key, value: &impl Serialize) -> Item {
+    Item {
+        key,
+        revision: Revision(0),
+        format: FORMAT,
+        data: serde_json::to_string(value).expect("records have only string keys"),
+        body: Bytes::new(),
+        open: None,
+        log: None,
+        tag: String::new(),
+        expires: None,
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(item: &Item) -> Result<T, Fault> {
+    let value = (item.format <= FORMAT).then(|| serde_json::from_str(&item.data).ok()).flatten();
+    value.ok_or_else(|| Fault::Unreadable(item.key.clone()))
+}
+
+pub(super) fn delivery_key(key: &Key, event: &Event, destination: &str) -> Key {
+    let destination = destination.to_owned();
+    DeliveryKey { event: key.clone(), received: event.received, destination }.key()
+}
+
+/// The event's own item, and one for each delivery that stands apart.
+pub(super) fn items(
+    key: &Key,
+    event: &Event,
+    body: Bytes,
+    was_apart: impl Fn(&str) -> bool,
+) -> (Item, BTreeMap<String, Item>) {
+    let stands_apart = |name: &str, delivery: &Delivery| {
+        let unfinished = delivery.is_open() || delivery.state == DeliveryState::Dead;
+        unfinished && (was_apart(name) || !delivery.is_fresh())
+    };
+    let mut rest = event.clone();
+    let apart: BTreeMap<_, _> = rest
+        .deliveries
+        .extract_if(.., |name, delivery| stands_apart(name, delivery))
+        .map(|(name, delivery)| {
+            let item = delivery_item(key, event, &name, &delivery);
+            (name, item)
+        })
+        .collect();
+
+    let first_due = rest.deliveries.values().filter(|d| d.is_open()).map(|d| d.due).min();
+    let place = match event.state() {
+        State::Held => Some((Lane::Held, event.received)),
+        State::Unrouted => Some((Lane::Unrouted, event.received)),
+        State::Superseded => Some((Lane::Superseded, event.received)),
+        State::Erased => Some((Lane::Erased, event.received)),
+        _ if event.is_untouched() => Some((Lane::New, event.due())),
+        _ => first_due.map(|due| (Lane::New, due)),
+    };
+    let head = Item {
+        body,
+        open: place.map(|(lane, at)| lane.place(key, at)),
+        log: Some(Place { partition: log_partition(&event.source, key), at: event.received.0 }),
+        tag: tag(&event.source, &event.event_type),
+        expires: event.expires.map(|time| time.0 / 1000 + 1),
+        ..encode(key.clone(), &Head { event: rest, apart: apart.keys().cloned().collect() })
+    };
+    (head, apart)
+}
+
+fn delivery_item(key: &Key, event: &Event, destination: &str, delivery: &Delivery) -> Item {
+    let place = if delivery.is_open() {
+        Lane::Destination(destination.to_owned()).place(key, delivery.due)
+    } else {
+        Lane::Dead.place(key, event.received)
+    };
+    Item {
+        open: Some(place),
+        tag: tag(&event.source, &event.event_type),
+        ..encode(delivery_key(key, event, destination), delivery)
+    }
+}

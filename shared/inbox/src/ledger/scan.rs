@@ -1,0 +1,104 @@
+//! Reads the shards of an index as one.
+
+use std::ops::RangeInclusive;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Fault, Ledger};
+use crate::{
+    ports::{Index, Order, Page, Position, Query},
+    record::{Lane, log_partitions},
+};
+
+const CONCURRENT_QUERIES: usize = 32;
+
+/// A walk through some partitions of an index, in one order.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    /// An index, a partition of it and a tag prefix. No two may match the same entry.
+    parts: Vec<(Index, String, String)>,
+    /// Only entries with a time in this range.
+    pub within: RangeInclusive<i64>,
+    /// How far the walk has come.
+    pub after: Option<Position>,
+    order: Order,
+}
+
+impl Scan {
+    /// A walk through nothing yet.
+    pub fn new(order: Order) -> Self {
+        Self { parts: Vec::new(), within: 0..=i64::MAX, after: None, order }
+    }
+
+    /// Adds the entries of a lane whose tag starts so.
+    pub fn lane(self, lane: &Lane, tag_prefix: &str) -> Self {
+        self.partitions(Index::Open, lane.partitions(), tag_prefix)
+    }
+
+    /// Adds the events of a source whose tag starts so.
+    pub fn log(self, source: &str, tag_prefix: &str) -> Self {
+        self.partitions(Index::Log, log_partitions(source), tag_prefix)
+    }
+
+    pub(crate) fn partitions(
+        mut self,
+        index: Index,
+        partitions: impl IntoIterator<Item = String>,
+        tag_prefix: &str,
+    ) -> Self {
+        self.parts.extend(partitions.into_iter().map(|name| (index, name, tag_prefix.to_owned())));
+        self
+    }
+}
+
+impl Ledger {
+    /// Up to `limit` of the walk's next entries. Set `after` to the page's `next` to go on.
+    pub async fn scan(&self, scan: &Scan, limit: usize) -> Result<Page, Fault> {
+        // Entries spread evenly over a lane's shards, so a fraction from each nearly always fills
+        // the page.
+        let share = if scan.parts.len() > 1 { limit.min(limit / 8 + 8) } else { limit };
+        let queries = scan.parts.iter().map(|(index, partition, tag_prefix)| Query {
+            index: *index,
+            partition: partition.clone(),
+            within: scan.within.clone(),
+            after: scan.after.clone(),
+            tag_prefix: tag_prefix.clone(),
+            order: scan.order,
+            limit: share.max(1),
+        });
+        let pages: Vec<Page> = stream::iter(queries.collect::<Vec<_>>())
+            .map(|query| async move { self.ports.store.query(&query).await })
+            .buffered(CONCURRENT_QUERIES)
+            .try_collect()
+            .await?;
+
+        let compare = |a: &Position, b: &Position| match scan.order {
+            Order::OldestFirst => a.cmp(b),
+            Order::NewestFirst => b.cmp(a),
+        };
+        // Beyond the nearest point at which a partition was cut off, entries may be missing.
+        let mut next = pages.iter().filter_map(|page| page.next.clone()).min_by(compare);
+        let mut entries: Vec<_> = pages.into_iter().flat_map(|page| page.entries).collect();
+        entries
+            .retain(|entry| next.as_ref().is_none_or(|cut| compare(&entry.position, cut).is_le()));
+        entries.sort_by(|a, b| compare(&a.position, &b.position));
+        if entries.len() > limit {
+            entries.truncate(limit);
+            next = entries.last().map(|entry| entry.position.clone());
+        }
+        Ok(Page { entries, next })
+    }
+
+    /// The walk's next entries, reading on until there are `limit` or no more.
+    pub async fn take(&self, mut scan: Scan, limit: usize) -> Result<Page, Fault> {
+        let mut entries = Vec::new();
+        loop {
+            let page = self.scan(&scan, limit - entries.len()).await?;
+            entries.extend(page.entries);
+            if page.next.is_none() || entries.len() >= limit {
+                return Ok(Page { entries, next: page.next });
+            }
+            scan.after = page.next;
+        }
+    }
+}

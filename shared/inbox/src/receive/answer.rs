@@ -1,0 +1,49 @@
+//! The answers that are not a success. Only the log says why.
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use pokea_verify::{Refusal, Scheme};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Refused {
+    pub status: u16,
+    pub reason: &'static str,
+}
+
+impl Refused {
+    pub const WRONG_ADDRESS: Self = Self { status: 401, reason: "address" };
+    pub const NO_SOURCE: Self = Self { status: 404, reason: "no_source" };
+    pub const WRONG_METHOD: Self = Self { status: 405, reason: "method" };
+    pub const CONFLICT: Self = Self { status: 409, reason: "conflict" };
+    pub const TOO_LARGE: Self = Self { status: 413, reason: "too_large" };
+
+    /// Our own fault is never a 4xx, which several senders take as final.
+    pub const fn unavailable(reason: &'static str) -> Self {
+        Self { status: 503, reason }
+    }
+
+    pub fn response(self, scheme: Option<&Scheme>) -> Response<Bytes> {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
+        let mut response = Response::new(Bytes::new());
+        *response.status_mut() = status;
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("30"));
+        } else if status == StatusCode::METHOD_NOT_ALLOWED {
+            let takes_get = scheme.is_some_and(|scheme| scheme.accepts(&Method::GET));
+            let allowed = if takes_get { "GET, POST" } else { "POST" };
+            response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
+        }
+        response
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self { status: refusal.status(), reason: refusal.reason() }
+    }
+}
+
+/// The 503 for a front door that has no working [`Receiver`](super::Receiver) to ask.
+pub fn unavailable() -> Response<Bytes> {
+    Refused::unavailable("unavailable").response(None)
+}

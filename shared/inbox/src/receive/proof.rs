@@ -1,0 +1,102 @@
+//! Finds the keys for a request, and makes sure of them before refusing it.
+
+use std::sync::Arc;
+
+use pokea_verify::{Keys, Refusal, Request, Verdict};
+use secrecy::SecretString;
+
+use super::{Call, Endpoint, Receiver, answer::Refused};
+use crate::{
+    Note,
+    keys::{KeyRing, verify_token_name},
+    ports::Unavailable,
+};
+
+enum Failed {
+    /// Newer keys might change it.
+    Doubtful(Refused),
+    Final(Refused),
+}
+
+impl Receiver {
+    /// The verdict, and whether the call came through a callback that has been replaced.
+    pub(super) async fn prove(
+        &self,
+        endpoint: Endpoint<'_>,
+        call: Call<'_>,
+    ) -> Result<(Verdict, bool), Refused> {
+        let Some(reference) = endpoint.reference else {
+            let verdict = self.with_keys(|ring| self.verify_source(endpoint, call, ring)).await?;
+            return Ok((verdict, false));
+        };
+
+        // A callback has only its own secret: never the source's keys, nor the reverse.
+        let callback = self.ledger.callback(endpoint.name, reference).await;
+        let callback = callback
+            .map_err(|fault| self.fault("store", &fault))?
+            .ok_or(Refused::unavailable("unknown_callback"))?;
+        let open = |ring: &KeyRing| {
+            let secret = callback.open(ring, self.ledger.ports.host.now());
+            secret.ok_or(Failed::Doubtful(Refused::unavailable("no_callback_secret")))
+        };
+        let secret = self.with_keys(open).await?;
+        Ok((self.verify(endpoint, call, &[secret], &[])?, callback.replaced))
+    }
+
+    /// A 401 from a stale cache can lose an event for good, so doubt is settled on fresh keys.
+    async fn with_keys<T>(
+        &self,
+        judge: impl Fn(&KeyRing) -> Result<T, Failed>,
+    ) -> Result<T, Refused> {
+        let unavailable = |error: Unavailable| self.fault("secrets", &error.into());
+        let cached = self.keys.current().await.map_err(unavailable)?;
+        let mut result = judge(&cached);
+        if matches!(result, Err(Failed::Doubtful(_))) {
+            let fresh = self.keys.fresh().await.map_err(unavailable)?;
+            if !Arc::ptr_eq(&fresh, &cached) {
+                result = judge(&fresh);
+            }
+        }
+        result.map_err(|(Failed::Doubtful(refused) | Failed::Final(refused))| refused)
+    }
+
+    fn verify_source(
+        &self,
+        endpoint: Endpoint<'_>,
+        call: Call<'_>,
+        ring: &KeyRing,
+    ) -> Result<Verdict, Failed> {
+        let not_yet = |reason| Failed::Doubtful(Refused::unavailable(reason));
+        let now = self.ledger.ports.host.now();
+        let keys = ring.get(endpoint.name).map_err(|error| {
+            let cause = format!("source {:?}: {error}", endpoint.name);
+            self.ledger.note(Note::Fault { during: "secrets", cause: &cause });
+            not_yet("unusable_key")
+        })?;
+        let signing = keys.live(now);
+        if signing.is_empty() {
+            return Err(not_yet("no_key"));
+        }
+        let verify_token = ring.live(&verify_token_name(endpoint.name), now);
+        self.verify(endpoint, call, &signing, &verify_token).map_err(|refusal| {
+            if !refusal.depends_on_keys() {
+                Failed::Final(refusal.into())
+            } else if keys.expects_new_key(now) {
+                not_yet("expecting_key")
+            } else {
+                Failed::Doubtful(refusal.into())
+            }
+        })
+    }
+
+    fn verify(
+        &self,
+        Endpoint { source, .. }: Endpoint<'_>,
+        Call { method, query, headers, body, .. }: Call<'_>,
+        signing: &[SecretString],
+        verify_token: &[SecretString],
+    ) -> Result<Verdict, Refusal> {
+        let request = Request { method, url: source.url.as_deref(), query, headers, body };
+        source.scheme.verify(&request, Keys { signing, verify_token }, self.ledger.ports.host.now())
+    }
+}

@@ -1,0 +1,133 @@
+//! Where records stand in the store and its indexes.
+
+use std::fmt;
+
+use crate::{
+    Time, digest,
+    ports::{Key, Place},
+    text::bounded,
+};
+
+/// Each lane and each source's log is spread over this many index partitions, since one takes only
+/// about a thousand writes a second. It may be raised, never lowered.
+const SHARDS: u8 = 16;
+
+/// Starts the member part of a variant's key.
+pub const VARIANT_PREFIX: &str = "v.";
+
+/// The longest event id that is kept whole.
+pub(super) const MAX_ID: usize = 256;
+
+/// The key of the first event with this id.
+pub fn event_key(environment: &str, source: &str, id: &str) -> Key {
+    Key::new(digest(&[environment, source, &bounded(id, MAX_ID)]), "e")
+}
+
+/// The key of a later event with the same id and other content.
+pub(crate) fn variant_key(group: &str, content_hash: &str) -> Key {
+    Key::new(group, format!("{VARIANT_PREFIX}{content_hash}"))
+}
+
+/// The key of a delivery that has a record of its own. It carries the event's arrival, so the age
+/// of a backlog can be read off the index alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeliveryKey {
+    /// Whose delivery it is.
+    pub event: Key,
+    /// When that event arrived.
+    pub received: Time,
+    /// Where it goes.
+    pub destination: String,
+}
+
+impl DeliveryKey {
+    /// Takes a key apart; `None` if it is an event's.
+    pub fn parse(key: &Key) -> Option<Self> {
+        let (received, rest) = key.member.strip_prefix("d.")?.split_once('.')?;
+        let (destination, member) = rest.split_once('.')?;
+        Some(Self {
+            event: Key::new(&key.group, member),
+            received: Time(received.parse().ok()?),
+            destination: destination.to_owned(),
+        })
+    }
+
+    /// Puts it together.
+    pub fn key(&self) -> Key {
+        let Self { event, received, destination } = self;
+        Key::new(&event.group, format!("d.{}.{destination}.{}", received.0, event.member))
+    }
+}
+
+/// A part of the open index. Work that is due stands at its due time, the rest at its arrival.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Events whose first attempts have not ended.
+    New,
+    /// Deliveries that wait for this destination.
+    Destination(String),
+    /// Deliveries that have run out of attempts.
+    Dead,
+    /// Events that wait for a person.
+    Held,
+    /// Events that no route takes.
+    Unrouted,
+    /// Events that a newer one has replaced everywhere.
+    Superseded,
+    /// Events whose content has been removed.
+    Erased,
+    /// Large bodies, at the time to see whether they are still needed.
+    Purge,
+}
+
+impl Lane {
+    /// The index partitions that make it up.
+    pub fn partitions(&self) -> impl Iterator<Item = String> {
+        (0..SHARDS).map(move |shard| format!("{self}#{shard}"))
+    }
+
+    /// Where a record stands in it.
+    pub fn place(&self, key: &Key, at: Time) -> Place {
+        Place { partition: format!("{self}#{}", shard(key)), at: at.0 }
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Destination(name) => return write!(f, "to:{name}"),
+            Self::New => "new",
+            Self::Dead => "dead",
+            Self::Held => "held",
+            Self::Unrouted => "unrouted",
+            Self::Superseded => "superseded",
+            Self::Erased => "erased",
+            Self::Purge => "purge",
+        })
+    }
+}
+
+/// The partitions of the log that hold a source's events.
+pub fn log_partitions(source: &str) -> impl Iterator<Item = String> {
+    (0..SHARDS).map(move |shard| format!("{source}#{shard}"))
+}
+
+pub(crate) fn log_partition(source: &str, key: &Key) -> String {
+    format!("{source}#{}", shard(key))
+}
+
+/// A group ends in a digest, whose last byte spreads evenly.
+fn shard(key: &Key) -> u8 {
+    let last = key.group.get(key.group.len().saturating_sub(2)..).unwrap_or_default();
+    u8::from_str_radix(last, 16).unwrap_or_default() % SHARDS
+}
+
+/// What both indexes know of an event. The line end lets a prefix match a whole type.
+pub fn tag(source: &str, event_type: &str) -> String {
+    format!("{source} {event_type}\n")
+}
+
+/// The source and the event type in a [`tag`].
+pub fn untag(tag: &str) -> (&str, &str) {
+    tag.strip_suffix('\n').unwrap_or(tag).split_once(' ').unwrap_or_default()
+}

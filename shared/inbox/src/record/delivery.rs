@@ -1,0 +1,205 @@
+//! One event's way to one destination.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::{Time, digest, ports::Key};
+
+/// The first attempt and the latest nine, which keeps a delivery's record under a kilobyte.
+const MAX_HISTORY: usize = 10;
+
+/// One event to one destination.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// How it stands.
+    pub state: DeliveryState,
+    /// No attempt starts before this.
+    pub due: Time,
+    /// How many attempts have ever started.
+    pub attempts: u32,
+    /// How many of them came before the last replay, and so no longer count against the budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forgiven: u32,
+    /// Who is attempting it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease: Option<Lease>,
+    /// What it waits for, besides its time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wait: Option<Wait>,
+    /// The first attempt and the latest ones, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: Vec<Attempt>,
+    /// Changes the idempotency key, when an operator asks for a new one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub salt: u64,
+    /// The replay that last started it afresh, so that an interrupted one can be run again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replay: Option<u64>,
+}
+
+/// How a delivery stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryState {
+    /// No attempt has failed.
+    Pending,
+    /// An attempt has failed, and another will follow.
+    Retrying,
+    /// An attempt succeeded.
+    Done,
+    /// An attempt of a newer event has started.
+    Superseded,
+    /// It has run out of attempts, or its destination is gone.
+    Dead,
+    /// Its event was erased first.
+    Cancelled,
+}
+
+/// Why a delivery waits. Waiting spends no attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// An operator has paused the destination.
+    Paused,
+    /// A key that it needs has not been set, or cannot be read.
+    NoKey,
+    /// Another event of its entity is being delivered.
+    BusyEntity,
+    /// The destination has all the requests that it can take, or keeps timing out.
+    SlowDestination,
+}
+
+/// A worker's right to attempt something, until another replaces it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// A random token.
+    pub owner: u64,
+    /// When it was taken.
+    pub taken: Time,
+    /// When another worker may replace it.
+    pub until: Time,
+}
+
+/// How one attempt went.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Counted from one.
+    #[serde(rename = "n")]
+    pub number: u32,
+    /// When it started.
+    pub at: Time,
+    /// How long it took.
+    #[serde(rename = "ms")]
+    pub millis: u64,
+    /// The HTTP status, if there was one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Option<u16>,
+    /// The class of its failure; `None` if it succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+}
+
+impl Delivery {
+    /// One that has yet to be tried.
+    pub fn new(due: Time) -> Self {
+        Self {
+            state: DeliveryState::Pending,
+            due,
+            attempts: 0,
+            forgiven: 0,
+            lease: None,
+            wait: None,
+            history: Vec::new(),
+            salt: 0,
+            replay: None,
+        }
+    }
+
+    /// The same on every attempt, and different for every other delivery.
+    pub fn idempotency_key(&self, event: &Key, destination: &str) -> String {
+        let parts = [&event.group, &event.member, destination, &self.salt.to_string()];
+        format!("pk_{}", digest(&parts))
+    }
+
+    /// Whether a worker will try it without being told to.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, DeliveryState::Pending | DeliveryState::Retrying)
+    }
+
+    /// Whether nothing has gone wrong with it or kept it waiting.
+    pub fn is_fresh(&self) -> bool {
+        self.state == DeliveryState::Pending && self.wait.is_none()
+    }
+
+    /// Whether this token still holds the lease.
+    pub fn is_owned_by(&self, owner: u64) -> bool {
+        self.lease.is_some_and(|lease| lease.owner == owner)
+    }
+
+    /// How many attempts count against the budget.
+    pub fn spent(&self) -> u32 {
+        self.attempts.saturating_sub(self.forgiven)
+    }
+
+    /// Takes the lease and counts an attempt.
+    pub fn claim(&mut self, lease: Lease) {
+        self.abandon();
+        self.lease = Some(lease);
+        self.wait = None;
+        self.attempts += 1;
+    }
+
+    /// Ends a lease whose holder was never heard from again, and notes that.
+    pub fn abandon(&mut self) {
+        if let Some(lost) = self.lease.take() {
+            let error = Some("interrupted".to_owned());
+            let number = self.attempts;
+            self.record(Attempt { number, at: lost.taken, millis: 0, status: None, error });
+        }
+    }
+
+    /// Takes back a claim that led to no attempt.
+    pub fn unclaim(&mut self) {
+        self.lease = None;
+        self.attempts = self.attempts.saturating_sub(1);
+    }
+
+    /// Ends the claimed attempt. After a failure, `retry_in` is the wait before the next one, or
+    /// `None` if there is to be none.
+    pub fn finish(&mut self, attempt: Attempt, retry_in: Option<Duration>, now: Time) {
+        self.lease = None;
+        self.state = match (&attempt.error, retry_in) {
+            (None, _) => DeliveryState::Done,
+            (Some(_), None) => DeliveryState::Dead,
+            (Some(_), Some(wait)) => {
+                self.due = now + wait;
+                DeliveryState::Retrying
+            }
+        };
+        self.record(attempt);
+    }
+
+    /// Ends it without a further attempt.
+    pub fn close(&mut self, state: DeliveryState) {
+        self.abandon();
+        self.wait = None;
+        self.state = state;
+    }
+
+    /// Starts it afresh, with a full budget.
+    pub fn restart(&mut self, replay: u64, now: Time) {
+        self.state = DeliveryState::Pending;
+        self.due = now;
+        self.forgiven = self.attempts;
+        self.replay = Some(replay);
+    }
+
+    fn record(&mut self, attempt: Attempt) {
+        if self.history.len() >= MAX_HISTORY {
+            self.history.remove(1);
+        }
+        self.history.push(attempt);
+    }
+}

@@ -1,0 +1,307 @@
+//! An event with all its deliveries.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Delivery, DeliveryState, address::MAX_ID, is_default};
+use crate::{About, Config, Time, ports::Key, text::bounded};
+
+const MAX_TYPE: usize = 128;
+const MAX_CONTENT_TYPE: usize = 256;
+
+/// Everything about an event but its bytes. Defaults are left out of the stored form, because
+/// writes are billed by the kilobyte.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// The endpoint that took it.
+    pub source: String,
+    /// The sender's id, shortened with a digest if it is over 256 bytes.
+    pub id: String,
+    /// Its type, or empty; at most 128 bytes.
+    #[serde(rename = "type")]
+    pub event_type: String,
+    /// The sender's `Content-Type`.
+    #[serde(rename = "mime", default, skip_serializing_if = "is_default")]
+    pub content_type: Option<String>,
+    /// Tells a duplicate from a variant.
+    pub hash: String,
+    /// When it arrived.
+    pub received: Time,
+    /// Drawn by the request that stored it, which can so recognise its own write.
+    pub nonce: u64,
+    /// The body's length.
+    pub size: usize,
+    /// Where the body is.
+    pub body: Placement,
+    /// How far it has come.
+    pub stage: Stage,
+    /// What made it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    /// The callback that it came through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reference: Option<String>,
+    /// Its id is unsigned, so it is held if another id has brought the same content.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guarded: bool,
+    /// When a person last sent it back to be routed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reopened: Option<Time>,
+    /// One for each destination that it was routed to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deliveries: BTreeMap<String, Delivery>,
+    /// The effects that its handlers emitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effects: Vec<Key>,
+    /// The keyed records that its handlers wrote.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records: Vec<Key>,
+    /// An object that held its body, and may not have been removed yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub former_object: Option<String>,
+    /// The end of its retention. Only an event at rest has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires: Option<Time>,
+}
+
+/// Where an event's bytes are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    /// In its record.
+    Plain,
+    /// In its record, compressed.
+    Zstd,
+    /// In this object, as they came.
+    Object(String),
+}
+
+/// How far an event has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// To be routed.
+    New,
+    /// A batch, of which this many items have become events.
+    Batch(usize),
+    /// A batch whose items, this many, are all events now. Its body is what stood around them.
+    Split(usize),
+    /// Its deliveries tell the rest.
+    Routed,
+    /// No route takes it.
+    Unrouted,
+    /// It waits for a person.
+    Held(Hold),
+    /// It came through a callback that a later attempt has replaced.
+    Superseded,
+    /// Its content was removed at this time.
+    Erased(Time),
+}
+
+/// Why an event is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    /// An earlier event has this id and other content.
+    Variant,
+    /// An earlier event has this content and another, unsigned, id.
+    RepeatedContent,
+}
+
+/// What made an event.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A sender's request.
+    #[default]
+    Sender,
+    /// It is an item of this batch.
+    Batch(Key),
+    /// A handler emitted it.
+    Effect {
+        /// The event that was being handled.
+        cause: Key,
+        /// The one destination that it goes to.
+        to: String,
+    },
+}
+
+impl Event {
+    /// A new event, with outside text cut to size. The ledger fills in where its body is.
+    pub fn new(about: About<'_>, content_type: Option<&str>, hash: &[u8], received: Time) -> Self {
+        Self {
+            source: about.source.to_owned(),
+            id: bounded(about.id, MAX_ID),
+            event_type: bounded(about.event_type, MAX_TYPE),
+            content_type: content_type.map(|text| bounded(text, MAX_CONTENT_TYPE)),
+            hash: hex::encode(hash),
+            received,
+            nonce: 0,
+            size: 0,
+            body: Placement::Plain,
+            stage: Stage::New,
+            origin: Origin::Sender,
+            reference: None,
+            guarded: false,
+            reopened: None,
+            deliveries: BTreeMap::new(),
+            effects: Vec::new(),
+            records: Vec::new(),
+            former_object: None,
+            expires: None,
+        }
+    }
+
+    /// What may be said of it in a log.
+    pub fn about(&self) -> About<'_> {
+        About { source: &self.source, id: &self.id, event_type: &self.event_type }
+    }
+
+    /// Since when it has been waiting to be routed.
+    pub fn due(&self) -> Time {
+        self.reopened.unwrap_or(self.received)
+    }
+
+    /// Whether no worker has routed or split it yet.
+    pub fn is_untouched(&self) -> bool {
+        matches!(self.stage, Stage::New | Stage::Batch(_))
+    }
+
+    /// Its state, which once it is routed is that of its worst delivery.
+    pub fn state(&self) -> State {
+        match self.stage {
+            Stage::New | Stage::Batch(_) => State::Pending,
+            Stage::Split(_) => State::Done,
+            Stage::Unrouted => State::Unrouted,
+            Stage::Held(_) => State::Held,
+            Stage::Superseded => State::Superseded,
+            Stage::Erased(_) => State::Erased,
+            Stage::Routed => {
+                let states = self.deliveries.values().map(|delivery| delivery.state.into());
+                states.min().unwrap_or(State::Unrouted)
+            }
+        }
+    }
+
+    /// The destinations that today's routes send it to, each once.
+    pub fn destinations(&self, config: &Config) -> BTreeSet<String> {
+        match &self.origin {
+            Origin::Effect { to, .. } => BTreeSet::from([to.clone()]),
+            Origin::Sender | Origin::Batch(_) => {
+                config.routes_for(&self.source, &self.event_type).map(|r| r.to.clone()).collect()
+            }
+        }
+    }
+
+    /// Gives it a delivery to each of these destinations that it has none to yet.
+    pub fn route(&mut self, destinations: impl IntoIterator<Item = String>, due: Time) {
+        for destination in destinations {
+            self.deliveries.entry(destination).or_insert_with(|| Delivery::new(due));
+        }
+        self.stage = if self.deliveries.is_empty() { Stage::Unrouted } else { Stage::Routed };
+    }
+
+    /// Sends it back to be routed by today's routes.
+    pub fn reopen(&mut self, now: Time) {
+        self.stage = Stage::New;
+        self.reopened = Some(now);
+    }
+
+    /// Notes that the body is no longer the one that arrived, but `size` bytes in the record.
+    pub fn give_up_body(&mut self, size: usize) {
+        if let Placement::Object(name) = std::mem::replace(&mut self.body, Placement::Plain) {
+            self.former_object = Some(name);
+        }
+        self.size = size;
+    }
+}
+
+/// An event's state as people see it, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// A delivery has run out of attempts.
+    Dead,
+    /// It waits for a person to release it.
+    Held,
+    /// A delivery has failed and will be tried again.
+    Retrying,
+    /// A delivery has yet to be tried.
+    Pending,
+    /// Delivered.
+    Done,
+    /// A newer event has made it pointless.
+    Superseded,
+    /// No route takes it.
+    Unrouted,
+    /// Its content has been removed on request.
+    Erased,
+}
+
+impl State {
+    /// Every state, worst first.
+    pub const ALL: [Self; 8] = [
+        Self::Dead,
+        Self::Held,
+        Self::Retrying,
+        Self::Pending,
+        Self::Done,
+        Self::Superseded,
+        Self::Unrouted,
+        Self::Erased,
+    ];
+
+    /// Its name in all output.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Dead => "dead",
+            Self::Held => "held",
+            Self::Retrying => "retrying",
+            Self::Pending => "pending",
+            Self::Done => "done",
+            Self::Superseded => "superseded",
+            Self::Unrouted => "unrouted",
+            Self::Erased => "erased",
+        }
+    }
+
+    /// Whether nothing more is owed, so that retention can run.
+    pub fn is_at_rest(self) -> bool {
+        self >= Self::Done
+    }
+}
+
+impl From<DeliveryState> for State {
+    fn from(state: DeliveryState) -> Self {
+        match state {
+            DeliveryState::Pending => Self::Pending,
+            DeliveryState::Retrying => Self::Retrying,
+            DeliveryState::Done => Self::Done,
+            DeliveryState::Superseded => Self::Superseded,
+            DeliveryState::Dead => Self::Dead,
+            DeliveryState::Cancelled => Self::Erased,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for State {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL
+            .into_iter()
+            .find(|state| state.as_str() == text)
+            .ok_or_else(|| format!("a state is one of {}", Self::ALL.map(Self::as_str).join(", ")))
+    }
+}

@@ -1,0 +1,135 @@
+//! Shows bodies, and how two differ.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use pokea_inbox::json;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use similar::{ChangeTag, TextDiff};
+
+/// Deeper nesting is neither indented nor compared further, so its cost stays linear.
+const MAX_DEPTH: usize = 16;
+const MAX_CHANGED_FIELDS: usize = 50;
+const CONTEXT_LINES: usize = 3;
+
+/// What a line of a diff is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// In both.
+    Same,
+    /// Only in the first.
+    Removed,
+    /// Only in the second.
+    Added,
+    /// Stands for equal lines that are left out.
+    Gap,
+}
+
+/// One line of a diff, without its line end.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub struct DiffLine {
+    /// What it is.
+    pub change: Change,
+    /// Outside text.
+    pub text: String,
+}
+
+/// The body as text, indented if it is JSON. Unlike a parse and print, this leaves every number,
+/// escape and repeated name as the sender wrote it.
+pub fn formatted(body: &[u8]) -> String {
+    let Some(document) = json::document(body) else {
+        return String::from_utf8_lossy(body).into_owned();
+    };
+    let mut out = String::with_capacity(body.len());
+    let (mut depth, mut in_string, mut escaped, mut opened) = (0, false, false, false);
+    let new_line = |out: &mut String, depth: usize| {
+        out.push('\n');
+        out.extend(std::iter::repeat_n("  ", depth.min(MAX_DEPTH)));
+    };
+    for char in document.get().chars() {
+        if in_string {
+            in_string = escaped || char != '"';
+            escaped = !escaped && char == '\\';
+            out.push(char);
+        } else if !char.is_ascii_whitespace() {
+            let closes = matches!(char, '}' | ']');
+            depth -= usize::from(closes);
+            if opened != closes {
+                new_line(&mut out, depth);
+            }
+            out.push(char);
+            opened = matches!(char, '{' | '[');
+            depth += usize::from(opened);
+            match char {
+                '"' => in_string = true,
+                ',' => new_line(&mut out, depth),
+                ':' => out.push(' '),
+                _ => {}
+            }
+        }
+    }
+    out
+}
+
+/// The lines that differ between two formatted bodies, with a few around them. Empty if the
+/// bodies differ only in white space.
+pub fn diff(first: &[u8], second: &[u8]) -> Vec<DiffLine> {
+    let (first, second) = (formatted(first), formatted(second));
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&first, &second);
+    let mut lines = Vec::new();
+    for group in diff.grouped_ops(CONTEXT_LINES) {
+        if !lines.is_empty() {
+            lines.push(DiffLine { change: Change::Gap, text: String::new() });
+        }
+        lines.extend(group.iter().flat_map(|op| diff.iter_changes(op)).map(|line| DiffLine {
+            change: match line.tag() {
+                ChangeTag::Equal => Change::Same,
+                ChangeTag::Delete => Change::Removed,
+                ChangeTag::Insert => Change::Added,
+            },
+            text: line.value().trim_end_matches('\n').to_owned(),
+        }));
+    }
+    lines
+}
+
+pub(crate) fn changed_fields(first: &[u8], second: &[u8]) -> Vec<String> {
+    let mut changed = Vec::new();
+    match (json::document(first), json::document(second)) {
+        (Some(first), Some(second)) => collect(first, second, "", &mut changed),
+        _ if first != second => changed.push(String::new()),
+        _ => {}
+    }
+    changed
+}
+
+fn collect(first: &RawValue, second: &RawValue, at: &str, changed: &mut Vec<String>) {
+    if first.get() == second.get() {
+        return;
+    }
+    let shallow = at.matches('/').count() < MAX_DEPTH;
+    let Some((first, second)) = members(first).zip(members(second)).filter(|_| shallow) else {
+        return changed.push(at.to_owned());
+    };
+    for name in first.keys().chain(second.keys()).collect::<BTreeSet<_>>() {
+        if changed.len() >= MAX_CHANGED_FIELDS {
+            return;
+        }
+        let at = format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"));
+        match first.get(name).zip(second.get(name)) {
+            Some((first, second)) => collect(first, second, &at, changed),
+            None => changed.push(at),
+        }
+    }
+}
+
+fn members(value: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(value.get()).ok().or_else(|| {
+        let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+        Some(items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect())
+    })
+}

@@ -1,0 +1,154 @@
+//! Removes events' content wherever Pokea keeps it, and leaves what deduplication needs.
+
+use std::collections::BTreeSet;
+
+use pokea_inbox::{
+    Fault, Keyed, Loaded, ObjectName,
+    ports::Key,
+    record::{DeliveryState, Event, Stage, State},
+};
+use pokea_verify::Variants;
+use serde::{Serialize, de::IgnoredAny};
+
+use crate::{Error, Filter, Operator, Summary};
+
+/// Content hashes, each with the source or the key's group that it was erased in.
+type Contents = BTreeSet<(String, String)>;
+
+/// What an erasure did.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Receipt {
+    /// The events whose content is gone: variants, held copies and effects too. Their source, id,
+    /// type, content hash and attempts stay until their retention ends.
+    pub events: Vec<Summary>,
+    /// Large bodies removed.
+    pub objects: usize,
+    /// Handlers' records removed.
+    pub records: usize,
+    /// Deliveries that will now never be made.
+    pub cancelled: usize,
+    /// How many of those had an attempt under way, which may still arrive.
+    pub under_way: usize,
+    /// Batches among the events. Their items are events of their own, and were not erased with them.
+    pub batches: usize,
+}
+
+impl Operator {
+    /// Erases these events, their variants and held copies, and what their handlers made.
+    ///
+    /// It also finishes any earlier erasure that was interrupted, whose events no body field can
+    /// find any more. So it is safe to run again.
+    pub async fn erase(&self, keys: Vec<Key>) -> Result<Receipt, Error> {
+        let mut waiting = keys;
+        let erased = Filter { state: Some(State::Erased), ..Filter::default() };
+        self.each(&erased, |it| {
+            waiting.extend(has_leftovers(it.event()).then(|| it.key().clone()))
+        })
+        .await?;
+
+        let mut receipt = Receipt::default();
+        let (mut seen, mut by_source, mut by_group) =
+            (BTreeSet::new(), Contents::new(), Contents::new());
+        while !waiting.is_empty() {
+            while let Some(key) = waiting.pop() {
+                if seen.insert(key.clone())
+                    && let Some(mut loaded) = self.ledger.load(&key).await?
+                {
+                    self.erase_one(&mut loaded, &mut receipt).await?;
+                    waiting.extend(self.related(&loaded).await?);
+                    let Event { source, hash, .. } = loaded.event();
+                    by_source.insert((source.clone(), hash.clone()));
+                    by_group.insert((key.group, hash.clone()));
+                }
+            }
+            // A request that was captured and sent again under a new id rests among the held.
+            let held = Filter { state: Some(State::Held), ..Filter::default() };
+            let is_copy = |it: &Event| by_source.contains(&(it.source.clone(), it.hash.clone()));
+            self.each(&held, |it| waiting.extend(is_copy(it.event()).then(|| it.key().clone())))
+                .await?;
+            waiting.retain(|key| !seen.contains(key));
+        }
+        self.erase_orphans(&by_group, &mut receipt).await?;
+
+        for key in &seen {
+            let Some(mut loaded) = self.ledger.load(key).await? else { continue };
+            let finish = |event: &mut Event| {
+                (event.former_object, event.records, event.effects) = Default::default();
+            };
+            self.ledger.update(&mut loaded, finish).await?;
+            receipt.events.push((&loaded).into());
+        }
+        Ok(receipt)
+    }
+
+    /// The mark comes first: it takes every lease, so no handler can write anything afterwards.
+    async fn erase_one(&self, loaded: &mut Loaded, receipt: &mut Receipt) -> Result<(), Fault> {
+        let (ledger, now) = (&self.ledger, self.ledger.now());
+        receipt.batches += usize::from(matches!(loaded.event().stage, Stage::Split(_)));
+        let mark = |event: &mut Event| {
+            if !matches!(event.stage, Stage::Erased(_)) {
+                event.stage = Stage::Erased(now);
+            }
+            event.give_up_body(0);
+            let (mut cancelled, mut under_way) = (0, 0);
+            for delivery in event.deliveries.values_mut() {
+                if !State::from(delivery.state).is_at_rest() {
+                    cancelled += 1;
+                    under_way += usize::from(delivery.lease.is_some());
+                    delivery.close(DeliveryState::Cancelled);
+                }
+            }
+            (cancelled, under_way)
+        };
+        let (cancelled, under_way) = ledger.update(loaded, mark).await?;
+        receipt.cancelled += cancelled;
+        receipt.under_way += under_way;
+
+        if let Some(name) = &loaded.event().former_object {
+            ledger.ports.objects.delete(name).await?;
+            receipt.objects += 1;
+        }
+        for key in &loaded.event().records {
+            loop {
+                let record: Keyed<IgnoredAny> = ledger.read(key.clone()).await?;
+                if record.value.is_none() {
+                    break;
+                }
+                receipt.records += usize::from(ledger.try_write(vec![record.delete()]).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a sender's ids are not unique, a variant is somebody else's event.
+    async fn related(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
+        let mut related = loaded.event().effects.clone();
+        let source = self.ledger.config.sources.get(&loaded.event().source);
+        if source.is_none_or(|source| source.scheme.variants() != Variants::Deliver) {
+            related.extend(self.family(loaded.key()).await?);
+        }
+        Ok(related)
+    }
+
+    /// A request that failed after storing its large body leaves a copy, until the sweeper comes.
+    async fn erase_orphans(&self, contents: &Contents, receipt: &mut Receipt) -> Result<(), Fault> {
+        let objects = &self.ledger.ports.objects;
+        let mut after = self.ledger.objects_cursor().await?.value.unwrap_or_default();
+        loop {
+            let names = objects.list(&after, 1000).await?;
+            let Some(last) = names.last() else { return Ok(()) };
+            after.clone_from(last);
+            for name in &names {
+                if ObjectName::parse(name).is_some_and(|it| contents.contains(&(it.group, it.hash)))
+                {
+                    objects.delete(name).await?;
+                    receipt.objects += 1;
+                }
+            }
+        }
+    }
+}
+
+fn has_leftovers(event: &Event) -> bool {
+    event.former_object.is_some() || !event.records.is_empty() || !event.effects.is_empty()
+}

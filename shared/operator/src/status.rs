@@ -1,0 +1,153 @@
+//! How much is waiting, and for what, read off the open index alone.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use pokea_inbox::{
+    Fault, Scan, Time,
+    board::Health,
+    ports::{Entry, Order},
+    record::{DeliveryKey, Lane, untag},
+};
+use serde::Serialize;
+
+use crate::{Error, Operator};
+
+/// How much of each lane is read.
+const MAX_COUNTED: usize = 1000;
+
+/// A number that may be only a lower bound. It displays as `12` or `1,000+`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Count {
+    /// How many were counted.
+    pub count: usize,
+    /// Counting stopped early.
+    pub more: bool,
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, plus) = (self.count, if self.more { "+" } else { "" });
+        match count / 1000 {
+            0 => write!(f, "{count}{plus}"),
+            thousands => write!(f, "{thousands},{:03}{plus}", count % 1000),
+        }
+    }
+}
+
+/// The whole inbox.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Status {
+    /// Over all sources.
+    pub total: SourceStatus,
+    /// By source.
+    pub sources: BTreeMap<String, SourceStatus>,
+    /// By destination.
+    pub destinations: BTreeMap<String, DestinationStatus>,
+}
+
+/// One source's events.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SourceStatus {
+    /// New events, and deliveries that wait or retry.
+    pub backlog: Count,
+    /// The earliest arrival among those counted.
+    pub oldest_pending: Option<Timestamp>,
+    /// Dead deliveries.
+    pub dead: Count,
+    /// Held events.
+    pub held: Count,
+    /// Unrouted events.
+    pub unrouted: Count,
+}
+
+/// One destination's deliveries.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct DestinationStatus {
+    /// Deliveries that wait or retry.
+    pub backlog: Count,
+    /// The earliest arrival among those counted.
+    pub oldest_pending: Option<Timestamp>,
+    /// Dead deliveries.
+    pub dead: Count,
+    /// Since when it has been paused.
+    pub paused: Option<Timestamp>,
+    /// What workers have seen of it lately.
+    pub health: Health,
+    /// The configuration no longer has it.
+    pub removed: bool,
+}
+
+impl Operator {
+    /// Counts up to a thousand of each kind.
+    pub async fn status(&self) -> Result<Status, Error> {
+        let (config, board) = (&self.ledger.config, self.ledger.board().await?);
+        let mut status = Status::default();
+        status.sources.extend(config.sources.keys().map(|name| (name.clone(), Default::default())));
+        let mut lanes = vec![Lane::New, Lane::Dead, Lane::Held, Lane::Unrouted];
+        for name in self.ledger.known_destinations(&board) {
+            let standing = board.get(&name).copied().unwrap_or_default();
+            let destination = DestinationStatus {
+                paused: standing.paused.map(Into::into),
+                health: standing.health,
+                removed: !config.destinations.contains_key(&name),
+                ..Default::default()
+            };
+            status.destinations.insert(name.clone(), destination);
+            lanes.push(Lane::Destination(name));
+        }
+        for lane in &lanes {
+            self.count(lane, &mut status).await?;
+        }
+        status.destinations.retain(|_, it| !it.removed || it.backlog.count + it.dead.count > 0);
+        Ok(status)
+    }
+
+    async fn count(&self, lane: &Lane, status: &mut Status) -> Result<(), Fault> {
+        let scan = Scan::new(Order::OldestFirst).lane(lane, "");
+        let mut entries = self.ledger.take(scan, MAX_COUNTED + 1).await?.entries;
+        let more = entries.len() > MAX_COUNTED;
+        entries.truncate(MAX_COUNTED);
+
+        for Entry { position, tag } in &entries {
+            let delivery = DeliveryKey::parse(&position.key);
+            let arrived = delivery.as_ref().map_or(Time(position.at), |it| it.received).into();
+            let source = status.sources.entry(untag(tag).0.to_owned()).or_default();
+            for tally in [source, &mut status.total] {
+                tally.of(lane).count += 1;
+                note_arrival(&mut tally.oldest_pending, lane, arrived);
+            }
+            if let Some(delivery) = delivery {
+                let tally = status.destinations.entry(delivery.destination).or_default();
+                if *lane == Lane::Dead { &mut tally.dead } else { &mut tally.backlog }.count += 1;
+                note_arrival(&mut tally.oldest_pending, lane, arrived);
+            }
+        }
+        // What was not read could belong to anyone.
+        for tally in status.sources.values_mut().chain([&mut status.total]) {
+            tally.of(lane).more |= more;
+        }
+        for (name, tally) in &mut status.destinations {
+            tally.dead.more |= more && *lane == Lane::Dead;
+            tally.backlog.more |= more && matches!(lane, Lane::Destination(its) if its == name);
+        }
+        Ok(())
+    }
+}
+
+impl SourceStatus {
+    fn of(&mut self, lane: &Lane) -> &mut Count {
+        match lane {
+            Lane::Dead => &mut self.dead,
+            Lane::Held => &mut self.held,
+            Lane::Unrouted => &mut self.unrouted,
+            _ => &mut self.backlog,
+        }
+    }
+}
+
+fn note_arrival(oldest: &mut Option<Timestamp>, lane: &Lane, arrived: Timestamp) {
+    if matches!(lane, Lane::New | Lane::Destination(_)) {
+        *oldest = Some(oldest.map_or(arrived, |known| known.min(arrived)));
+    }
+}
