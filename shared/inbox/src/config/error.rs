@@ -28,7 +28,7 @@ impl ConfigError {
         let message = match value.map(|value| value.trim_matches(['"', '\''])) {
             Some(value) if !value.is_empty() => {
                 ["`", "\""].iter().fold(message.to_owned(), |message, quote| {
-                    message.replace(&format!("{quote}{value}{quote}"), "this")
+                    message.replace(&format!("{quote}{value}{quote}"), r#""...""#)
                 })
             }
             _ => message.to_owned(),

@@ -22,7 +22,12 @@ pub fn schemes(
         let help = format!(r#"choose another name; extends = "{name}" starts from the built-in"#);
         return Err(at.key(name).mistake("a built-in scheme has this name", help).in_key());
     }
-    at.each(descriptions, |description, at| Scheme::new(description).map_err(|it| blame(it, at)))
+    at.each(descriptions, |description, at| {
+        if let Some(base) = &description.extends {
+            find(base, &BTreeMap::new(), &at.key("extends"))?;
+        }
+        Scheme::new(description).map_err(|invalid| blame(invalid, at))
+    })
 }
 
 pub fn resolve(
@@ -43,11 +48,7 @@ pub fn resolve(
         return Err(at.key("scheme").mistake(message, help));
     }
 
-    let retention = match source.retention.as_deref() {
-        None => Some(DEFAULT_RETENTION),
-        Some("forever") => None,
-        Some(text) => Some(retention(text, window, &at.key("retention"))?),
-    };
+    let retention = retention(source.retention.as_deref(), window, &at.key("retention"))?;
     let allow_ips = source.allow_ips.map(|list| networks(list, &at.key("allow_ips")));
     Ok(Source {
         order: order::resolve(source.order, order::default_of(&scheme), &at.key("order"))?,
@@ -71,19 +72,25 @@ fn find(name: &str, schemes: &BTreeMap<String, Scheme>, at: &Path) -> Checked<Sc
     })
 }
 
-fn retention(text: &str, window: Option<Duration>, at: &Path) -> Checked<Duration> {
-    let retention = at.duration(text).map_err(|_| {
-        at.mistake("this is not a retention", r#"write a time such as "90d", or "forever""#)
-    })?;
+fn retention(text: Option<&str>, window: Option<Duration>, at: &Path) -> Checked<Option<Duration>> {
+    let retention = match text {
+        None => DEFAULT_RETENTION,
+        Some("forever") => return Ok(None),
+        Some(text) => at.duration(text).map_err(|_| {
+            at.mistake("this is not a retention", r#"write a time such as "90d", or "forever""#)
+        })?,
+    };
     // A request stays fresh from a window before its timestamp to a window after.
     if retention < DAY.max(window.unwrap_or_default().saturating_mul(2)) {
         let message = "with so short a retention, a sender's retry would count as a new event";
-        return Err(at.mistake(message, r#"keep events for at least "1d", and twice the window"#));
+        return Err(
+            at.mistake(message, r#"make `retention` at least "1d", and twice the `window`"#)
+        );
     }
     if retention > DAY * 36_525 {
         return Err(at.mistake("this retention is over a hundred years", r#"write "forever""#));
     }
-    Ok(retention)
+    Ok(Some(retention))
 }
 
 fn networks(list: Vec<String>, at: &Path) -> Checked<Vec<IpNet>> {

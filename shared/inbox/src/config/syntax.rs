@@ -21,6 +21,10 @@ pub fn read(text: &str) -> Result<File, ConfigError> {
 fn syntax_help(message: &str, line: &str) -> &'static str {
     if line.contains('\0') {
         "save the file as UTF-8, not UTF-16"
+    } else if line.contains('\r') {
+        "save the file with LF or CRLF line ends, not a lone CR"
+    } else if line.starts_with("```") {
+        "remove this line, which is Markdown's code fence"
     } else if line.contains(['“', '”', '‘', '’']) {
         "replace the curly quotes with straight ones"
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {

@@ -63,6 +63,8 @@ fn a_file_from_a_word_processor_or_with_nothing_in_it_is_explained() {
     assert!(help("environment = “production”").contains("curly quotes"));
     assert!(help("environment\u{a0}= 'production'").contains("no-break space"));
     assert!(help("e\0n\0v\0").contains("UTF-8"));
+    assert!(help("environment = 'a'\r[sources]\r").contains("lone CR"));
+    assert!(help("```toml\nenvironment = 'a'\n```").contains("code fence"));
     assert!(help("").contains("start the file with environment"));
 }
 
@@ -79,13 +81,14 @@ fn names_are_plain_unreserved_and_distinct() {
 #[test]
 fn source_settings_that_would_do_harm_are_refused() {
     refuses("retention = «'23h'»", "count as a new event");
+    refuses("«[sources.returns]»\nscheme = 'alkax'\nwindow = '60d'", "twice the `window`");
     refuses("retention = «'never'»", "\"forever\"");
     refuses("retention = «'9999y'»", "\"forever\"");
     refuses("allow_ips = «[]»", "nobody");
     refuses("allow_ips = ['192.0.2.1', «'example.com'»]", "not an IP address");
     refuses("order.key = «'data.id'»", "JSON pointer");
     refuses("[sources.returns]\nscheme = 'alkax'\norder = «{ key = '/id' }»", "both");
-    refuses("[schemes.mine]\nextends = «'nobody'»", "help");
+    refuses("[schemes.mine]\nextends = «'strpe'»", "did you mean `stripe`?");
     refuses("[sources.texts]\nscheme = «'twilio'»", "signs the public URL");
 }
 
