@@ -62,8 +62,7 @@ Parameters:
     Description: Most workers at once, each with up to ten messages.
     Type: Number
     Default: 50
-    MinValue: 2
-    MaxValue: 1000
+    AllowedValues: [2, 5, 20, 50, 200, 500, 1000]
   LogRetentionDays:
     Description: How long logs are kept.
     Type: Number
@@ -147,6 +146,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: DomainName needs CertificateArn.
+
+Mappings:
+  # A parameter is text, and MiniStack stops polling unless it gets a number.
+  Workers:
+    AtMost: { "2": 2, "5": 5, "20": 20, "50": 50, "200": 200, "500": 500, "1000": 1000 }
 
 Conditions:
   HasQueues: !Not [!Equals [!Join ["", !Ref DestinationQueueArns], ""]]
@@ -259,7 +263,9 @@ Resources:
             Principal: "*"
             Action: s3:*
             Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
-            Condition: { Bool: { aws:SecureTransport: "false" } }
+            Condition:
+              Bool: { aws:SecureTransport: "false" }
+              NotIpAddress: { aws:SourceIp: 127.0.0.1/32 } # Only an emulator is ever called from there.
 
   # Neither secret has a value here: an update would write it over the operator's keys.
   SourceSecret:
@@ -380,7 +386,7 @@ Resources:
             Queue: !GetAtt Queue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: !Ref WorkerConcurrency }
+            ScalingConfig: { MaximumConcurrency: !FindInMap [Workers, AtMost, !Ref WorkerConcurrency] }
 
   WorkerLog:
     Type: AWS::Logs::LogGroup

@@ -12,7 +12,14 @@ import boto3
 from botocore.config import Config
 
 from harness.checkout import TOOLS
-from harness.loopback import HOST, clean_environment, free_port, is_listening, running
+from harness.loopback import (
+    HOST,
+    clean_environment,
+    clean_up_on_sigterm,
+    free_port,
+    is_listening,
+    running,
+)
 from harness.wait import eventually
 
 REGION = "us-east-1"
@@ -106,6 +113,7 @@ def start(folder: Path) -> Iterator[Emulator]:
 
 
 def main() -> int:
+    clean_up_on_sigterm()
     with tempfile.TemporaryDirectory() as folder, start(Path(folder)) as emulator:
         return subprocess.call(sys.argv[1:], env=emulator.env)
 

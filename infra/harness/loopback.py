@@ -38,6 +38,11 @@ def clean_environment() -> dict[str, str]:
     }
 
 
+def clean_up_on_sigterm() -> None:
+    """Makes SIGTERM unwind as Ctrl-C does, so that no process outlives its test."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 @contextmanager
 def running(
     command: Sequence[str | Path], env: Mapping[str, str], cwd: Path, log: Path

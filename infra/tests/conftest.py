@@ -11,7 +11,10 @@ from harness.checkout import FUNCTIONS, built
 from harness.cli import Pokea
 from harness.destination import Destination
 from harness.emulator import Emulator, start
+from harness.loopback import clean_up_on_sigterm
 from harness.stack import Stack, plain_config
+
+clean_up_on_sigterm()
 
 
 @pytest.fixture(scope="session")

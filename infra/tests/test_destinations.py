@@ -1,0 +1,235 @@
+"""Each kind of destination, reconciliation and the outbox, under the worker's real role."""
+
+import io
+import json
+import random
+import zipfile
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from standardwebhooks import Webhook as Verifier
+
+from harness.senders import alkax, myaza
+from harness.stack import DESTINATION_KEY
+from harness.wait import eventually
+
+CONFIG = """
+environment = "production"
+sources.kyc.scheme = "myaza"
+sources.returns.scheme = "alkax"
+routes = [
+    { source = "kyc", types = ["all.*", "ungranted"], to = "app" },
+    { source = "kyc", types = ["all.*"], to = "queue" },
+    { source = "kyc", types = ["all.*"], to = "fifo" },
+    { source = "kyc", types = ["all.*"], to = "bus" },
+    { source = "kyc", types = ["all.*", "function.*"], to = "function" },
+    { source = "kyc", types = ["ungranted"], to = "ungranted" },
+    { source = "kyc", types = ["checked"], to = "app", reconcile = RECONCILE },
+    { source = "returns", to = "returns", reconcile = RECONCILE },
+]
+
+[destinations]
+app = { url = "APP/hooks", headers.x-api-key.secret = "app-token" }
+queue.sqs = "QUEUE"
+fifo.sqs = "FIFO"
+bus.eventbridge = "BUS"
+function = { lambda = "FUNCTION", timeout = "60s", retries = [] }
+ungranted = { sqs = "UNGRANTED", retries = [] }
+refunds.url = "APP/refunds"
+
+[destinations.returns]
+handler = "alkax-refund"
+settings.return_id = "/data/id"
+settings.authorised_field = "/status"
+settings.authorised_values = [7]
+settings.refund_to = "refunds"
+"""
+
+FUNCTION = """
+import json, pathlib
+
+def handle(message, context):
+    if message["type"] == "function.fails":
+        raise RuntimeError("the destination's own failure")
+    pathlib.Path(FOLDER, message["id"]).write_text(json.dumps(message))
+"""
+
+
+class Queue:
+    def __init__(self, emulator, name, **attributes):
+        self.sqs = emulator.sqs
+        self.url = self.sqs.create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
+        reply = self.sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=["QueueArn"])
+        self.arn = reply["Attributes"]["QueueArn"]
+
+    def take(self):
+        def receive():
+            return self.sqs.receive_message(QueueUrl=self.url).get("Messages")
+
+        [message] = eventually(receive, f"a message on {self.arn}")
+        self.sqs.delete_message(QueueUrl=self.url, ReceiptHandle=message["ReceiptHandle"])
+        return json.loads(message["Body"])
+
+
+class Services:
+    """The user's own queues, bus and function."""
+
+    def __init__(self, emulator, folder):
+        self.folder = folder
+        self.queue = Queue(emulator, "destination")
+        self.fifo = Queue(emulator, "destination.fifo", FifoQueue="true")
+        self.ungranted = Queue(emulator, "ungranted")
+        self.behind_bus = Queue(emulator, "behind-bus")
+
+        self.bus = emulator.events.create_event_bus(Name="destination")["EventBusArn"]
+        rule = {"EventBusName": "destination"}
+        emulator.events.put_rule(Name="kyc", EventPattern='{"source": ["pokea.kyc"]}', **rule)
+        targets = [{"Id": "queue", "Arn": self.behind_bus.arn}]
+        emulator.events.put_targets(Rule="kyc", Targets=targets, **rule)
+
+        package = io.BytesIO()
+        with zipfile.ZipFile(package, "w") as archive:
+            archive.writestr("app.py", FUNCTION.replace("FOLDER", repr(str(folder))))
+        trust = {
+            "Effect": "Allow",
+            "Action": "sts:AssumeRole",
+            "Principal": {"Service": "lambda.amazonaws.com"},
+        }
+        role = emulator.iam.create_role(
+            RoleName="destination", AssumeRolePolicyDocument=json.dumps({"Statement": [trust]})
+        )
+        self.function = emulator.functions.create_function(
+            FunctionName="destination",
+            Runtime="python3.12",
+            Handler="app.handle",
+            Role=role["Role"]["Arn"],
+            Timeout=60,
+            Code={"ZipFile": package.getvalue()},
+        )["FunctionArn"]
+
+
+@pytest.fixture(scope="module")
+def services(emulator, tmp_path_factory):
+    return Services(emulator, tmp_path_factory.mktemp("invocations"))
+
+
+@pytest.fixture(scope="module")
+def stack(new_stack, app, services):
+    config = CONFIG
+    header = 'headers.authorization = { secret = "api", prefix = "Bearer " }'
+    for name, value in {
+        "RECONCILE": '{ url = "APP/state/{/data/id}", ' + header + " }",
+        "APP": app.url,
+        "QUEUE": services.queue.arn,
+        "FIFO": services.fifo.arn,
+        "UNGRANTED": services.ungranted.arn,
+        "BUS": services.bus,
+        "FUNCTION": services.function,
+    }.items():
+        config = config.replace(name, value)
+    stack = new_stack("destinations")
+    stack.deploy(
+        config,
+        DestinationQueueArns=f"{services.queue.arn},{services.fifo.arn}",
+        DestinationBusArns=services.bus,
+        DestinationFunctionArns=services.function,
+    )
+    keys = {"app": DESTINATION_KEY, "refunds": DESTINATION_KEY}
+    stack.set_keys(destinations=keys | {"app-token": "the-token", "api": "the-api-key"})
+    return stack
+
+
+def to_every_destination(stack, app, services, webhook):
+    """The message that each AWS service got."""
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    stack.pokea.wait_for(webhook.id, "done")
+    [delivery] = app.deliveries(webhook.id)
+    assert delivery.body == webhook.body
+    assert delivery.headers["x-api-key"] == "the-token"
+    on_bus = services.behind_bus.take()
+    assert on_bus["detail-type"] == webhook.headers["X-Myaza-Event"]
+    return {
+        "queue": services.queue.take(),
+        "fifo": services.fifo.take(),
+        "bus": on_bus["detail"],
+        "function": json.loads((services.folder / webhook.id).read_text()),
+    }
+
+
+def test_one_event_reaches_each_kind_of_destination_under_a_key_of_its_own(stack, app, services):
+    webhook = myaza("all.small", {"name": "Zuri 🦀 \uffff"})
+    messages = to_every_destination(stack, app, services, webhook).values()
+    for message in messages:
+        assert message["event"] == json.loads(webhook.body)
+        assert (message["source"], message["id"]) == ("kyc", webhook.id)
+    assert len({message["idempotency_key"] for message in messages}) == 4
+
+
+def test_a_body_too_large_for_a_service_goes_by_reference(stack, app, services):
+    webhook = myaza("all.large", b64encode(random.Random(3).randbytes(1_500_000)).decode())
+    messages = to_every_destination(stack, app, services, webhook)
+    assert messages.pop("function")["event"] == json.loads(webhook.body)
+    for message in messages.values():
+        assert "event" not in message
+        place = message["event_s3"]
+        stored = stack.emulator.s3.get_object(Bucket=place["bucket"], Key=place["key"])
+        assert stored["Body"].read() == webhook.body
+
+
+def test_a_function_that_fails_has_not_been_delivered_to(stack):
+    webhook = myaza("function.fails")
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    stack.pokea.wait_for(webhook.id, "dead")
+
+
+def test_the_worker_may_use_only_the_arns_in_its_parameters(stack, app, services):
+    webhook = myaza("ungranted")
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    stack.pokea.wait_for(webhook.id, "dead")
+    assert len(eventually(lambda: app.deliveries(webhook.id), "the other destination")) == 1
+
+    [denied] = [call for call in stack.proxy["worker"].calls if call.denial]
+    assert services.ungranted.arn in denied.denial
+    stack.proxy["worker"].calls.remove(denied)
+
+
+def test_an_event_that_no_route_takes_rests_as_unrouted(stack):
+    webhook = myaza("never.heard.of")
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    stack.pokea.wait_for(webhook.id, "unrouted")
+
+
+def test_a_reconciled_event_waits_for_the_state_and_arrives_with_it(stack, app):
+    path = "/state/a%2F..%2Fb%3Fc"
+    app.answers[path] = (503, b"")
+    webhook = myaza("checked", {"id": "a/../b?c"})
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    [fetch, *_] = eventually(lambda: [r for r in app.requests if r.path == path], "the fetch")
+    assert (fetch.method, fetch.headers["authorization"]) == ("GET", "Bearer the-api-key")
+    assert app.attempts(webhook.id) == []
+
+    app.answers[path] = (200, b'{"status": "approved"}')
+    [delivery] = stack.sweep_until(lambda: app.deliveries(webhook.id), "the delivery")
+    message = Verifier(DESTINATION_KEY).verify(delivery.body, delivery.headers)
+    assert message.pop("fetched_at")
+    assert message == {"event": json.loads(webhook.body), "state": {"status": "approved"}}
+
+
+def test_a_return_is_refunded_once_and_only_when_its_state_authorises_it(stack, app):
+    def handle(*webhooks):
+        with ThreadPoolExecutor() as senders:
+            answers = senders.map(lambda webhook: webhook.send(stack.url("returns")), webhooks)
+            assert {answer.status_code for answer in answers} == {200}
+        for webhook in webhooks:
+            stack.pokea.wait_for(webhook.id, "done")
+
+    app.answers["/state/ret_1"] = (200, b'{"status": 1}')
+    handle(alkax("return.received", {"id": "ret_1"}))
+    assert stack.pokea.states("refund:ret_1") == []
+
+    app.answers["/state/ret_1"] = (200, b'{"status": 7}')
+    handle(*(alkax("return.updated", {"id": "ret_1"}) for _ in range(4)))
+    stack.pokea.wait_for("refund:ret_1", "done")
+    [refund] = [request for request in app.requests if request.path == "/refunds"]
+    assert json.loads(refund.body)["return_id"] == "ret_1"
