@@ -1,3 +1,5 @@
-//! A webhook inbox that runs in your own AWS account.
+//! The `pokea` command, with the built-in handlers.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    pokea::main(pokea::Handlers::builtin())
+}

@@ -1,0 +1,42 @@
+//! The command's own requests.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::{Client, redirect};
+use url::{Host, Url};
+
+use crate::error::problem;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Like a sender, it follows no redirect. A proxy could not reach this machine's own ports.
+pub fn client_for(url: &Url) -> Result<Client> {
+    #[expect(deprecated, reason = "the provider that the rest of Pokea links")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = Client::builder()
+        .user_agent(concat!("pokea/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .timeout(TIMEOUT);
+    Ok(if is_loopback(url) { builder.no_proxy() } else { builder }.build()?)
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
+}
+
+/// Reads an argument.
+pub fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("write it like https://hooks.example.com/webhooks/kyc")
+}
+
+/// Names only the origin, since the rest of a URL can hold a credential.
+pub fn unreachable(url: &Url, error: reqwest::Error, help: &str) -> anyhow::Error {
+    let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+    problem(format!("no answer from {}: {cause}", url.origin().ascii_serialization()), help)
+}

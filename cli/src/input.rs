@@ -1,0 +1,95 @@
+//! What a person types, pipes in or names a file for.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::Path,
+};
+
+use anyhow::{Result, bail};
+use dialoguer::{Confirm, Password};
+use secrecy::SecretString;
+
+use crate::{error::problem, output::text::is_unsafe};
+
+const VARIABLE: &str = "POKEA_SECRET";
+const MAX_SECRET: usize = 8 * 1024;
+const HOW: &str = "pipe it in, set POKEA_SECRET, or run this on a terminal to be asked for it";
+
+/// One key. It is never an argument, which other users and the shell's history could read.
+pub fn secret(what: &str) -> Result<SecretString> {
+    let mut keys = secrets(what)?;
+    if keys.len() > 1 {
+        bail!(problem(format!("{what} has several lines"), "give one key, on one line"));
+    }
+    Ok(keys.remove(0))
+}
+
+/// One key or more, one to a line: from `POKEA_SECRET`, a prompt or standard input.
+pub fn secrets(what: &str) -> Result<Vec<SecretString>> {
+    if let Some(keys) = secrets_in_environment()? {
+        return Ok(keys);
+    }
+    match io::stdin().is_terminal() {
+        true => lines(Password::new().with_prompt(format!("Paste {what}")).interact()?.into(), what),
+        false => lines(read(Path::new("-"), MAX_SECRET)?, what),
+    }
+}
+
+pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
+    let Some(text) = env::var_os(VARIABLE).filter(|text| !text.is_empty()) else { return Ok(None) };
+    // A variable left over from another command would otherwise win in silence.
+    tell!("Using the key in {VARIABLE}.");
+    lines(text.into_encoded_bytes(), VARIABLE).map(Some)
+}
+
+/// What an editor or a shell adds is no part of a key. Anything else that cannot be seen is
+/// refused, since a wrong key loses events.
+fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
+    let text = String::from_utf8(bytes)
+        .map_err(|_| problem(format!("{what} is not UTF-8 text"), "save it again, as UTF-8"))?;
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+    let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
+    let fault = if lines.is_empty() {
+        bail!(problem(format!("{what} is empty"), HOW));
+    } else if lines.iter().any(|line| line.trim() != *line) {
+        "starts or ends with white space"
+    } else if lines.iter().any(|line| line.contains(is_unsafe)) {
+        "holds an invisible character"
+    } else {
+        return Ok(lines.into_iter().map(Into::into).collect());
+    };
+    Err(problem(format!("{what} {fault}"), "copy the key again, and nothing but the key"))
+}
+
+/// A file, or standard input for `-`.
+pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let is_piped = path == Path::new("-");
+    let name = if is_piped { "standard input".into() } else { path.display().to_string() };
+    let (mut bytes, most) = (Vec::new(), limit as u64 + 1);
+    match is_piped {
+        true => io::stdin().take(most).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)),
+    }
+    .map_err(|error| problem(format!("cannot read {name}: {error}"), "check the file's name"))?;
+    if bytes.len() > limit {
+        bail!(problem(format!("{name} has over {limit} bytes"), "check that it is the right one"));
+    }
+    Ok(bytes)
+}
+
+/// Goes on only if a person agrees, now or by `--yes`.
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
+    if yes {
+        return Ok(());
+    }
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        let message = format!("there is no terminal to ask on: {question}");
+        bail!(problem(message, "pass --yes to go ahead"));
+    }
+    match Confirm::new().with_prompt(question).default(false).interact()? {
+        true => Ok(()),
+        false => bail!("cancelled, and nothing was changed"),
+    }
+}

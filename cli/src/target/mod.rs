@@ -1,0 +1,176 @@
+//! The inbox that a command works on: a data folder, or a deployed stack.
+
+mod stack;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, bail};
+use pokea_inbox::{Config, Ledger, config::Source, ports::Vault};
+use pokea_local::Local;
+use pokea_operator::Operator;
+use url::Url;
+
+pub use self::stack::Stack;
+use crate::{
+    config_file,
+    error::{problem, unknown},
+    output::text::shell_word,
+};
+
+/// Where a running `pokea dev` leaves its URL, in the data folder.
+const ENDPOINT_FILE: &str = "inbox.url";
+
+/// Which inbox.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Which inbox")]
+pub struct TargetArgs {
+    /// The local data folder [default: .pokea]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// The local configuration [default: pokea.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A deployed stack, with its deployed configuration
+    #[arg(long, global = true, value_name = "NAME")]
+    pub stack: Option<String>,
+    /// The AWS profile for --stack
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The AWS Region for --stack
+    #[arg(long, global = true, value_name = "NAME")]
+    pub region: Option<String>,
+}
+
+impl TargetArgs {
+    pub fn data(&self) -> &Path {
+        self.data.as_deref().unwrap_or(Path::new(".pokea"))
+    }
+
+    pub fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("pokea.toml"))
+    }
+
+    pub fn endpoint_file(&self) -> PathBuf {
+        self.data().join(ENDPOINT_FILE)
+    }
+
+    /// The configuration alone, which needs no data folder.
+    pub async fn config(&self) -> Result<Config> {
+        match self.deployed().await? {
+            Some(stack) => stack.config().await,
+            None => config_file::read(self.config_path()),
+        }
+    }
+
+    /// An inbox that exists. A mistyped folder must not pass for one without events.
+    pub async fn open(&self) -> Result<Target> {
+        if self.stack.is_none() && !self.data().exists() {
+            self.config().await?;
+            bail!(problem(
+                format!("there is no data folder {}", self.data().display()),
+                "`pokea dev` makes one; name another with --data DIR, or a stack with --stack NAME",
+            ));
+        }
+        self.open_or_create().await
+    }
+
+    /// The inbox, with a new data folder if there is none.
+    pub async fn open_or_create(&self) -> Result<Target> {
+        let (config, ports, source_keys, destination_keys, place);
+        if let Some(stack) = self.deployed().await? {
+            (config, ports) = (stack.config().await?, stack.ports()?);
+            source_keys = stack.vault("SourceSecret")?;
+            destination_keys = stack.vault("DestinationSecret")?;
+            place = Place::Stack(Box::new(stack));
+        } else {
+            config = config_file::read(self.config_path())?;
+            let local = Local::open(self.data())?;
+            ports = local.ports(Arc::new(()));
+            (source_keys, destination_keys) = (local.source_keys(), local.destination_keys());
+            place = Place::Local(local);
+        }
+        let operator = Operator::new(Ledger::new(ports, Arc::new(config)));
+        Ok(Target { operator, source_keys, destination_keys, place, args: self.clone() })
+    }
+
+    /// `pokea ARGUMENTS` for this same inbox, to suggest to a person.
+    pub fn command(&self, arguments: &str) -> String {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
+        let options = [
+            ("data", path(&self.data)),
+            ("config", path(&self.config)),
+            ("stack", self.stack.clone()),
+            ("profile", self.profile.clone()),
+            ("region", self.region.clone()),
+        ];
+        let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let options: String =
+            given.map(|(name, value)| format!(" --{name} {}", shell_word(&value))).collect();
+        format!("pokea {arguments}{options}")
+    }
+
+    async fn deployed(&self) -> Result<Option<Stack>> {
+        match &self.stack {
+            Some(_) if self.data.is_some() || self.config.is_some() => Err(problem(
+                "a stack has its own data and configuration",
+                "leave out either --stack, or --data and --config",
+            )),
+            Some(name) => Ok(Some(Stack::find(name, self).await?)),
+            None if self.profile.is_some() || self.region.is_some() => {
+                Err(problem("--profile and --region are for a stack", "add --stack NAME"))
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+/// An open inbox.
+pub struct Target {
+    pub operator: Operator,
+    pub source_keys: Arc<dyn Vault>,
+    pub destination_keys: Arc<dyn Vault>,
+    pub place: Place,
+    pub args: TargetArgs,
+}
+
+/// Where an inbox is.
+pub enum Place {
+    Local(Local),
+    Stack(Box<Stack>),
+}
+
+impl Target {
+    pub fn ledger(&self) -> &Ledger {
+        self.operator.ledger()
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.ledger().config
+    }
+
+    pub fn source(&self, name: &str) -> Result<&Source> {
+        let sources = &self.config().sources;
+        sources.get(name).ok_or_else(|| unknown("source", name, sources.keys().map(String::as_str)))
+    }
+
+    pub fn require_destination(&self, name: &str) -> Result<()> {
+        let known = &self.config().destinations;
+        match known.contains_key(name) {
+            true => Ok(()),
+            false => Err(unknown("destination", name, known.keys().map(String::as_str))),
+        }
+    }
+
+    /// The URL of a path such as `/webhooks/kyc`. A data folder has one only under `pokea dev`.
+    pub fn url(&self, path: &str) -> Option<Url> {
+        let endpoint = match &self.place {
+            Place::Stack(stack) => stack.output("Endpoint").ok()?.to_owned(),
+            Place::Local(_) => fs::read_to_string(self.args.endpoint_file()).ok()?,
+        };
+        Url::parse(&format!("{}{path}", endpoint.trim().trim_end_matches('/'))).ok()
+    }
+}

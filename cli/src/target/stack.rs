@@ -1,0 +1,121 @@
+//! A deployed stack, reached with the operator's own credentials.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Cursor},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use aws_config::Region;
+use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
+use pokea_aws::{Bucket, SdkConfig, Secret, Table, WorkQueue, sdk, unavailable};
+use pokea_inbox::{
+    Config,
+    ports::{Ports, System, Vault},
+};
+use url::Url;
+use zip::ZipArchive;
+
+use super::TargetArgs;
+use crate::{config_file, error::problem, http};
+
+const SIGN_IN: &str = "sign in to AWS (`aws sso login`, say) or pass --profile NAME; \
+    you need the stack's OperatorPolicy";
+
+/// What CloudFormation says of a stack.
+pub struct Stack {
+    pub name: String,
+    pub sdk: SdkConfig,
+    /// Such as `UPDATE_COMPLETE`.
+    pub status: String,
+    pub parameters: BTreeMap<String, String>,
+    outputs: BTreeMap<String, String>,
+}
+
+impl Stack {
+    pub async fn find(name: &str, args: &TargetArgs) -> Result<Self> {
+        let mut loader = sdk::for_operator()?;
+        if let Some(profile) = &args.profile {
+            loader = loader.profile_name(profile);
+        }
+        if let Some(region) = &args.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        let sdk = loader.load().await;
+        let region = sdk
+            .region()
+            .ok_or_else(|| problem("no AWS Region is set", "pass --region, or set AWS_REGION"))?;
+
+        let missing = || {
+            let help = "check its name, the Region (--region) and the account (--profile)";
+            problem(format!("there is no stack {name:?} in {region}"), help)
+        };
+        let client = aws_sdk_cloudformation::Client::new(&sdk);
+        let reply = client.describe_stacks().stack_name(name).send().await;
+        let reply = reply.map_err(|error: SdkError<_, _>| match error.code() {
+            Some("ValidationError") => missing(),
+            _ => {
+                let cause = unavailable("CloudFormation", &error).cause;
+                problem(format!("cannot read stack {name:?}: {cause}"), SIGN_IN)
+            }
+        })?;
+        let stack = reply.stacks().first().ok_or_else(missing)?;
+
+        let pair = |key: &Option<String>, value: &Option<String>| key.clone().zip(value.clone());
+        let parameters = stack.parameters().iter();
+        let outputs = stack.outputs().iter();
+        Ok(Self {
+            name: name.to_owned(),
+            status: stack.stack_status().map(ToString::to_string).unwrap_or_default(),
+            parameters: parameters
+                .filter_map(|it| pair(&it.parameter_key, &it.parameter_value))
+                .collect(),
+            outputs: outputs.filter_map(|it| pair(&it.output_key, &it.output_value)).collect(),
+            sdk,
+        })
+    }
+
+    pub fn output(&self, key: &str) -> Result<&str> {
+        self.outputs.get(key).map(String::as_str).ok_or_else(|| {
+            let Self { name, status, .. } = self;
+            let message = format!("stack {name:?} ({status}) has no output {key}");
+            problem(message, "check that it is Pokea's, and that its deployment has finished")
+        })
+    }
+
+    /// The `pokea.toml` in the functions' layer, whatever a local file says by now.
+    pub async fn config(&self) -> Result<Config> {
+        let client = aws_sdk_lambda::Client::new(&self.sdk);
+        let layer = client.get_layer_version_by_arn().arn(self.output("ConfigLayer")?).send().await;
+        let layer = layer.map_err(|error| unavailable("Lambda", &error))?;
+        let location = layer.content().and_then(|content| content.location());
+        let url = Url::parse(location.context("Lambda gave no address for the stack's layer")?)?;
+        let download = async |client: reqwest::Client| {
+            client.get(url.clone()).send().await?.error_for_status()?.bytes().await
+        };
+        let zip = download(http::client_for(&url)?).await.map_err(|error| {
+            http::unreachable(&url, error, "the stack's pokea.toml is kept there; try again")
+        })?;
+        let unzip = || {
+            let mut archive = ZipArchive::new(Cursor::new(zip))?;
+            anyhow::Ok(io::read_to_string(archive.by_name("pokea.toml")?)?)
+        };
+        let text = unzip().context("cannot read pokea.toml in the stack's layer")?;
+        config_file::parse(&text, &format!("pokea.toml of stack {}", self.name))
+    }
+
+    pub(super) fn ports(&self) -> Result<Ports> {
+        Ok(Ports {
+            store: Arc::new(Table::new(&self.sdk, self.output("Table")?)),
+            objects: Arc::new(Bucket::new(&self.sdk, self.output("Bucket")?)),
+            queue: Arc::new(WorkQueue::new(&self.sdk, self.output("QueueUrl")?)),
+            host: Arc::new(System),
+            observer: Arc::new(()),
+        })
+    }
+
+    pub(super) fn vault(&self, output: &str) -> Result<Arc<dyn Vault>> {
+        Ok(Arc::new(Secret::new(&self.sdk, self.output(output)?)))
+    }
+}
