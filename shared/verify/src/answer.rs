@@ -8,10 +8,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use crate::{
-    Invalid, Refusal, Reply, ReplyDescription,
+    Algorithm, Invalid, Refusal, Reply, ReplyDescription, Scheme,
     crypto::{Key, same_secret},
     fields::Fields,
-    rules::{Rules, method},
+    rules::method,
     template::{Piece, Place, Purpose, Template, header_name},
 };
 
@@ -153,14 +153,14 @@ impl Answer {
     /// `key` is the one that verified the request, so an unverified request can get no MAC.
     pub(crate) fn reply(
         &self,
-        rules: &Rules,
+        scheme: &Scheme,
         fields: &Fields<'_>,
         key: Option<&Key>,
     ) -> Option<Reply> {
         let echo = |place: &Place| fields.get(place).filter(|value| value.len() <= MAX_ECHO);
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
-            Piece::Mac(place) => self.mac(rules, key?, &echo(place)?),
+            Piece::Mac(place) => self.mac(scheme, key?, &echo(place)?),
             other => String::from_utf8(echo(other.place()?)?.into_owned()).ok(),
         };
         let render = |template: &Template| template.0.iter().map(piece).collect::<Option<String>>();
@@ -190,12 +190,17 @@ impl Answer {
         Some(reply)
     }
 
-    fn mac(&self, rules: &Rules, key: &Key, text: &[u8]) -> Option<String> {
-        let algorithm = rules.algorithm();
-        let mac = match &self.mac_label {
-            Some(label) => algorithm.mac(&algorithm.mac(key.expose_secret(), &[label])?, &[text]),
-            None => algorithm.mac(key.expose_secret(), &[text]),
+    fn mac(&self, scheme: &Scheme, key: &Key, text: &[u8]) -> Option<String> {
+        let own = scheme.rules.algorithm();
+        let algorithm = if own.is_hmac() { own } else { Algorithm::HmacSha256 };
+        let key = match (&self.mac_label, &scheme.endpoint_id) {
+            (None, _) => key.expose_secret().to_vec(),
+            (Some(label), None) => algorithm.mac(key.expose_secret(), &[label])?,
+            // Standard Webhooks tells apart the endpoints that share a public key by their ids.
+            (Some(label), Some(id)) => {
+                algorithm.mac(&[key.expose_secret(), b".", id.as_bytes()].concat(), &[label])?
+            }
         };
-        Some(rules.encoding.encode(&mac?))
+        Some(scheme.rules.encoding.encode(&algorithm.mac(&key, &[text])?))
     }
 }

@@ -221,7 +221,12 @@ impl Rules {
         if handshake.macs().next().is_none() {
             return Ok(());
         }
-        ensure(self.algorithm().is_hmac(), "`{mac:...}` needs an HMAC scheme", "remove it")?;
+        ensure(
+            self.algorithm().is_hmac()
+                || (handshake.mac_label.is_some() && !self.algorithm().is_credential()),
+            "`{mac:...}` needs an HMAC scheme, or a public key and a `mac_label`",
+            "remove it",
+        )?;
         let chosen_by_sender =
             handshake.macs().chain(&handshake.when).all(|place| self.signs(place));
         ensure(

@@ -4,7 +4,6 @@ use crate::{
     Refusal,
     fields::Fields,
     rules::{Rules, Stamp},
-    template::Place,
 };
 
 /// The most signatures that one header may carry.
@@ -19,11 +18,7 @@ pub(crate) struct Claim {
 impl Rules {
     /// One claim, unless the scheme has groups.
     pub(crate) fn claims(&self, fields: &Fields<'_>) -> Result<Vec<Claim>, Refusal> {
-        let text = match &self.signature {
-            Place::Header(name) if !self.algorithm().is_credential() => fields.header_list(name),
-            place => fields.get(place),
-        };
-        let text = text.ok_or(Refusal::Missing)?;
+        let text = fields.get(&self.signature).ok_or(Refusal::Missing)?;
         let (mut claims, mut count) = (Vec::new(), 0);
         for group in
             text.split(|&byte| self.groups && byte == b' ').filter(|group| !group.is_empty())

@@ -204,6 +204,9 @@ pub struct SampleDescription {
     pub event_type: Option<String>,
     /// Its body: JSON or a form.
     pub body: Option<String>,
+    /// Bodies for the types that have another shape.
+    #[serde(default)]
+    pub bodies: BTreeMap<String, String>,
     /// Headers besides those that the scheme reads.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,

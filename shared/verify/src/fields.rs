@@ -80,7 +80,7 @@ impl<'a> Fields<'a> {
     }
 
     /// All of a header's lines, joined by commas as a gateway joins them.
-    pub(crate) fn header_list(&self, name: &HeaderName) -> Option<Value<'a>> {
+    fn header_list(&self, name: &HeaderName) -> Option<Value<'a>> {
         let lines = self
             .headers?
             .get_all(name)
@@ -105,14 +105,19 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Undoes a proxy's repeating of a header that has one value.
+/// Undoes a proxy's repeating of a whole header, which it joins with commas.
 fn without_repeats(list: Value<'_>) -> Value<'_> {
-    let mut values = list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-    match values.next() {
-        Some(first) if first.len() < list.len() && values.all(|value| value == first) => {
-            first.to_vec().into()
-        }
-        _ => list,
+    if !list.contains(&b',') {
+        return list;
+    }
+    let parts: Vec<_> = list.split(|&byte| byte == b',').collect();
+    let repeats_every = |&period: &usize| {
+        parts.len() % period == 0
+            && parts.iter().zip(&parts[period..]).all(|(a, b)| a.trim_ascii() == b.trim_ascii())
+    };
+    match (1..parts.len()).find(repeats_every) {
+        Some(period) => parts[..period].join(&b',').into(),
+        None => list,
     }
 }
 

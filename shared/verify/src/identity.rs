@@ -34,7 +34,7 @@ impl Scheme {
             given => given.map(|given| into_text(given.into_owned())),
         };
         let answer = rules.reply.as_ref().filter(|answer| answer.is_for(fields));
-        let reply = answer.and_then(|answer| answer.reply(rules, fields, None)).map(Box::new);
+        let reply = answer.and_then(|answer| answer.reply(self, fields, None)).map(Box::new);
         Ok(Verified { content_type, reply, ..event })
     }
 

@@ -37,7 +37,12 @@ impl Scheme {
     pub fn sample(&self, id: &str, event_type: Option<&str>, now: Timestamp) -> Sample {
         let described = self.rules.description.sample.clone().unwrap_or_default();
         let event_type = event_type.or(described.event_type.as_deref()).unwrap_or("sample.created");
-        let template = described.body.unwrap_or_else(|| self.skeleton());
+        let template = described
+            .bodies
+            .get(event_type)
+            .cloned()
+            .or(described.body)
+            .unwrap_or_else(|| self.skeleton());
         let blanks = Blanks { id, event_type, now };
         let (body, content_type) = if is_container(template.as_bytes()) {
             (blanks.fill(template.trim(), json_escape), JSON)

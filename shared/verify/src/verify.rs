@@ -174,6 +174,6 @@ impl Scheme {
             return Ok(None);
         };
         handshake.check_token(fields, keys.verify_token)?;
-        Ok(handshake.reply(&self.rules, fields, key))
+        Ok(handshake.reply(self, fields, key))
     }
 }

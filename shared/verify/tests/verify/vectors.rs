@@ -210,3 +210,16 @@ fn a_scheme_names_an_sdk_only_if_its_vectors_were_checked_with_it() {
         }
     }
 }
+
+#[test]
+fn a_public_keys_challenge_is_answered_for_this_endpoint() {
+    let mut case = cases("standard-webhooks-v2a").remove(0);
+    case.headers.insert("webhook-challenge".into(), "fake-challenge-123".into());
+    let Ok(Verdict::Handshake(reply)) = case.judge(&builtin("standard-webhooks-v2a")) else {
+        panic!("no handshake")
+    };
+    assert_eq!(
+        reply.headers()["webhook-challenge-response"],
+        "v2a,imMxQmx4luUBr2wwL0fniAJt/7jiKwoyKWt+NWy++3Q="
+    );
+}
