@@ -153,10 +153,10 @@ Mappings:
     AtMost: { "2": 2, "5": 5, "20": 20, "50": 50, "200": 200, "500": 500, "1000": 1000 }
 
 Conditions:
-  HasQueues: !Not [!Equals [!Join ["", !Ref DestinationQueueArns], ""]]
-  HasBuses: !Not [!Equals [!Join ["", !Ref DestinationBusArns], ""]]
-  HasFunctions: !Not [!Equals [!Join ["", !Ref DestinationFunctionArns], ""]]
-  HasDestinationKeys: !Not [!Equals [!Join ["", !Ref DestinationKeyArns], ""]]
+  HasQueues: !Not [!Equals [!Select [0, !Ref DestinationQueueArns], ""]]
+  HasBuses: !Not [!Equals [!Select [0, !Ref DestinationBusArns], ""]]
+  HasFunctions: !Not [!Equals [!Select [0, !Ref DestinationFunctionArns], ""]]
+  HasDestinationKeys: !Not [!Equals [!Select [0, !Ref DestinationKeyArns], ""]]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   IsHttp: !Equals [!Ref FrontDoor, http]
   IsRest: !Equals [!Ref FrontDoor, rest]
@@ -166,7 +166,7 @@ Conditions:
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
   HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
-  InVpc: !Not [!Equals [!Join ["", !Ref WorkerSubnetIds], ""]]
+  InVpc: !Not [!Equals [!Select [0, !Ref WorkerSubnetIds], ""]]
 
 Globals:
   Function:
@@ -908,11 +908,27 @@ Resources:
       TreatMissingData: ignore
       AlarmActions: [!Ref AlarmTopic]
 
-  NewlyHeldAlarm:
+  VariantsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmName: !Sub ${AWS::StackName}-newly-held
-      AlarmDescription: !Sub A known id came with other content, or known content under a new id. See ${RunbookUrl}#newly-held
+      AlarmName: !Sub ${AWS::StackName}-variants
+      AlarmDescription: !Sub A known id came with other content, which is held. See ${RunbookUrl}#variants
+      Namespace: Pokea
+      MetricName: Variant
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RepeatedContentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-repeated-content
+      AlarmDescription: !Sub Known content came under a new, unsigned id, and is held. See ${RunbookUrl}#repeated-content
       Namespace: Pokea
       MetricName: Held
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]

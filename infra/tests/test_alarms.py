@@ -44,7 +44,8 @@ def troubled(new_stack, app):
     newer.send(kyc)
     app.wait_for(newer.id)
     older = status_update(changedAt="2027-01-01T00:00:00Z")
-    for webhook in (newer, older, status_update(), myaza(keys=["wrong"])):
+    repeated = newer.with_headers({"X-Myaza-Event-Id": "another"})
+    for webhook in (newer, older, repeated, status_update(), myaza(keys=["wrong"])):
         webhook.send(kyc)
     unrouted = alkax(data=1)
     for webhook in (unrouted, alkax(data=2, id=unrouted.id), alkax("doomed")):

@@ -40,11 +40,11 @@ def test_options_that_do_not_fit_are_refused_with_the_fix(stack, app, parameters
 @pytest.fixture(scope="module")
 def rest(new_stack, app):
     stack = new_stack("rest")
-    # MiniStack has web ACLs, but cannot associate one.
+    # MiniStack cannot associate a web ACL, and does not know CloudFormation's escape for a slash.
     path = stack.folder / "template.yaml"
     text, removed = re.subn(r"  WebAclAssociation:\n(    .*\n)+", "", path.read_text())
     assert removed == 1
-    path.write_text(text)
+    path.write_text(text.replace("*~1*", "*/*"))
     options = {"FrontDoor": "rest", "SetGatewayLogRole": "true", "WafRequestsPerAddress": "1000"}
     stack.deploy(plain_config(app.url), **options)
     stack.set_keys()
@@ -110,13 +110,10 @@ def test_a_custom_domain_becomes_the_endpoint_and_leads_to_the_api(loaded, emula
     assert admin["Environment"]["Variables"]["POKEA_ENDPOINT"] == stack.outputs["Endpoint"]
 
 
-def test_a_customer_key_encrypts_all_that_is_stored(loaded, emulator, key):
+def test_a_customer_key_encrypts_the_table_the_secrets_and_the_queues(loaded, emulator, key):
     outputs = loaded[0].outputs
     table = emulator.dynamodb.describe_table(TableName=outputs["Table"])["Table"]
     assert table["SSEDescription"]["KMSMasterKeyArn"] == key
-    bucket = emulator.s3.get_bucket_encryption(Bucket=outputs["Bucket"])
-    [rule] = bucket["ServerSideEncryptionConfiguration"]["Rules"]
-    assert rule["ApplyServerSideEncryptionByDefault"]["KMSMasterKeyID"] == key
     for secret in ("SourceSecret", "DestinationSecret"):
         assert emulator.secrets.describe_secret(SecretId=outputs[secret])["KmsKeyId"] == key
     for queue in ("QueueUrl", "DeadLetterQueueUrl"):
@@ -126,15 +123,20 @@ def test_a_customer_key_encrypts_all_that_is_stored(loaded, emulator, key):
     assert len(users["PolicyRoles"]) == 4
 
 
-def test_only_the_worker_joins_the_vpc_and_all_take_the_architecture(loaded, emulator):
-    subnets = {}
+def test_all_functions_take_the_architecture(loaded, emulator):
     for function in ("Receive", "Worker", "Sweep", "Admin"):
         name = loaded[0].outputs[f"{function}Function"]
         settings = emulator.functions.get_function_configuration(FunctionName=name)
         assert settings["Architectures"] == ["arm64"]
-        subnets[function] = settings.get("VpcConfig", {}).get("SubnetIds", [])
-    assert subnets.pop("Worker") == ["subnet-0000000a", "subnet-0000000b"]
-    assert not any(subnets.values())
+
+
+def test_a_worker_in_a_vpc_may_have_network_interfaces(loaded, stack, emulator):
+    def policy(stack):
+        role = stack.resource("WorkerRole")
+        return str(emulator.iam.get_role_policy(RoleName=role, PolicyName="worker"))
+
+    assert "ec2:CreateNetworkInterface" in policy(loaded[0])
+    assert "ec2:" not in policy(stack)
 
 
 def test_an_address_is_subscribed_to_the_alarms(loaded, emulator):

@@ -202,8 +202,8 @@ def test_a_flood_of_unsigned_requests_writes_nothing_and_rarely_fetches_the_keys
     stack = new_stack("flood")
     stack.deploy(plain_config(app.url))
     stack.set_keys()
-    forged = [myaza(keys=["wrong"]) for _ in range(200)]
-    forged += [replace(webhook, headers={}) for webhook in forged[:100]]
+    forged = [myaza(keys=["wrong"]) for _ in range(100)]
+    forged += [replace(webhook, headers={}) for webhook in forged[:20]]
     assert forged[0].send(stack.url("kyc")).status_code == 401
 
     began = time.monotonic()

@@ -65,6 +65,29 @@ def test_the_bucket_is_private_and_neither_expires_nor_keeps_old_versions():
     assert not {"LifecycleConfiguration", "VersioningConfiguration"} & set(bucket)
 
 
+def test_a_customer_key_encrypts_the_bucket():
+    [rule] = properties("Bucket")["BucketEncryption"]["ServerSideEncryptionConfiguration"]
+    condition, with_key, _ = rule["Fn::If"]
+    assert condition == "HasKey"
+    assert with_key["ServerSideEncryptionByDefault"]["KMSMasterKeyID"] == {"Ref": "KmsKeyArn"}
+
+
+def test_only_the_worker_joins_a_vpc():
+    functions = template.resources("AWS::Serverless::Function")
+    assert [name for name, function in functions.items() if "VpcConfig" in function] == [
+        "WorkerFunction"
+    ]
+    condition, inside, _ = functions["WorkerFunction"]["VpcConfig"]["Fn::If"]
+    assert (condition, inside["SubnetIds"]) == ("InVpc", {"Ref": "WorkerSubnetIds"})
+
+
+def test_a_web_acl_guards_the_rest_apis_stage_and_answers_429():
+    [_, names] = properties("WebAclAssociation")["ResourceArn"]["Fn::Sub"]
+    assert names == {"Stage": {"Ref": "RestApi.Stage"}}
+    for rule in properties("WebAcl")["Rules"]:
+        assert rule["Action"]["Block"]["CustomResponse"]["ResponseCode"] == 429
+
+
 def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended():
     worker, queue = properties("WorkerFunction"), properties("Queue")
     mapping = worker["Events"]["Queue"]["Properties"]
