@@ -2,21 +2,18 @@
 
 use std::sync::LazyLock;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderValue, Request, header::CONTENT_TYPE};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pokea_inbox::Time;
-use pokea_verify::Scheme;
-use secrecy::ExposeSecret;
+use pokea_verify::{Outgoing, Scheme};
 use url::Url;
 
 use super::{Credentials, Parcel, envelope};
 use crate::Failure;
 
 pub(super) static SCHEME: LazyLock<Scheme> =
-    LazyLock::new(|| Scheme::builtin("myaza").expect("it is built in"));
+    LazyLock::new(|| Scheme::builtin("standard-webhooks").expect("it is built in"));
 
 /// Outside text goes into a header percent-encoded, wherever it is not visible ASCII.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
@@ -53,20 +50,10 @@ pub(crate) fn request(
     if let Some(value) = content_type.and_then(|text| HeaderValue::try_from(text).ok()) {
         request = request.header(CONTENT_TYPE, value);
     }
-    let timestamp = now.0 / 1000;
-    let sign = |key: &secrecy::SecretString| {
-        let key = STANDARD.decode(key.expose_secret().trim_start_matches("whsec_")).ok()?;
-        let mut mac = Hmac::<sha2::Sha256>::new_from_slice(&key).ok()?;
-        mac.update(format!("{}.{timestamp}.", parcel.idempotency_key).as_bytes());
-        mac.update(&body);
-        Some(format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes())))
-    };
-    let signatures: Vec<_> = credentials.signing.iter().filter_map(sign).collect();
-    request = request
-        .header("webhook-id", parcel.idempotency_key)
-        .header("webhook-timestamp", timestamp)
-        .header("webhook-signature", signatures.join(" "));
+    let outgoing = Outgoing { id: parcel.idempotency_key, event_type: "", body: &body, url: None };
+    let signed = SCHEME.sign(&outgoing, &credentials.signing, now.into());
     let mut request = request.body(body).map_err(|_| Failure::new("request"))?;
+    request.headers_mut().extend(signed.map_err(|_| Failure::new("signing"))?.headers);
     request.headers_mut().extend(credentials.headers.clone());
     Ok(request)
 }

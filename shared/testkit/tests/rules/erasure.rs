@@ -1,0 +1,107 @@
+//! An erasure removes content everywhere, and a resend restores nothing.
+
+use pokea_delivery::{Context, Effect, Failure, Handler, Handlers, Incoming, async_trait};
+use pokea_inbox::record::State;
+use pokea_operator::{Filter, Receipt, Replay};
+use serde_json::json;
+
+use crate::world::*;
+
+const MARKER: &str = "MARKER-OF-A-PERSON";
+
+const SETTINGS: &str = r#"
+    destinations.app.url = "https://app.example.com/hooks"
+    destinations.copier.handler = "copy"
+    routes = [{ source = "kyc", to = "app" }, { source = "kyc", to = "copier" }]
+"#;
+
+/// Copies the person into a record and into an effect.
+struct Copier;
+
+#[async_trait]
+impl Handler for Copier {
+    async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let person = event.field("/data/person");
+        cx.put(event.id, &person).await?;
+        cx.emit(Effect { name: event.id, to: "app", event_type: "copy", body: person }).await?;
+        Ok(())
+    }
+}
+
+fn about(world: &World, id: &str, person: &str, padding: usize) -> Post {
+    world.myaza_with(id, "t", json!({ "person": person, "padding": noise(padding) }))
+}
+
+/// A small event, a large one with a variant and an orphan, and somebody else's.
+async fn world() -> World {
+    let world = World::with_handlers(Handlers::default().with("copy", Copier), SETTINGS);
+    world.outside.answer("app", Answer::status(500));
+    world.deliver(&about(&world, "small", MARKER, 0)).await;
+    world.store.after(0, Trouble::Refused);
+    assert_eq!(world.post(&about(&world, "large", MARKER, 100_000)).await, "503");
+    world.deliver(&about(&world, "large", MARKER, 100_000)).await;
+    world.post(&about(&world, "large", &format!("{MARKER}-misspelt"), 100_000)).await;
+    world.deliver(&about(&world, "other", "SOMEBODY-ELSE", 100_000)).await;
+    world
+}
+
+async fn erase_person(world: &World) -> Result<Receipt, pokea_operator::Error> {
+    let filter =
+        Filter { field: format!("/data/person={MARKER}").parse().ok(), ..Filter::default() };
+    let mut keys = Vec::new();
+    world.operator.each(&filter, |found| keys.push(found.key().clone())).await?;
+    world.operator.erase(keys).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_of_the_person_is_left_or_sent_and_nobody_else_is_touched() {
+    let world = world().await;
+    let receipt = erase_person(&world).await.unwrap();
+    assert!(!world.holds(MARKER));
+    let Receipt { events, objects, records, cancelled, .. } = receipt;
+    assert_eq!((events.len(), objects, records, cancelled), (5, 3, 2, 4));
+
+    let before = world.outside.seen("app").len();
+    world.outside.answer("app", Answer::status(200));
+    assert!(
+        world.replay("kyc", "small", Replay { again: true, ..Replay::default() }).await.is_empty()
+    );
+    world.run_for(5 * MINUTE).await;
+    assert_eq!(world.outside.all("app", "pokea-event-id")[before..], ["other", "other"]);
+    assert_eq!(world.record("other").await, "SOMEBODY-ELSE");
+    assert_eq!(world.ids_in(State::Erased).await.len(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_resend_restores_nothing() {
+    let world = world().await;
+    erase_person(&world).await.unwrap();
+    for (id, padding) in [("small", 0), ("small", 1), ("large", 100_000), ("large", 100_001)] {
+        assert_eq!(world.post(&about(&world, id, MARKER, padding)).await, "duplicate");
+    }
+    assert!(!world.holds(MARKER));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_erasure_that_is_interrupted_at_any_call_is_finished_by_running_it_again() {
+    for step in 0.. {
+        let world = world().await;
+        world.store.after(step, Trouble::LostAnswer);
+        if erase_person(&world).await.is_ok() {
+            assert!(step > 20);
+            break;
+        }
+        erase_person(&world).await.unwrap();
+        assert!(!world.holds(MARKER), "interrupted at call {step}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_copy_under_another_id_goes_too() {
+    let world = World::new(TO_APP);
+    let post = world.status_update("evt_1", MARKER, "approved", "2027-01-01T00:00:00Z");
+    world.deliver(&post).await;
+    world.deliver(&post.with("x-myaza-event-id", "evt_2")).await;
+    world.operator.erase(vec![world.key("kyc", "evt_1")]).await.unwrap();
+    assert!(!world.holds(MARKER));
+}

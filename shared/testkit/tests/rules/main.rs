@@ -1,0 +1,23 @@
+//! The rules, one scripted story at a time, on ports in memory and a paused clock.
+
+#![allow(clippy::unwrap_used)]
+
+mod alkax;
+mod bodies;
+mod callbacks;
+mod delivery;
+mod erasure;
+mod handlers;
+mod identity;
+mod keys;
+mod listing;
+mod myaza;
+mod ordering;
+mod reconciliation;
+mod refunds;
+mod replay;
+mod services;
+mod stored_formats;
+mod sweeping;
+mod vectors;
+mod world;

@@ -1,0 +1,173 @@
+//! Every scheme's signed cases, through the whole receive path and on to a destination.
+
+use std::{fs, path::Path, sync::Arc};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use pokea_testkit::memory::{Memory, MemoryHost, MemoryQueue};
+use pokea_verify::Scheme;
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+/// Where the sender leaves the verdict to the receiver and ours is not the case's own. Each scheme's
+/// `policy`, shown in docs/senders.md, gives the reason.
+const OUR_CHOICES: &[(&str, &str, bool)] = &[
+    ("discord", "stale_no_sender_window", false),
+    ("discord", "future_no_sender_window", false),
+    ("linear", "stale", true),
+    ("linear", "age_61s", true),
+    ("paddle", "age_60s", true),
+    ("persona", "future_no_sender_window", false),
+    ("sendgrid", "future_no_sender_window", false),
+    ("zoom", "future_no_sender_window", false),
+];
+
+fn cases(scheme: &str) -> Vec<Value> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../verify/tests/vectors");
+    serde_json::from_slice(&fs::read(folder.join(format!("{scheme}.json"))).unwrap()).unwrap()
+}
+
+fn text<'a>(case: &'a Value, field: &str) -> &'a str {
+    case[field].as_str().unwrap_or_default()
+}
+
+fn world_for(scheme: &str, case: &Value) -> World {
+    let now = jiff::Timestamp::from_second(case["now"].as_i64().unwrap()).unwrap();
+    let host = Arc::new(MemoryHost::starting_at(now, 1));
+    let queue = MemoryQueue::new(host.clone()).into();
+    let ground = Ground::new(Memory { host, queue, ..Memory::new(1) });
+    let key = case.get("secret").unwrap_or(&case["public_key"]);
+    let keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token") });
+    ground.memory.source_keys.set(&keys.to_string());
+
+    let mut source = format!("scheme = {scheme:?}");
+    if Scheme::builtin(scheme).unwrap().signs_url() {
+        source += &format!(", url = {:?}", text(case, "url").split('?').next().unwrap());
+    }
+    if let Some(id) = case.get("endpoint_id") {
+        source += &format!(", endpoint_id = {id}");
+    }
+    ground.deploy(&format!(
+        r#"
+        sources.hook = {{ {source} }}
+        destinations.app.url = "https://app.example.com/hooks"
+        routes = [{{ source = "hook", to = "app" }}]
+        "#
+    ))
+}
+
+fn request(case: &Value) -> Post {
+    let post = Post {
+        method: text(case, "method").parse().unwrap(),
+        query: text(case, "url").split_once('?').unwrap_or_default().1.to_owned(),
+        ..Post::new("/webhooks/hook", STANDARD.decode(text(case, "body_base64")).unwrap())
+    };
+    let headers = case["headers"].as_object().unwrap().iter();
+    headers.fold(post.without("content-type"), |post, (name, value)| {
+        post.with(name, value.as_str().unwrap())
+    })
+}
+
+async fn judge(scheme: &str, case: &Value) {
+    let name = format!("{scheme} {}", text(case, "name"));
+    let ours = OUR_CHOICES.iter().find(|it| (it.0, it.1) == (scheme, text(case, "name")));
+    assert!(ours.is_none() || case.get("policy").is_some(), "{name} leaves us no choice");
+    let accepted = ours.map_or(case["expect"] == "accept", |choice| choice.2);
+
+    let world = world_for(scheme, case);
+    let response = world.answer_to(&request(case)).await;
+    world.work().await;
+    if !accepted {
+        assert_eq!(
+            response.status(),
+            if case["reason"] == "id_mismatch" { 400 } else { 401 },
+            "{name}"
+        );
+        assert!(response.body().is_empty() && world.memory.store.items().is_empty(), "{name}");
+        return;
+    }
+    let reply = &case["response"];
+    assert_eq!(response.status(), reply["status"].as_u64().unwrap_or(200) as u16, "{name}");
+    if let Some(expected) = reply.get("json") {
+        assert_eq!(&serde_json::from_slice::<Value>(response.body()).unwrap(), expected, "{name}");
+    } else if let Some(expected) = reply["text"].as_str() {
+        assert_eq!(response.body(), expected, "{name}");
+    }
+
+    let delivered = world.outside.all("app", "pokea-event-id");
+    if world.notes.count("Greeted") == 1 {
+        assert!(case.get("response").is_some() && world.memory.store.items().is_empty(), "{name}");
+        return;
+    }
+    assert!(!delivered.is_empty(), "{name}");
+    let expected = case.get("event_ids").cloned().or(case.get("event_id").map(|id| json!([id])));
+    if let Some(Value::Array(expected)) = expected {
+        let as_text = |id: &Value| id.as_str().map_or(id.to_string(), str::to_owned);
+        assert_eq!(delivered, expected.iter().map(as_text).collect::<Vec<_>>(), "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_case_gets_its_verdict_its_reply_and_its_ids() {
+    let schemes: Vec<_> = Scheme::builtin_names().collect();
+    assert_eq!(schemes.len(), 39);
+    for scheme in schemes {
+        for case in cases(scheme) {
+            judge(scheme, &case).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_pair_of_redeliveries_counts_as_its_note_says() {
+    let pairs = [
+        ("alkax", "replay", 1),
+        ("coinbase-commerce", "redelivery", 1),
+        ("dropbox", "identical_body", 2),
+        ("github", "identical_body", 2),
+        ("hubspot", "redelivery", 1),
+        ("myaza", "resend", 1),
+        ("paddle", "same_event", 1),
+        ("paystack", "shared_data_id", 2),
+        ("razorpay", "identical_body", 2),
+        ("shopify", "identical_body", 2),
+        ("stripe", "redelivery", 1),
+    ];
+    for (scheme, pair, deliveries) in pairs {
+        let case = |end| {
+            cases(scheme).into_iter().find(|it| it["name"] == format!("{pair}_{end}")).unwrap()
+        };
+        let (first, second) = (case("first"), case("second"));
+        let world = world_for(scheme, &first);
+        world.deliver(&request(&first)).await;
+        let once = world.outside.seen("app").len();
+        world.wait(SECOND * (second["now"].as_i64().unwrap() - world.seconds()) as u32).await;
+        assert_eq!(world.answer_to(&request(&second)).await.status(), 200, "{scheme}");
+        world.work().await;
+        assert_eq!(world.outside.seen("app").len(), once * deliveries, "{scheme}");
+        assert_eq!(world.sweep().await.held, 0, "{scheme}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unlisted_sender_takes_under_fifteen_lines() {
+    let settings = r#"[schemes.acme]
+        signature = "header:Acme-Signature"
+        prefix = "sha256="
+        signed = "{timestamp}:{body}"
+        timestamp = "header:Acme-Time"
+        id = "/ref"
+        type = "/kind"
+        [sources.other]
+        scheme = "acme""#;
+    assert!(settings.lines().count() < 15);
+    let world = World::new("").deploy_file(&format!("environment = \"test\"\n{settings}"));
+    let (body, time) = (r#"{"ref":"r1","kind":"paid"}"#, world.seconds());
+    let signature = format!("sha256={}", mac("key", &format!("{time}:"), body.as_bytes()));
+    let post = Post::new("/webhooks/other", body)
+        .with("acme-time", time)
+        .with("acme-signature", signature);
+    assert_eq!(world.post(&post).await, "accepted");
+    assert_eq!(world.event("other", "r1").await.event_type, "paid");
+    assert_eq!(world.post(&post.with("acme-time", time + 1)).await, "401");
+}

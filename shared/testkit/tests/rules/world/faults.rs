@@ -1,0 +1,128 @@
+//! Ports that fail when a test says so.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use pokea_inbox::{
+    Pointer,
+    ports::{Item, Key, Page, Query, Queue, Store, Unavailable, Vault, Write, WriteError},
+};
+use secrecy::SecretString;
+
+/// What goes wrong with a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    Refused,
+    /// It takes effect, and is reported as a failure.
+    LostAnswer,
+    /// It takes effect, and the SDK sends it again.
+    Repeated,
+    /// It never returns, as when the process dies before it.
+    Hang,
+    /// It takes effect and never returns.
+    HangAfter,
+}
+
+#[derive(Default)]
+struct Plan {
+    always: Option<Trouble>,
+    once: Option<(usize, Trouble)>,
+}
+
+/// A port, and what is to go wrong with it.
+pub struct Faulty<T: ?Sized> {
+    inner: Arc<T>,
+    plan: Mutex<Plan>,
+}
+
+impl<T: ?Sized> Faulty<T> {
+    pub fn new(inner: Arc<T>) -> Arc<Self> {
+        Arc::new(Self { inner, plan: Mutex::default() })
+    }
+
+    pub fn always(&self, trouble: impl Into<Option<Trouble>>) {
+        self.plan.lock().unwrap().always = trouble.into();
+    }
+
+    /// Lets this many calls through first.
+    pub fn after(&self, calls: usize, trouble: Trouble) {
+        self.plan.lock().unwrap().once = Some((calls, trouble));
+    }
+
+    /// Withdraws what [`Self::after`] planned, and says whether it had yet to happen.
+    pub fn disarm(&self) -> bool {
+        self.plan.lock().unwrap().once.take().is_some()
+    }
+
+    fn next(&self) -> Option<Trouble> {
+        let mut plan = self.plan.lock().unwrap();
+        match &mut plan.once {
+            Some((0, _)) => return plan.once.take().map(|(_, trouble)| trouble),
+            Some((calls, _)) => *calls -= 1,
+            None => {}
+        }
+        plan.always
+    }
+
+    async fn call<R, E, F>(&self, call: impl Fn() -> F) -> Result<R, E>
+    where
+        E: From<Unavailable>,
+        F: Future<Output = Result<R, E>>,
+    {
+        // Lets racing tasks interleave at every call.
+        tokio::task::yield_now().await;
+        let Some(trouble) = self.next() else { return call().await };
+        if !matches!(trouble, Trouble::Refused | Trouble::Hang) {
+            let _ = call().await;
+        }
+        match trouble {
+            Trouble::Repeated => call().await,
+            Trouble::Refused | Trouble::LostAnswer => Err(Unavailable::new("test", "down").into()),
+            Trouble::Hang | Trouble::HangAfter => std::future::pending().await,
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Faulty<dyn Store> {
+    async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
+        self.call(|| self.inner.get(key)).await
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
+        self.call(|| self.inner.write(writes.clone())).await
+    }
+
+    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+        self.call(|| self.inner.members(group, prefix)).await
+    }
+
+    async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
+        self.call(|| self.inner.query(query)).await
+    }
+}
+
+#[async_trait]
+impl Queue for Faulty<dyn Queue> {
+    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+        self.call(|| self.inner.send(pointers, delay)).await
+    }
+
+    async fn depth(&self) -> Result<usize, Unavailable> {
+        self.call(|| self.inner.depth()).await
+    }
+}
+
+#[async_trait]
+impl Vault for Faulty<dyn Vault> {
+    async fn read(&self) -> Result<Option<SecretString>, Unavailable> {
+        self.call(|| self.inner.read()).await
+    }
+
+    async fn write(&self, text: SecretString) -> Result<(), Unavailable> {
+        self.call(|| self.inner.write(text.clone())).await
+    }
+}
