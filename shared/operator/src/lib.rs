@@ -9,6 +9,7 @@ mod list;
 mod replay;
 mod status;
 mod story;
+mod traffic;
 
 use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
 use serde_json::value::RawValue;
@@ -20,6 +21,7 @@ pub use self::{
     replay::{Replay, Replayed, Run},
     status::{Count, DestinationStatus, SourceStatus, Status},
     story::{AttemptStory, DeliveryStory, Story, Variant},
+    traffic::Traffic,
 };
 
 /// Why an operation did not happen.
