@@ -1,0 +1,89 @@
+// One event's page.
+
+import { release, repeat, replay } from "./actions.js";
+import { get } from "./api.js";
+import { bodyCard, comparison } from "./body.js";
+import { h, render } from "./dom.js";
+import { moment, number, plural, size } from "./format.js";
+import { watch } from "./live.js";
+import { badge, button, card, eventLink, eventTable, eventsLink, mono, when } from "./parts.js";
+import { timeline } from "./timeline.js";
+
+/** @param {Visit} visit */
+export function eventPage(visit) {
+  const { key = "" } = visit.query;
+  const [top, story, facts] = [h("div"), h("div", { class: "stack" }), h("div", { class: "stack" })];
+  const [variants, body] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
+  const drawVariants = comparison(variants, visit.signal);
+  const drawBody = bodyCard(body, visit.signal);
+  render(visit.page, top, h("div", { class: "columns" }, h("div", { class: "stack" }, story, variants, body), facts));
+  watch(visit, top, async () => {
+    const event = await get("story", { key }, visit.signal);
+    render(top, heading(event));
+    render(story,
+      card("Timeline", null, timeline(event)),
+      event.effects.length > 0 && h("div", { class: "events" }, card("Effects", null, eventTable(event.effects))));
+    render(facts, details(event), event.deliveries.length > 0 && deliveries(event));
+    drawVariants(event);
+    drawBody(event);
+  });
+}
+
+/** @param {Story} event */
+function heading(event) {
+  const { source, state } = event;
+  const main = { class: "primary", "aria-keyshortcuts": "r" };
+  const replayable = state === "unrouted" || event.deliveries.some(canReplay);
+  return [
+    h("nav", { class: "trail", "aria-label": "Breadcrumb" },
+      h("a", { href: eventsLink({}) }, "Events"), " / ", h("a", { href: eventsLink({ source }) }, source)),
+    h("div", { class: "heading" },
+      h("h1", {}, h("bdi", {}, event.type || "Event without a type")),
+      badge(state),
+      state === "held" && button("Release", () => release(event), main),
+      replayable && button("Replay", () => replay(event), main)),
+    h("p", { class: "event-id" }, mono(event.id)),
+  ];
+}
+
+/** @param {Delivery} delivery */
+function canReplay({ state, destination_removed }) {
+  return !destination_removed && (state === "dead" || state === "retrying");
+}
+
+/** @param {Story} event */
+function details(event) {
+  /** @type {[string, Child][]} */
+  const facts = [
+    ["Received", when(event.received, moment)],
+    ["Source", event.source],
+    ["Size", size(event.size)],
+    ["Content type", event.content_type && h("bdi", {}, event.content_type)],
+    ["Callback", event.reference && mono(event.reference)],
+    ["Items", event.items !== null && number(event.items)],
+    ["Part of", event.batch && h("a", { href: eventLink(event.batch) }, "A batch")],
+    ["Emitted for", event.cause && h("a", { href: eventLink(event.cause) }, "Another event")],
+    ["Expires", event.expires ? when(event.expires, moment) : "No date set"],
+    ["Key", mono(event.key)],
+  ];
+  const lines = facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]);
+  return card("Details", null, h("dl", { class: "facts" }, lines));
+}
+
+/** @param {Story} event */
+function deliveries(event) {
+  const items = event.deliveries.map((delivery) => {
+    const { destination, state, destination_removed: removed } = delivery;
+    const repeatable = !removed && !event.erased && (state === "done" || state === "superseded");
+    const alone = event.deliveries.filter(canReplay).length === 1;
+    return h("li", { "data-key": destination },
+      h("div", {},
+        h("strong", {}, destination),
+        badge(state),
+        canReplay(delivery) && !alone && button("Replay only this", () => replay(event, destination)),
+        repeatable && button("Send again", () => repeat(event, destination))),
+      h("small", {}, plural(delivery.attempts, "attempt"), removed && " · not in pokea.toml", " · idempotency key"),
+      mono(delivery.idempotency_key));
+  });
+  return card("Deliveries", null, h("ul", { class: "deliveries" }, items));
+}

@@ -1,0 +1,88 @@
+// Keeps what is on screen fresh, and reads nothing while nobody can see it.
+
+import { byId, render } from "./dom.js";
+import { sentence } from "./format.js";
+import { failure, loading } from "./parts.js";
+
+/** On a stack, every poll is billed. */
+const PERIOD = { dev: 2000, other: 15_000 };
+/** After an action, its outcome is worth a few quick polls. */
+const HURRY = { period: 2000, length: 8000 };
+/** However costly a view is, it spends at most a fifth of the time reading. */
+const REST_FACTOR = 4;
+
+const changes = new EventTarget();
+/** Why each view that shows old data does so. @type {Map<Element, string>} */
+const stale = new Map();
+let live = true;
+let refreshed = -Infinity;
+
+document.addEventListener("visibilitychange", announce);
+
+/** Loads every view again at once. */
+export function refresh() {
+  refreshed = performance.now();
+  announce();
+}
+
+/** Turns polling off or on, and says whether it is on. */
+export function toggleLive() {
+  live = !live;
+  announce();
+  return live;
+}
+
+/**
+ * Calls `draw`, which loads and fills `slot`, for as long as the visit lasts.
+ * @param {Visit} visit
+ * @param {Element} slot
+ * @param {() => Promise<void>} draw
+ */
+export async function watch({ inbox, signal }, slot, draw) {
+  let drawn = false;
+  render(slot, loading());
+  while (!signal.aborted) {
+    const began = performance.now();
+    try {
+      await draw();
+      drawn = true;
+      markStale(slot);
+    } catch (error) {
+      if (signal.aborted) break;
+      if (drawn) markStale(slot, sentence(error));
+      else render(slot, failure(error, refresh));
+    }
+    const ended = performance.now();
+    const period = ended < refreshed + HURRY.length ? HURRY.period : PERIOD[inbox.dev ? "dev" : "other"];
+    const due = ended + Math.max(period, (ended - began) * REST_FACTOR);
+    while (!signal.aborted && refreshed <= began) {
+      const wait = live && !document.hidden ? due - performance.now() : undefined;
+      if (wait !== undefined && wait <= 0) break;
+      await change(signal, wait);
+    }
+  }
+  markStale(slot);
+}
+
+function announce() {
+  changes.dispatchEvent(new Event("change"));
+}
+
+/** Ends with the next change, the visit or the timeout. @param {AbortSignal} signal @param {number} [timeout] */
+async function change(signal, timeout) {
+  const waiting = new AbortController();
+  await new Promise((wake) => {
+    changes.addEventListener("change", wake, { signal: waiting.signal });
+    signal.addEventListener("abort", wake, { signal: waiting.signal });
+    if (timeout !== undefined) setTimeout(wake, timeout);
+  });
+  waiting.abort();
+}
+
+/** @param {Element} slot @param {string} [reason] */
+function markStale(slot, reason) {
+  if (reason) stale.set(slot, reason);
+  else stale.delete(slot);
+  const [first] = stale.values();
+  render(byId("stale"), first && `This page is out of date. ${first}`);
+}

@@ -1,0 +1,100 @@
+// The first page: what arrives, what waits, and what needs a person.
+
+import { pause, replayDead, resume } from "./actions.js";
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { count, duration } from "./format.js";
+import { watch } from "./live.js";
+import { badge, button, card, empty, eventsLink, table } from "./parts.js";
+import { refusalsCard } from "./refusals.js";
+import { trafficCard } from "./traffic.js";
+
+/** @param {Visit} visit */
+export function overviewPage(visit) {
+  const { page, inbox, signal } = visit;
+  const [totals, parties] = [h("div", { class: "totals" }), h("div", { class: "parties" })];
+  render(page, h("h1", {}, "Overview"), totals, trafficCard(visit), parties, inbox.dev && refusalsCard(visit));
+  watch(visit, totals, async () => {
+    const status = await get("status", {}, signal);
+    render(totals, tiles(status.total));
+    render(parties, destinations(inbox, status), sources(inbox, status));
+  });
+}
+
+/** @param {SourceStatus} total */
+function tiles({ backlog, oldest_pending, dead, held, unrouted }) {
+  /** @param {string} title @param {Count} value @param {State} state @param {Child} note */
+  const tile = (title, value, state, note) => {
+    const attributes = { class: "card tile", "aria-label": title, "data-state": value.count > 0 && state };
+    const figure = h("strong", {}, count(value));
+    const link = state === "pending" ? figure : h("a", { href: eventsLink({ state }) }, figure);
+    return h("section", attributes, h("h2", {}, title), link, h("p", {}, note));
+  };
+  const waiting = oldest_pending && [
+    `Oldest ${age(oldest_pending)} · `,
+    h("a", { href: eventsLink({ state: "pending" }) }, "pending"),
+    " · ",
+    h("a", { href: eventsLink({ state: "retrying" }) }, "retrying"),
+  ];
+  return [
+    tile("Backlog", backlog, "pending", waiting ?? "Nothing is waiting"),
+    tile("Dead", dead, "dead", "Deliveries out of attempts"),
+    tile("Held", held, "held", "Events that await release"),
+    tile("Unrouted", unrouted, "unrouted", "Events that no route takes"),
+  ];
+}
+
+/** @param {Inbox} inbox @param {Status} status */
+function destinations(inbox, status) {
+  const rows = Object.entries(status.destinations).map(([name, it]) => ({ name, ...it }));
+  if (rows.length === 0) {
+    const advice = ["Add a destination and a route to ", h("code", {}, "pokea.toml"), "."];
+    return card("Destinations", null, empty("No destinations", advice));
+  }
+  /** @param {(typeof rows)[number]} row */
+  const actions = ({ name, dead, paused, removed }) => !removed && [
+    dead.count > 0 && button("Replay dead", () => replayDead({ to: name })),
+    button(paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name), { "data-key": "pause" }),
+  ];
+  return card("Destinations", null, table(rows, (row) => row.name, [
+    ["Name", "clip", (row) => named(row.name, row.removed ? "Not in pokea.toml" : inbox.destinations[row.name])],
+    ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
+    ["Backlog", "number", backlog],
+    ["Dead", "number", (row) => figure(row.dead, { state: "dead" })],
+    ["", "actions", actions],
+  ]));
+}
+
+/** @param {Inbox} inbox @param {Status} status */
+function sources(inbox, status) {
+  const rows = Object.entries(status.sources).map(([name, it]) => ({ name, ...it }));
+  if (rows.length === 0) {
+    return card("Sources", null, empty("No sources", ["Add one to ", h("code", {}, "pokea.toml"), "."]));
+  }
+  /** @param {string} source */
+  const link = (source) => h("a", { href: eventsLink({ source }) }, source);
+  return card("Sources", null, table(rows, (row) => row.name, [
+    ["Name", "clip", (row) => named(link(row.name), inbox.sources[row.name])],
+    ["Backlog", "number", backlog],
+    ["Dead", "number", (row) => figure(row.dead, { source: row.name, state: "dead" })],
+    ["Held", "number", (row) => figure(row.held, { source: row.name, state: "held" })],
+    ["Unrouted", "number", (row) => figure(row.unrouted, { source: row.name, state: "unrouted" })],
+  ]));
+}
+
+/** @param {Child} name @param {string} [detail] */
+const named = (name, detail) => [h("strong", {}, name), h("small", { title: detail }, detail)];
+
+/** @param {string} time */
+const age = (time) => duration(Math.max(0, Date.now() - Date.parse(time)));
+
+/** @param {{ backlog: Count, oldest_pending: string | null }} row */
+function backlog({ backlog, oldest_pending }) {
+  return oldest_pending ? [count(backlog), h("small", {}, `oldest ${age(oldest_pending)}`)] : figure(backlog);
+}
+
+/** @param {Count} value @param {{ source?: string, state: State }} [filter] */
+function figure(value, filter) {
+  if (value.count === 0 || !filter) return h("span", { class: "muted" }, count(value));
+  return h("a", { class: "figure", href: eventsLink(filter), "data-state": filter.state }, count(value));
+}

@@ -1,0 +1,86 @@
+// Pieces that several pages use.
+
+import { ApiError, search } from "./api.js";
+import { h } from "./dom.js";
+import { relative, sentence } from "./format.js";
+
+/** @param {Params} filter */
+export const eventsLink = (filter) => `#/events${search(filter)}`;
+
+/** @param {string} key */
+export const eventLink = (key) => `#/event${search({ key })}`;
+
+/** @param {string} state */
+export const badge = (state) => h("span", { class: "badge", "data-state": state }, state);
+
+/** @param {string} time */
+export const when = (time, format = relative) => h("time", { datetime: time, title: time }, format(time));
+
+/** @param {Child[]} text */
+export const mono = (...text) => h("bdi", { class: "mono" }, text);
+
+/** A button that keeps its identity by its label. @param {string} label @param {() => unknown} onclick */
+export function button(label, onclick, attributes = {}) {
+  return h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
+}
+
+/** @param {string} title @param {Child} tools @param {Child[]} content */
+export function card(title, tools, ...content) {
+  const header = h("header", {}, h("h2", {}, title), tools);
+  return h("section", { class: "card", "aria-label": title, "data-key": title }, header, content);
+}
+
+/**
+ * @template Row
+ * @param {Row[]} rows
+ * @param {(row: Row) => string} key
+ * @param {[heading: string, kind: string, cell: (row: Row) => Child][]} columns
+ */
+export function table(rows, key, columns) {
+  const headings = columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading));
+  const lines = rows.map((row) => {
+    const cells = columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row)));
+    return h("tr", { "data-key": key(row) }, cells);
+  });
+  const whole = h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, lines));
+  return h("div", { class: "scroll" }, whole);
+}
+
+/** @param {Summary[]} events */
+export function eventTable(events) {
+  /** @param {Summary} event */
+  const link = (event) => h("a", { class: "row-link", href: eventLink(event.key) }, mono(event.id));
+  return table(events, (event) => event.key, [
+    ["State", "state", (event) => badge(event.state)],
+    ["Type", "clip type", (event) => h("bdi", {}, event.type || "–")],
+    ["Id", "clip id", (event) => [event.variant && h("span", { class: "tag" }, "variant"), link(event)]],
+    ["Source", "source", (event) => event.source],
+    ["Attempts", "number attempts", (event) => String(event.attempts)],
+    ["Received", "number received", (event) => when(event.received)],
+  ]);
+}
+
+/** @param {string} title @param {Child} advice @param {Child} [action] */
+export function empty(title, advice, action) {
+  return h("div", { class: "empty" }, h("h3", {}, title), h("p", {}, advice), action);
+}
+
+export function loading() {
+  const lines = [1, 2, 3].map(() => h("span"));
+  return h("div", { class: "loading", role: "progressbar", "aria-label": "Loading" }, lines);
+}
+
+/** @param {unknown} error @param {() => unknown} retry */
+export function failure(error, retry) {
+  const status = error instanceof ApiError && error.status;
+  if (status === 401) {
+    const commands = [h("code", {}, "pokea dev"), " or ", h("code", {}, "pokea console")];
+    const advice = ["Open the link that ", commands, " printed. Each run has a new one."];
+    return empty("The console is locked", advice);
+  }
+  if (status === 400 || status === 404) {
+    const title = status === 404 ? "Not found" : "This link is not valid";
+    return empty(title, sentence(error), h("a", { class: "button", href: "#/events" }, "All events"));
+  }
+  return empty("This could not be loaded", sentence(error), button("Try again", retry));
+}

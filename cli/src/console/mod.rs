@@ -1,0 +1,83 @@
+//! The web console: static pages and a JSON API over an [`Operator`], on loopback.
+
+mod actions;
+mod assets;
+mod bodies;
+mod guard;
+mod problem;
+mod refusals;
+mod views;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::{Context, ensure};
+use axum::{
+    Router,
+    middleware::{from_fn, from_fn_with_state, map_response},
+    routing::{get, post},
+};
+use pokea_operator::Operator;
+use tokio::net::TcpListener;
+
+use self::guard::Token;
+pub use self::refusals::Refusals;
+
+/// A console that serves until the process ends.
+pub struct Console {
+    address: SocketAddr,
+    token: Token,
+}
+
+impl Console {
+    /// The link that opens it. The token is in the fragment, which browsers send to nobody.
+    pub fn url(&self) -> String {
+        format!("http://{}/#token={}", self.address, self.token.expose())
+    }
+}
+
+/// Starts a console. `refusals` are those of a receiver in this process.
+pub async fn start(
+    operator: Operator,
+    listen: SocketAddr,
+    refusals: Option<Arc<Refusals>>,
+) -> anyhow::Result<Console> {
+    ensure!(
+        listen.ip().is_loopback(),
+        "the console listens only on loopback, and {} is not; use 127.0.0.1, and an SSH tunnel \
+         to reach it from elsewhere",
+        listen.ip()
+    );
+    let listener = TcpListener::bind(listen)
+        .await
+        .with_context(|| format!("the console cannot listen on {listen}"))?;
+    let console = Console { address: listener.local_addr()?, token: Token::random() };
+
+    let app = assets::router()
+        .nest("/api", api(operator, refusals, console.token.clone()))
+        .layer(from_fn(guard::same_origin))
+        .layer(map_response(guard::confine));
+    tokio::spawn(axum::serve(listener, app).into_future());
+    Ok(console)
+}
+
+fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Router {
+    let dev = refusals.is_some();
+    Router::new()
+        .route("/inbox", get(move |operator| views::inbox(operator, dev)))
+        .route("/refusals", get(views::refusals).with_state(refusals.unwrap_or_default()))
+        .route("/status", get(views::status))
+        .route("/traffic", get(views::traffic))
+        .route("/events", get(views::events))
+        .route("/find", get(views::find))
+        .route("/story", get(views::story))
+        .route("/body", get(bodies::formatted))
+        .route("/bytes", get(bodies::bytes))
+        .route("/diff", get(bodies::diff))
+        .route("/plan", get(actions::plan))
+        .route("/replay", post(actions::replay))
+        .route("/release", post(actions::release))
+        .route("/pause", post(actions::pause))
+        .route("/resume", post(actions::resume))
+        .layer(from_fn_with_state(token, guard::bearer))
+        .with_state(operator)
+}
