@@ -49,10 +49,11 @@ impl Worker {
         let mut gates = self.gates(&preview, pointer).await?;
         let body = self.prepare(loaded, &gates, deadline).await?;
 
-        let (owner, was_new) = (self.ledger.random(), loaded.event().stage == Stage::New);
+        let owner = self.ledger.random();
+        let screened = (loaded.event().stage, loaded.event().reopened);
         let change = |event: &mut Event| {
             // An event that has been released since we read it has not been screened.
-            let routed = was_new && self.route(event, stop);
+            let routed = (event.stage, event.reopened) == screened && self.route(event, stop);
             let steps = event.deliveries.iter_mut().filter_map(|(name, delivery)| {
                 Some((name.clone(), self.step(delivery, gates.get(name)?, owner)?))
             });
