@@ -104,7 +104,7 @@ impl From<&Loaded> for Summary {
             state: event.state(),
             received: event.received.into(),
             size: event.size,
-            attempts: event.deliveries.values().map(|delivery| delivery.attempts).sum(),
+            attempts: event.deliveries.values().map(|it| it.attempts).fold(0, u32::saturating_add),
             variant: loaded.key().member.starts_with(VARIANT_PREFIX),
             key: loaded.key().clone(),
         }

@@ -74,7 +74,7 @@ pub enum Lane {
     Unrouted,
     /// Events that a newer one has replaced everywhere.
     Superseded,
-    /// Events whose content has been removed.
+    /// Events whose content has been removed. An unfinished erasure stands at time zero.
     Erased,
     /// Large bodies, at the time to see whether they are still needed.
     Purge,
@@ -88,7 +88,7 @@ impl Lane {
 
     /// Where a record stands in it.
     pub fn place(&self, key: &Key, at: Time) -> Place {
-        Place { partition: format!("{self}#{}", shard(key)), at: at.0 }
+        Place { partition: format!("{self}#{}", shard(key)), at: at.0.max(0) }
     }
 }
 

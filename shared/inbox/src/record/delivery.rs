@@ -148,7 +148,7 @@ impl Delivery {
         self.abandon();
         self.lease = Some(lease);
         self.wait = None;
-        self.attempts += 1;
+        self.attempts = self.attempts.saturating_add(1);
     }
 
     /// Ends a lease whose holder was never heard from again, and notes that.
