@@ -1,0 +1,145 @@
+//! A person with the `pokea` command, who meddles during a storm and mends things after it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use pokea_inbox::{
+    Sweep,
+    ports::Key,
+    record::{DeliveryState, Event, Origin, State},
+};
+use pokea_operator::{Error, Filter, Operator, Replay, Run};
+use tokio::time::sleep;
+
+use crate::{
+    Invariant, at_once,
+    process::{Process, Role},
+    world::{CONFIG, World},
+};
+
+#[derive(Clone, Debug)]
+enum Command {
+    Pause(&'static str),
+    Resume(&'static str),
+    Replay(Run, Key),
+    Release(Key),
+    Erase(Key),
+}
+
+/// Runs a command in a new process, again and again until it gives `Some` or the person gives up.
+pub async fn persist<T, F: Future<Output = Option<T>>>(
+    world: &Arc<World>,
+    command: impl Fn(&Arc<Process>) -> F,
+) -> Option<T> {
+    for _ in 0..4 {
+        let process = Process::start(world, Role::Operator);
+        if let Some(Some(result)) = process.run(command(&process)).await {
+            return Some(result);
+        }
+        sleep(world.seconds(0..10)).await;
+    }
+    None
+}
+
+pub async fn meddle(world: Arc<World>, length: Duration) {
+    let longest_pause = length.as_secs() / world.pick(&[1, 2, 2, 10]);
+    while world.is_stormy() {
+        sleep(world.seconds(0..longest_pause)).await;
+        if let Some(command) = whim(&world) {
+            execute(&world, command).await;
+        }
+    }
+}
+
+fn whim(world: &World) -> Option<Command> {
+    let destination = world.pick(&["app", "app", "tally", "refunder"]);
+    let some_event = |is_fit: fn(&Event) -> bool| {
+        let audit = world.audit();
+        let fit: Vec<_> = audit.records.iter().filter(|(_, it)| is_fit(&it.event)).collect();
+        (!fit.is_empty())
+            .then(|| world.pick(&fit))
+            .map(|(key, it)| (key.clone(), it.event.origin.clone()))
+    };
+    Some(match world.below(10) {
+        0 => Command::Pause(destination),
+        1 => Command::Resume(destination),
+        2 | 3 => Command::Release(some_event(|event| event.state() == State::Held)?.0),
+        // Erasing an event also removes its handlers' records, which the audit counts on.
+        4 => Command::Erase(some_event(|event| matches!(event.origin, Origin::Batch(_)))?.0),
+        _ => {
+            let (key, origin) = some_event(|_| true)?;
+            let replay = Replay {
+                to: world.one_in(4).then(|| destination.to_owned()),
+                again: world.one_in(2),
+                // A refund under a new key would be a second refund, on the operator's own orders.
+                new_key: world.one_in(4) && !matches!(origin, Origin::Effect { .. }),
+            };
+            world.audit().permit(&key, &replay);
+            Command::Replay(run(world, replay), key)
+        }
+    })
+}
+
+pub async fn resume_all(world: &Arc<World>) {
+    let board = at_once(world.truth.board());
+    for name in CONFIG.destinations.keys() {
+        if board.get(name).is_some_and(|standing| standing.paused.is_some()) {
+            execute(world, Command::Resume(name)).await;
+        }
+    }
+}
+
+/// Finds what is dead or held as a person would, by alarm and listing, and sends it on its way.
+pub async fn mend_all(world: &Arc<World>, alarms: Option<Sweep>) {
+    let events: Vec<_> =
+        world.audit().records.iter().map(|(key, it)| (key.clone(), it.event.clone())).collect();
+    let in_state = |state| -> BTreeSet<_> {
+        events
+            .iter()
+            .filter(|(_, event)| event.state() == state)
+            .map(|(key, _)| key.clone())
+            .collect()
+    };
+    let deliveries = events.iter().flat_map(|(_, event)| event.deliveries.values());
+    let dead = deliveries.filter(|delivery| delivery.state == DeliveryState::Dead).count();
+    let counted =
+        alarms.is_some_and(|it| (it.dead, it.held) == (dead, in_state(State::Held).len()));
+    world.require(Invariant::Visible, counted, format_args!("the sweeper reports {alarms:?}"));
+
+    let operator = Operator::new(Process::start(world, Role::Operator).ledger());
+    for state in [State::Dead, State::Held] {
+        let (filter, mut listed) =
+            (Filter { state: Some(state), ..Filter::default() }, BTreeSet::new());
+        let read = operator.each(&filter, |loaded| _ = listed.insert(loaded.key().clone())).await;
+        let complete = read.is_ok() && listed == in_state(state);
+        world.require(Invariant::Visible, complete, format_args!("listed as {state}: {listed:?}"));
+        for key in listed {
+            let command = match state {
+                State::Dead => Command::Replay(run(world, Replay::default()), key),
+                _ => Command::Release(key),
+            };
+            execute(world, command).await;
+        }
+    }
+}
+
+fn run(world: &World, replay: Replay) -> Run {
+    Operator::new(world.truth.clone()).run(replay).expect("the destination exists")
+}
+
+async fn execute(world: &Arc<World>, command: Command) {
+    world.trace(format_args!("the operator runs {command:?}"));
+    persist(world, |process| {
+        let (operator, command) = (Operator::new(process.ledger()), command.clone());
+        async move {
+            let result = match command {
+                Command::Pause(name) => operator.pause(name).await,
+                Command::Resume(name) => operator.resume(name).await,
+                Command::Replay(run, key) => operator.replay(&run, &key).await.map(drop),
+                Command::Release(key) => operator.release(&key).await,
+                Command::Erase(key) => operator.erase(vec![key]).await.map(drop),
+            };
+            (!matches!(result, Err(Error::Fault(_)))).then_some(())
+        }
+    })
+    .await;
+}

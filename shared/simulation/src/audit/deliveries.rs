@@ -1,0 +1,105 @@
+//! Judges what each write does to a delivery.
+
+use pokea_inbox::{
+    config::Target,
+    ports::Key,
+    record::{Delivery, DeliveryState},
+};
+
+use super::Audit;
+use crate::{
+    Invariant::{Delivered, Lease, WritesOnce},
+    process::{Actor, Role},
+    weather::MAX_SKEW,
+    world::{CONFIG, World},
+};
+
+impl Audit {
+    pub(super) fn delivery_changed(
+        &mut self,
+        world: &World,
+        actor: Actor,
+        (key, to): (&Key, &str),
+        before: Option<&Delivery>,
+        after: &Delivery,
+    ) {
+        let unborn = Delivery::new(after.due);
+        let before = before.unwrap_or(&unborn);
+        let require = |invariant, holds, what: &str| {
+            world.require(invariant, holds, format_args!("{actor} {what}: {key} to {to}"));
+        };
+        let record = self.records.get_mut(key).expect("it is known");
+        let latest_now = world.now() + MAX_SKEW;
+
+        if !before.is_open() {
+            let is_restart = actor.role == Role::Operator && after.state != before.state;
+            require(Lease, is_restart, "changed a delivery that had ended");
+            if before.state != DeliveryState::Dead {
+                world.count("deliveries repeated on request");
+                let repeats = record.repeats.entry(to.to_owned()).or_default();
+                *repeats += 1;
+                let asked = self.permits.get(key).map_or(0, |permits| permits.again);
+                require(WritesOnce, *repeats <= asked, "repeated a delivery unasked");
+            }
+            return;
+        }
+
+        let holder = record.holders.get(to).copied().filter(|_| before.lease.is_some());
+        if before.lease != after.lease {
+            if holder.is_some_and(|holder| holder != actor) && actor.role == Role::Worker {
+                world.count("leases taken over");
+                require(
+                    Lease,
+                    before.lease.is_some_and(|it| it.until <= latest_now),
+                    "broke a live lease",
+                );
+            }
+            if after.lease.is_some() {
+                require(
+                    Lease,
+                    before.is_fresh() || before.due <= latest_now,
+                    "cut a back-off short",
+                );
+                record.holders.insert(to.to_owned(), actor);
+            }
+        }
+        let newest_attempt = after.history.last().filter(|it| before.history.last() != Some(it));
+        if newest_attempt.is_some_and(|attempt| attempt.error.as_deref() != Some("interrupted")) {
+            require(Lease, holder == Some(actor), "ended an attempt without its lease");
+        }
+
+        let (name, destination) = (record.name.clone(), &CONFIG.destinations[to]);
+        match after.state {
+            DeliveryState::Pending | DeliveryState::Retrying => {}
+            DeliveryState::Done => {
+                world.count("deliveries: done");
+                let story = self.stories.get_mut(&name).expect("it is known");
+                let way = story.ways.entry(to.to_owned()).or_default();
+                way.done += 1;
+                let is_http = matches!(destination.target, Target::Http { .. });
+                require(
+                    Delivered,
+                    !is_http || way.done <= way.taken,
+                    "marked as done what was not taken",
+                );
+            }
+            DeliveryState::Dead => {
+                world.count("deliveries: dead");
+                require(
+                    Delivered,
+                    after.spent() as usize > destination.retries.len(),
+                    "gave up early",
+                );
+            }
+            DeliveryState::Superseded => {
+                world.count("deliveries: superseded");
+                let version = self.signed[&name.0].version.as_ref();
+                let is_old = version.is_some_and(|(entity, own)| self.newest(entity) > Some(*own));
+                require(Delivered, is_old, "superseded the newest event");
+            }
+            DeliveryState::Cancelled => {
+                require(Delivered, actor.role == Role::Operator, "cancelled")
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Judges how things stand once the faults have stopped.
+
+use std::collections::BTreeSet;
+
+use pokea_inbox::{Time, ports::Key};
+use serde_json::Value;
+
+use super::Audit;
+use crate::{
+    Invariant::{NeverBackwards, OneRefund, Retention, Visible, WritesOnce},
+    actors::destinations::Tally,
+    at_once,
+    world::World,
+};
+
+impl Audit {
+    /// An event that Pokea still owes some work, unless that is paused.
+    pub fn open_work(&self, world: &World) -> Option<Key> {
+        let board = at_once(world.truth.board());
+        let is_paused = |name| board.get(name).is_some_and(|standing| standing.paused.is_some());
+        let open = self.records.iter().find(|(_, record)| {
+            let mut deliveries = record.event.deliveries.iter();
+            record.event.is_untouched()
+                || deliveries.any(|(name, it)| it.is_open() && !is_paused(name))
+        });
+        open.map(|(key, _)| key.clone())
+    }
+
+    /// After the operator has replayed what was dead and released what was held.
+    pub fn all_delivered(&self, world: &World) {
+        for (key, record) in &self.records {
+            let state = record.event.state();
+            world.require(Visible, state.is_at_rest(), format_args!("{key} is still {state}"));
+        }
+        let read = |name: &str| -> Value {
+            at_once(world.truth.read(world.truth.handler_record(name))).value.unwrap_or_default()
+        };
+        let count = |name: &str| read(name).as_u64().unwrap_or(0) as usize;
+
+        let (mut total, mut entities) = (0, BTreeSet::new());
+        for ((body, id), story) in &self.stories {
+            let facts = &self.signed[body];
+            let done = story.ways.get("tally").map_or(0, |way| way.done);
+            let counted = count(&Tally::count_of(id, facts.mark));
+            world.require(
+                WritesOnce,
+                counted == done,
+                format_args!("{id}: {counted} writes, {done} times done"),
+            );
+            total += done;
+            entities.extend(facts.version.as_ref().map(|(entity, _)| entity));
+            if let Some(name) = &facts.refunds {
+                let refund =
+                    self.stories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
+                let paid =
+                    refund.is_some_and(|(_, story)| story.ways.values().any(|way| way.taken > 0));
+                world.require(OneRefund, paid, format_args!("{name} was never refunded"));
+            }
+        }
+        world.require(
+            WritesOnce,
+            count(Tally::TOTAL) == total,
+            "an update of the total was lost or doubled",
+        );
+
+        for entity in entities {
+            let handled: Vec<Time> =
+                serde_json::from_value(read(&Tally::versions_of(entity))).unwrap_or_default();
+            let status = read(&format!("verification:{entity}"));
+            let ends = [
+                handled.last().copied(),
+                self.entities.get(entity).and_then(|it| it.newest_taken),
+                status["status"].as_str().and_then(|text| text.parse().ok()).map(Time),
+            ];
+            let in_order = handled.is_sorted() && ends == [self.newest(entity); 3];
+            world.require(
+                NeverBackwards,
+                in_order,
+                format_args!("{entity} went {handled:?}, to end as {ends:?}"),
+            );
+        }
+    }
+
+    /// After every retention has passed, only keyed records are left.
+    pub fn all_expired(&self, world: &World) {
+        let items = world.memory.store.items().into_iter().filter(|item| item.key.member != "k");
+        let mut left =
+            items.map(|item| item.key.to_string()).chain(world.memory.objects.all().into_keys());
+        if let Some(name) = left.next() {
+            world.fail(Retention, format_args!("{name} is never removed"));
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Judges what each write does to an event.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pokea_inbox::{
+    Loaded,
+    config::OUTBOX,
+    ports::{Key, Write},
+    record::{DeliveryKey, Event, Hold, Placement, Stage, VARIANT_PREFIX},
+};
+
+use super::{Audit, Facts, Record};
+use crate::{
+    Invariant::{AcceptedOnce, Delivered, NoPanic, NothingForged, OneRefund, Retention, Stored},
+    at_once,
+    process::{Actor, LONGEST_DELAY, Role},
+    weather::MAX_SKEW,
+    world::{CONFIG, World},
+};
+
+impl Audit {
+    pub fn written(&mut self, world: &World, actor: Actor, writes: &[Write]) {
+        let event_of = |key: &Key| match DeliveryKey::parse(key) {
+            Some(delivery) => Some(delivery.event),
+            None => {
+                (key.member == "e" || key.member.starts_with(VARIANT_PREFIX)).then(|| key.clone())
+            }
+        };
+        for key in writes.iter().filter_map(|write| event_of(write.key())).collect::<BTreeSet<_>>()
+        {
+            match (at_once(world.truth.load(&key)), self.records.contains_key(&key)) {
+                (Some(loaded), true) => self.changed(world, actor, &key, loaded.event().clone()),
+                (Some(loaded), false) => self.created(world, &loaded),
+                (None, true) => self.removed(world, &key),
+                (None, false) => {
+                    world.fail(NoPanic, format_args!("a delivery of {key} has no event"))
+                }
+            }
+        }
+        for write in writes {
+            if let Write::Put(item, _) = write
+                && item.expires.is_some()
+            {
+                let rests = self.records.get(&item.key).is_some_and(|it| it.rested.is_some());
+                world.require(
+                    Retention,
+                    rests,
+                    format_args!("unfinished {} has an expiry", item.key),
+                );
+            }
+        }
+    }
+
+    pub fn object_deleted(&self, world: &World, name: &str) {
+        world.count("objects removed");
+        let placement = Placement::Object(name.to_owned());
+        let unused = self.records.values().all(|record| record.event.body != placement);
+        world.require(
+            Retention,
+            unused,
+            format_args!("object {name} was removed from under its event"),
+        );
+    }
+
+    fn created(&mut self, world: &World, loaded: &Loaded) {
+        let (key, event) = (loaded.key(), loaded.event().clone());
+        let body = at_once(world.truth.body(loaded));
+        world.count(match event.body {
+            Placement::Plain => "events: plain",
+            Placement::Zstd => "events: compressed",
+            Placement::Object(_) => "events: in an object",
+        });
+        if event.source == OUTBOX {
+            world.count("refunds");
+            let authorised = self.authorised[event.id.trim_start_matches("refund:")] <= world.now();
+            let is_first = self.stories.keys().all(|(_, id)| *id != event.id);
+            world.require(
+                OneRefund,
+                authorised && is_first,
+                format_args!("{} is not due", event.id),
+            );
+            self.signed.insert(body.clone(), Facts::to(&["refunds"]));
+        }
+        let Some(facts) = self.signed.get(&body) else {
+            return world.fail(NothingForged, format_args!("nobody signed the body of {key}"));
+        };
+
+        let name = (body, if facts.items.is_empty() { event.id.clone() } else { String::new() });
+        let story = self.stories.entry(name.clone()).or_default();
+        story.keys.insert(key.clone());
+        story.times_stored += 1;
+        if story.times_stored > 1 {
+            world.count("events accepted again after expiry");
+        }
+        let record = Record {
+            rested: event.state().is_at_rest().then(|| world.now()),
+            event,
+            name,
+            released: false,
+            holders: BTreeMap::new(),
+            repeats: BTreeMap::new(),
+        };
+        self.records.insert(key.clone(), record);
+        self.reached_stage(world, key);
+    }
+
+    fn changed(&mut self, world: &World, actor: Actor, key: &Key, event: Event) {
+        let record = self.records.get_mut(key).expect("it is known");
+        let before = std::mem::replace(&mut record.event, event);
+        let after = &record.event;
+        let stands = (before.nonce, &before.hash) == (after.nonce, &after.hash);
+        world.require(AcceptedOnce, stands, format_args!("{key} was replaced"));
+        record.rested = after.state().is_at_rest().then(|| record.rested.unwrap_or(world.now()));
+
+        if before.stage != after.stage {
+            let by_a_person =
+                matches!(before.stage, Stage::Held(_)) || matches!(after.stage, Stage::Erased(_));
+            let is_allowed = match before.stage {
+                _ if by_a_person => actor.role == Role::Operator,
+                stage => matches!(stage, Stage::New | Stage::Batch(_)),
+            };
+            let (from, to) = (before.stage, after.stage);
+            world.require(
+                AcceptedOnce,
+                is_allowed,
+                format_args!("{actor} took {key} from {from:?} to {to:?}"),
+            );
+            record.released |= matches!(from, Stage::Held(_));
+            self.reached_stage(world, key);
+        }
+        for (name, delivery) in self.records[key].event.deliveries.clone() {
+            let earlier = before.deliveries.get(&name);
+            if earlier != Some(&delivery) {
+                self.delivery_changed(world, actor, (key, &name), earlier, &delivery);
+            }
+        }
+        let kept = before.deliveries.len() <= self.records[key].event.deliveries.len();
+        world.require(Delivered, kept, format_args!("{key} lost a delivery"));
+    }
+
+    fn reached_stage(&mut self, world: &World, key: &Key) {
+        let Record { event, name: name @ (body, id), released, .. } = &self.records[key];
+        let facts = &self.signed[body];
+        // HubSpot means its variants to be delivered.
+        let is_variant = key.member.starts_with(VARIANT_PREFIX) && event.source != "crm";
+        let mut twins = self.stories_of(body).filter(|(other, _)| *other != id);
+        let (invariant, holds, outcome) = match event.stage {
+            Stage::New | Stage::Batch(_) if *released => (AcceptedOnce, true, "stage: released"),
+            Stage::New | Stage::Batch(_) => (AcceptedOnce, !is_variant, "stage: new"),
+            Stage::Held(Hold::Variant) => {
+                (Delivered, is_variant && !released, "stage: held variant")
+            }
+            Stage::Held(Hold::RepeatedContent) => {
+                (Delivered, twins.next().is_some() && !released, "stage: held repeat")
+            }
+            Stage::Routed if !released && twins.any(|(_, twin)| twin.passed) => {
+                (AcceptedOnce, false, "")
+            }
+            Stage::Routed => (
+                Delivered,
+                event.deliveries.keys().eq(facts.to) && !facts.replaced,
+                "stage: routed",
+            ),
+            Stage::Unrouted => {
+                (Delivered, facts.to.is_empty() && facts.items.is_empty(), "stage: unrouted")
+            }
+            Stage::Superseded => (Delivered, facts.replaced, "stage: replaced callback"),
+            Stage::Split(_) => {
+                let is_stored = |item| self.stories_of(item).next().is_some();
+                (Stored, facts.items.iter().all(is_stored), "stage: split")
+            }
+            Stage::Erased(_) => (Delivered, true, "stage: erased"),
+        };
+        drop(twins);
+        world.require(invariant, holds, format_args!("{key} should not be {:?}", event.stage));
+        world.count(outcome);
+        self.stories.get_mut(name).expect("it is known").passed |=
+            event.stage == Stage::Routed && !released;
+    }
+
+    fn removed(&mut self, world: &World, key: &Key) {
+        world.count("events expired");
+        let Record { event, rested, .. } = self.records.remove(key).expect("it is known");
+        let retention = CONFIG.retention(&event.source).expect("nothing is kept for ever");
+        // The expiry was set before the write that carried it, which may have been held up.
+        let slack = MAX_SKEW * 2 + LONGEST_DELAY;
+        let is_over = rested.is_some_and(|since| world.now().since(since) + slack >= retention);
+        world.require(
+            Retention,
+            is_over,
+            format_args!("{key} was removed while {}", event.state()),
+        );
+    }
+}

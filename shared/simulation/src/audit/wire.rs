@@ -1,0 +1,136 @@
+//! Judges what senders and destinations see.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use pokea_inbox::Time;
+
+use super::{Audit, Name};
+use crate::{
+    Invariant::{
+        AcceptedOnce, HonestAnswer, NeverBackwards, NothingForged, OneAtATime, StableKey, Stored,
+    },
+    actors::senders::{Sender, Webhook},
+    world::{CONFIG, World},
+};
+
+/// A request to a destination.
+pub struct Arrival {
+    to: &'static str,
+    name: Name,
+    idempotency_key: String,
+}
+
+impl Arrival {
+    pub fn of(to: &'static str, request: &Request<Bytes>) -> Self {
+        let header = |name| request.headers()[name].to_str().expect("ASCII").to_owned();
+        let name = (request.body().clone(), header("pokea-event-id"));
+        Self { to, name, idempotency_key: header("idempotency-key") }
+    }
+}
+
+/// What the one ordered HTTP destination has seen of an entity.
+#[derive(Default)]
+pub(super) struct Entity {
+    newest_begun: Time,
+    pub newest_taken: Option<Time>,
+    /// When each attempt that is under way times out.
+    under_way: BTreeMap<usize, Time>,
+}
+
+/// An ordered attempt, which ends when this is dropped.
+pub struct UnderWay<'a>(&'a World, String, usize);
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        let Self(world, entity, number) = self;
+        world.audit().entities.entry(entity.clone()).or_default().under_way.remove(number);
+    }
+}
+
+impl World {
+    /// Judges an attempt as it leaves the worker. Nobody can say in which order a network delivers.
+    pub fn begin_attempt(&self, arrival: &Arrival) -> Option<UnderWay<'_>> {
+        let Arrival { to, name: (body, id), idempotency_key } = arrival;
+        self.count("attempts over HTTP");
+        self.trace(format_args!("{id} leaves for {to} as {idempotency_key}"));
+        let mut audit = self.audit();
+        audit.check_idempotency_key(self, arrival);
+
+        let (name, version) = audit.signed.get(body)?.version.clone()?;
+        let entity = audit.entities.entry(name.clone()).or_default();
+        self.require(
+            NeverBackwards,
+            entity.newest_begun <= version,
+            format_args!("{id} follows a newer event"),
+        );
+        entity.newest_begun = version;
+        let is_alone = entity.under_way.values().all(|timeout| *timeout <= self.now());
+        self.require(
+            OneAtATime,
+            is_alone,
+            format_args!("{id} runs beside another event of {name}"),
+        );
+        let number = self.serial();
+        entity.under_way.insert(number, self.now() + CONFIG.destinations[*to].timeout);
+        Some(UnderWay(self, name, number))
+    }
+}
+
+impl Audit {
+    pub fn answered(&mut self, world: &World, webhook: &Webhook, response: &Response<Bytes>) {
+        let (id, status) = (&webhook.id, response.status().as_u16());
+        world.trace(format_args!("{:?} gets {status} for {id:?}", webhook.sender));
+        let has_variant =
+            || self.stories.keys().any(|(body, other)| other == id && *body != webhook.body);
+        match status {
+            503 => return world.count("answers: 503"),
+            200 => world.count("answers: 200"),
+            409 if webhook.sender == Sender::Alkax && has_variant() => world.count("answers: 409"),
+            _ => return world.fail(HonestAnswer, format_args!("{id} got {status}")),
+        }
+        let Some(story) = self.stories.get_mut(&(webhook.body.clone(), id.clone())) else {
+            return world
+                .fail(Stored, format_args!("{id} got {status}, but its content is not stored"));
+        };
+        if response.headers().get("pokea-outcome").is_some_and(|outcome| outcome == "accepted") {
+            story.times_answered_accepted += 1;
+            let once = story.times_answered_accepted <= story.times_stored;
+            world.require(AcceptedOnce, once, format_args!("{id} was accepted twice"));
+        }
+    }
+
+    /// The destination has answered 2xx.
+    pub fn taken(&mut self, Arrival { to, name, .. }: &Arrival) {
+        let Some(story) = self.stories.get_mut(name) else { return };
+        story.ways.entry((*to).to_owned()).or_default().taken += 1;
+        if let Some((entity, version)) = &self.signed[&name.0].version {
+            let entity = self.entities.entry(entity.clone()).or_default();
+            entity.newest_taken = entity.newest_taken.max(Some(*version));
+        }
+    }
+
+    fn check_idempotency_key(&mut self, world: &World, arrival: &Arrival) {
+        let Arrival { to, name: name @ (_, id), idempotency_key } = arrival;
+        let Some(story) = self.stories.get_mut(name) else {
+            return world
+                .fail(NothingForged, format_args!("{to} got a body that never came as {id}"));
+        };
+        let new_keys = |key| self.permits.get(key).map_or(0, |permits| permits.new_keys);
+        let allowed: usize = story.keys.iter().map(|key| 1 + new_keys(key)).sum();
+        let seen = &mut story.ways.entry((*to).to_owned()).or_default().idempotency_keys;
+        seen.insert(idempotency_key.clone());
+        world.require(
+            StableKey,
+            seen.len() <= allowed,
+            format_args!("{id} reached {to} as {seen:?}"),
+        );
+        let owner = self.key_owners.entry(idempotency_key.clone()).or_insert((id.clone(), to));
+        world.require(
+            StableKey,
+            *owner == (id.clone(), to),
+            format_args!("{id} has the key of {owner:?}"),
+        );
+    }
+}

@@ -1,0 +1,146 @@
+//! The ports as one process sees them.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use pokea_inbox::{
+    Note, Pointer,
+    ports::{
+        Host, Item, Key, Objects, Observer, Page, Query, Queue, Store, Unavailable, Vault, Write,
+        WriteError,
+    },
+    record::Wait,
+};
+use secrecy::SecretString;
+
+use super::{Process, Role};
+use crate::{Invariant, at_once, weather::MAX_SKEW};
+
+/// A round of the sweeper makes about 150 queries, and one failure fails it.
+const QUERY_RARITY: usize = 50;
+
+#[async_trait]
+impl Store for Process {
+    async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
+        let key = key.clone();
+        let item = self.call("store", move |world| at_once(world.memory.store.get(&key))).await?;
+        Ok(item.map(|item| self.saboteur.read(item)))
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
+        let (actor, seen) = (self.actor, self.saboteur.is_at_work().then(|| writes.clone()));
+        let mut result = self.call("store", move |world| world.write(actor, &writes)).await?;
+        seen.iter().for_each(|writes| self.saboteur.written(writes, &mut result));
+        result
+    }
+
+    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+        let (group, prefix) = (group.to_owned(), prefix.to_owned());
+        self.call("store", move |world| at_once(world.memory.store.members(&group, &prefix))).await
+    }
+
+    async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
+        match self.world.mishap(QUERY_RARITY) {
+            None => Ok(self.world.query(query)),
+            mishap => {
+                let query = query.clone();
+                Box::pin(self.suffer(mishap, "store", move |world| world.query(&query))).await
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Objects for Process {
+    async fn put(&self, name: &str, bytes: Bytes) -> Result<(), Unavailable> {
+        let name = name.to_owned();
+        self.call("objects", move |world| at_once(world.memory.objects.put(&name, bytes.clone())))
+            .await
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Bytes>, Unavailable> {
+        let name = name.to_owned();
+        self.call("objects", move |world| at_once(world.memory.objects.get(&name))).await
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Unavailable> {
+        let name = name.to_owned();
+        self.call("objects", move |world| {
+            world.audit().object_deleted(world, &name);
+            at_once(world.memory.objects.delete(&name));
+        })
+        .await
+    }
+
+    async fn list(&self, after: &str, limit: usize) -> Result<Vec<String>, Unavailable> {
+        let after = after.to_owned();
+        self.call("objects", move |world| at_once(world.memory.objects.list(&after, limit))).await
+    }
+}
+
+#[async_trait]
+impl Queue for Process {
+    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+        if self.saboteur.silences(self.actor.role) {
+            return Ok(());
+        }
+        let pointers = pointers.to_vec();
+        self.call("queue", move |world| pointers.iter().for_each(|it| world.enqueue(it, delay)))
+            .await
+    }
+
+    async fn depth(&self) -> Result<usize, Unavailable> {
+        self.call("queue", |world| world.queue.depth()).await
+    }
+}
+
+#[async_trait]
+impl Vault for Process {
+    async fn read(&self) -> Result<Option<SecretString>, Unavailable> {
+        let memory = &self.world.memory;
+        let is_worker = self.actor.role == Role::Worker;
+        let vault = if is_worker { &memory.destination_keys } else { &memory.source_keys }.clone();
+        self.call("secrets", move |_| at_once(vault.read())).await
+    }
+
+    async fn write(&self, _: SecretString) -> Result<(), Unavailable> {
+        Err(Unavailable::new("secrets", "no function may write a secret"))
+    }
+}
+
+impl Host for Process {
+    fn now(&self) -> Timestamp {
+        (self.world.now() + self.lead - MAX_SKEW).into()
+    }
+
+    fn random(&self) -> u64 {
+        self.world.truth.random()
+    }
+}
+
+impl Observer for Process {
+    fn note(&self, note: Note<'_>) {
+        let world = &self.world;
+        world.trace(format_args!("{} notes {note:?}", self.actor));
+        match note {
+            Note::Waiting { wait, .. } => world.count(match wait {
+                Wait::Paused => "waited: paused",
+                Wait::NoKey => "waited: no key",
+                Wait::BusyEntity => "waited: busy entity",
+                Wait::SlowDestination => "waited: slow destination",
+            }),
+            Note::Unreadable(_)
+            | Note::Unordered(_)
+            | Note::Fault { cause: "the worker panicked", .. } => {
+                world.fail(Invariant::NoPanic, format_args!("{note:?}"));
+            }
+            Note::Attempted { attempt: Some(attempt), .. } => {
+                let error = attempt.error.as_deref();
+                world.require(Invariant::NoPanic, error != Some("panic"), format_args!("{note:?}"));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a run found.
+
+use std::{collections::BTreeMap, fmt};
+
+/// How often each thing happened, by name.
+pub type Counts = BTreeMap<&'static str, u64>;
+
+/// The outcome of one seed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// The first invariant that did not hold.
+    pub violation: Option<Violation>,
+    /// Faults and outcomes, which show what the seed has exercised.
+    pub counts: Counts,
+    /// Empty unless it was asked for.
+    pub trace: Vec<String>,
+}
+
+/// An invariant that did not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Which.
+    pub invariant: Invariant,
+    /// When and how.
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} does not hold: {}", self.invariant, self.detail)
+    }
+}
+
+/// What must hold, whatever fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invariant {
+    /// No forged request succeeds, and only bytes that a sender signed are stored or delivered.
+    NothingForged,
+    /// An honest request gets no 4xx, Alkax's 409 for a variant aside, and an answer within 2.5 s.
+    HonestAnswer,
+    /// What was answered 200 is in the store, and so is each item of a batch.
+    Stored,
+    /// The first event of an id stands. Variants and repeated content wait for a person.
+    AcceptedOnce,
+    /// An event gets exactly its routes' deliveries, and each ends only for a good reason.
+    Delivered,
+    /// Once the faults stop, all work ends without anyone's help.
+    Settles,
+    /// What is dead or held is listed and counted for the alarm, and can be replayed or released.
+    Visible,
+    /// A delivery keeps one idempotency key, which no other has.
+    StableKey,
+    /// Only a lease's holder ends an attempt, and no attempt starts before its time.
+    Lease,
+    /// A handler's writes commit once for each "done" mark.
+    WritesOnce,
+    /// A return is refunded once, if and only if its state authorises that.
+    OneRefund,
+    /// No attempt of an older event starts after one of a newer, and the newest state wins.
+    NeverBackwards,
+    /// Two events of one entity never run at once.
+    OneAtATime,
+    /// Nothing unfinished expires, nor anything before its time. Everything else does.
+    Retention,
+    /// The queue stays in proportion to the work.
+    BoundedQueue,
+    /// Nothing panics, and Pokea can read all that it wrote.
+    NoPanic,
+}

@@ -1,0 +1,93 @@
+//! The course of a run: two storms a retention apart, then the reckoning.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::{
+    Invariant,
+    actors::{destinations, keys, operator, traffic},
+    cloud::MAX_LAG,
+    fleet::{self, Gateway},
+    world::World,
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// Far longer than any retry, lease, freeze or visibility timeout.
+const PATIENCE: Duration = Duration::from_secs(2 * 60 * 60);
+
+pub async fn play(world: &Arc<World>) -> Option<()> {
+    let (began, gateway) = (Instant::now(), Gateway::new(world));
+    for _ in 0..2 + world.below(4) {
+        tokio::spawn(fleet::work(world.clone()));
+    }
+
+    let length = world.seconds(60..240);
+    world.start_storm(length);
+    keys::install(world);
+    let sent = traffic::first_day(&gateway, length);
+    weather(world, length).await?;
+
+    // Retention ends in the middle of this one, while some work is still dead, held or paused.
+    if world.one_in(2) {
+        sleep_until(began + DAY + world.seconds(0..240)).await;
+        let length = world.seconds(60..180);
+        world.start_storm(length);
+        traffic::send_again(&gateway, &sent, length);
+        weather(world, length).await?;
+    }
+
+    operator::resume_all(world).await;
+    settle(world).await?;
+    sleep(MAX_LAG).await;
+    let alarms = fleet::sweep(world).await;
+    operator::mend_all(world, alarms).await;
+    settle(world).await?;
+    world.audit().all_delivered(world);
+
+    // An effect is kept for 90 days, the default.
+    sleep(DAY * 91).await;
+    if world.one_in(2) {
+        world.expire(1);
+    }
+    if !world.memory.objects.all().is_empty() {
+        fleet::sweep(world).await;
+    }
+    world.expire(1);
+    world.audit().all_expired(world);
+    Some(())
+}
+
+/// Lets everyone else loose for the length of a storm, and waits for the calm after it.
+async fn weather(world: &Arc<World>, length: Duration) -> Option<()> {
+    world.spawn(keys::rotate(world.clone(), length));
+    world.spawn(destinations::go_down(world.clone(), length));
+    world.spawn(operator::meddle(world.clone(), length));
+    settle(world).await
+}
+
+/// Sweeps each minute until all work that is not paused has ended. `None` after a violation.
+async fn settle(world: &Arc<World>) -> Option<()> {
+    let began = Instant::now();
+    sleep(world.seconds(0..60)).await;
+    while !world.has_failed() {
+        let open = world.audit().open_work(world);
+        if open.is_none() && world.is_quiet() && !world.is_stormy() {
+            return Some(());
+        }
+        let in_time = began.elapsed() < PATIENCE;
+        world.require(Invariant::Settles, in_time, format_args!("still open: {open:?}"));
+        // A round with nothing to find costs as much as several events, so most are left out.
+        if open.is_some() || world.is_stormy() {
+            let world = world.clone();
+            world.clone().spawn(async move { _ = fleet::sweep(&world).await });
+        }
+        if world.is_stormy() {
+            sleep(world.millis(0..100)).await;
+            world.expire(3);
+        }
+        sleep(MINUTE).await;
+    }
+    None
+}

@@ -1,0 +1,7 @@
+//! The simulation's quick seeds, its own soundness, recovery, and the properties of stored records.
+
+#![allow(clippy::unwrap_used)]
+
+mod records;
+mod recovery;
+mod seeds;

@@ -1,0 +1,23 @@
+use pokea_simulation::recovery::{after_lost_messages, after_outage};
+
+/// The sweeper fills the queue no further than this.
+const CAP: usize = 10_000;
+
+#[test]
+fn a_backlog_behind_a_dead_destination_drains_without_being_multiplied() {
+    let events = CAP + 1_500;
+    let recovery = after_outage(events, Some(r#"["10m", "1h", "1h", "1h"]"#));
+    assert!(recovery.is_sound(), "{recovery:#?}");
+    assert!(recovery.longest_queue <= CAP, "{recovery:#?}");
+    // One attempt each, and then only ten probes a minute.
+    let probes = recovery.outage.seconds.div_ceil(60) as usize * 10;
+    assert!(recovery.outage.attempts <= events + probes, "{recovery:#?}");
+}
+
+#[test]
+fn the_sweeper_finds_overdue_events_without_reading_them() {
+    let recovery = after_lost_messages(4_000);
+    assert!(recovery.is_sound(), "{recovery:#?}");
+    assert_eq!(recovery.busiest_round.enqueued, 4_000);
+    assert!(recovery.busiest_round.item_calls < 10, "{recovery:#?}");
+}

@@ -1,0 +1,65 @@
+use pokea_simulation::{Counts, Invariant, Options, Sabotage, run};
+
+const QUICK: std::ops::Range<u64> = 0..300;
+
+/// What the quick seeds must bring about, or their passing would say little.
+const EXERCISED: &str = include_str!("exercised.txt");
+
+#[test]
+fn every_invariant_holds_whatever_fails() {
+    let mut totals = Counts::new();
+    for seed in QUICK {
+        let report = run(seed, Options::default());
+        assert_eq!(report.violation, None, "see `pokea-simulation trace {seed}`");
+        totals.extend(report.counts);
+    }
+    let missed: Vec<_> = EXERCISED.lines().filter(|what| !totals.contains_key(what)).collect();
+    assert!(missed.is_empty(), "no seed reached {missed:?}");
+}
+
+#[test]
+fn a_seed_does_the_same_on_every_run() {
+    let trace = |seed| run(seed, Options { trace: true, sabotage: None });
+    for seed in 0..5 {
+        let (first, second) = (trace(seed), trace(seed));
+        assert!(first.trace.len() > 20);
+        assert_eq!(first, second);
+        assert_ne!(first.trace, trace(seed + 1).trace);
+        assert_eq!(first.counts, run(seed, Options::default()).counts, "tracing changed the run");
+    }
+}
+
+/// The first quick seed that fails must do so for the right reason, and again in the same way.
+#[track_caller]
+fn assert_caught(sabotage: Sabotage, by: Invariant) {
+    let violation = |seed| run(seed, Options { trace: false, sabotage: Some(sabotage) }).violation;
+    let (seed, caught) =
+        { QUICK }.find_map(|seed| Some((seed, violation(seed)?))).expect("a seed fails");
+    assert_eq!(caught.invariant, by, "seed {seed}: {caught}");
+    assert_eq!(violation(seed), Some(caught));
+}
+
+#[test]
+fn without_the_sweeper_work_is_left_undone() {
+    assert_caught(Sabotage::Sweeper, Invariant::Settles);
+}
+
+#[test]
+fn without_the_owner_check_a_replaced_worker_commits() {
+    assert_caught(Sabotage::OwnerCheck, Invariant::Lease);
+}
+
+#[test]
+fn without_the_hash_comparison_a_variant_is_answered_and_lost() {
+    assert_caught(Sabotage::HashComparison, Invariant::Stored);
+}
+
+#[test]
+fn without_the_ordering_lock_two_events_of_an_entity_run_at_once() {
+    assert_caught(Sabotage::OrderingLock, Invariant::OneAtATime);
+}
+
+#[test]
+fn without_the_ordering_mark_an_entity_goes_backwards() {
+    assert_caught(Sabotage::OrderingMark, Invariant::NeverBackwards);
+}
