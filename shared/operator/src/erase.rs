@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use pokea_inbox::{
-    Fault, Keyed, Loaded, ObjectName,
-    ports::Key,
-    record::{DeliveryState, Event, Stage, State},
+    Fault, Keyed, Loaded, ObjectName, Scan,
+    ports::{Key, Order},
+    record::{DeliveryState, Event, Lane, Stage, State},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
@@ -40,11 +40,10 @@ impl Operator {
     /// find any more. So it is safe to run again.
     pub async fn erase(&self, keys: Vec<Key>) -> Result<Receipt, Error> {
         let mut waiting = keys;
-        let erased = Filter { state: Some(State::Erased), ..Filter::default() };
-        self.each(&erased, |it| {
-            waiting.extend(has_leftovers(it.event()).then(|| it.key().clone()))
-        })
-        .await?;
+        let mut unfinished = Scan::new(Order::OldestFirst).lane(&Lane::Erased, "");
+        unfinished.within = 0..=0;
+        let unfinished = self.ledger.take(unfinished, usize::MAX).await?.entries;
+        waiting.extend(unfinished.into_iter().map(|entry| entry.position.key));
 
         let mut receipt = Receipt::default();
         let (mut seen, mut by_source, mut by_group) =
@@ -89,7 +88,7 @@ impl Operator {
             if !matches!(event.stage, Stage::Erased(_)) {
                 event.stage = Stage::Erased(now);
             }
-            event.give_up_body(0);
+            event.give_up_body();
             let (mut cancelled, mut under_way) = (0, 0);
             for delivery in event.deliveries.values_mut() {
                 if !State::from(delivery.state).is_at_rest() {
@@ -147,8 +146,4 @@ impl Operator {
             }
         }
     }
-}
-
-fn has_leftovers(event: &Event) -> bool {
-    event.former_object.is_some() || !event.records.is_empty() || !event.effects.is_empty()
 }

@@ -37,7 +37,7 @@ pub(super) struct Job<'a> {
 
 impl Worker {
     pub(super) async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<(), Fault> {
-        let Some(_in_flight) = self.watch.admit(&claim.name) else {
+        let Some(_in_flight) = self.watch.admit(&claim.name).await else {
             return self.defer(job, claim, Wait::SlowDestination).await;
         };
         let (event, body) = (job.event.about(), job.body.as_deref().unwrap_or_default());
@@ -85,7 +85,7 @@ impl Worker {
                     match self.succeed(job, claim, attempt(status, None), changes).await {
                         Ok(()) => return Ok(()),
                         Err(SaveError::Fault(fault)) => return Err(fault),
-                        Err(SaveError::Accompanying) => {}
+                        Err(SaveError::Accompanying(_)) => {}
                     }
                 }
                 Err(other) => {

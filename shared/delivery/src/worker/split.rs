@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use pokea_inbox::{
-    Fault, Intake, Ledger, Loaded, Note, Pointer,
+    Fault, Intake, Loaded, Note, Pointer, digest,
     record::{Event, Origin, Stage},
 };
-use pokea_verify::{Batch, Variants, Verified};
+use pokea_verify::{Batch, Id, Variants, Verified};
 use tokio::time::Instant;
 
 use super::{Unfinished, Worker, policy::BOOKKEEPING};
@@ -50,7 +50,10 @@ impl Worker {
         deadline: Instant,
     ) -> Result<(), Unfinished> {
         for chunk in items.get(done..).unwrap_or_default().chunks(ITEMS_AT_ONCE) {
-            let stored = chunk.iter().map(|item| self.store_item(loaded, item, variants));
+            let stored = chunk
+                .iter()
+                .zip(done..)
+                .map(|(item, at)| self.store_item(loaded, item, at, variants));
             let pointers = try_join_all(stored).await?.into_iter().flatten().collect();
             self.pass_on(pointer, pointers, Duration::ZERO).await;
 
@@ -70,12 +73,18 @@ impl Worker {
         &self,
         batch: &Loaded,
         item: &Verified,
+        position: usize,
         variants: Variants,
     ) -> Result<Option<Pointer>, Fault> {
-        let event = Event {
+        let mut event = Event {
             origin: Origin::Batch(batch.key().clone()),
             ..self.ledger.draft(&batch.event().source, item)
         };
+        if *item.id() == Id::Fresh {
+            // A random id would make a second event of it when the batch is split again.
+            event.id =
+                format!("new:{}", digest(&[&batch.key().to_string(), &position.to_string()]));
+        }
         let Intake { pointer, orphan, .. } =
             self.ledger.accept(event, item.body(), variants).await?;
         if let Some(name) = orphan {
@@ -87,17 +96,14 @@ impl Worker {
     /// Keeps only what stood around the items, so that each has one copy to retain or erase.
     async fn finish_split(&self, loaded: &mut Loaded, batch: Batch) -> Result<(), Fault> {
         let items = batch.items.len();
-        let envelope = Some(batch.envelope).filter(|bytes| bytes.len() <= Ledger::MAX_INLINE_BODY);
-        let size = envelope.as_ref().map(|bytes| bytes.len());
         let finish = |event: &mut Event| {
             let ours = matches!(event.stage, Stage::Batch(_));
             if ours {
                 event.stage = Stage::Split(items);
-                size.into_iter().for_each(|size| event.give_up_body(size));
             }
             ours
         };
-        if self.ledger.update_with_body(loaded, envelope, finish).await? {
+        if self.ledger.replace_body(loaded, &batch.envelope, finish).await? {
             self.ledger.note(Note::Split { event: loaded.event().about(), items });
         }
         if let Some(name) = &loaded.event().former_object {

@@ -65,9 +65,6 @@ impl fmt::Display for ObjectName {
 }
 
 impl Ledger {
-    /// The most bytes that [`Self::update_with_body`] should be given.
-    pub const MAX_INLINE_BODY: usize = 8 * 1024;
-
     /// The record of the last object name that the sweeper has looked at. Orphans lie beyond it.
     pub async fn objects_cursor(&self) -> Result<Keyed<String>, Fault> {
         self.read(self.keyed("objects", &[])).await

@@ -46,20 +46,34 @@ impl Loaded {
 /// Why a change was not saved.
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {
-    /// The condition of one of the accompanying writes did not hold.
-    #[error("an accompanying record has changed")]
-    Accompanying,
+    /// The condition of an accompanying write, to this record, did not hold.
+    #[error("record {0} has changed")]
+    Accompanying(Key),
     /// It may or may not have been saved.
     #[error(transparent)]
     Fault(#[from] Fault),
 }
 
+impl From<SaveError> for Fault {
+    fn from(error: SaveError) -> Self {
+        match error {
+            SaveError::Accompanying(key) => Self::Contended(key),
+            SaveError::Fault(fault) => fault,
+        }
+    }
+}
+
 impl Ledger {
     /// Reads an event, if there is one.
     pub async fn load(&self, key: &Key) -> Result<Option<Loaded>, Fault> {
+        let mut incomplete = None;
         'read: for _ in 0..MAX_RACES {
             let Some(head) = self.ports.store.get(key).await? else { return Ok(None) };
-            let Head { mut event, apart: names } = layout::decode(&head)?;
+            let Head { mut event, apart: names } = Head::decode(&head)?;
+            // A delivery never moves without its event changing, so this one has been lost.
+            if incomplete.replace(head.revision) == Some(head.revision) {
+                return Err(Fault::Unreadable(key.clone()));
+            }
             let mut apart = BTreeMap::new();
             for name in names {
                 let delivery = layout::delivery_key(key, &event, &name);
@@ -80,20 +94,29 @@ impl Ledger {
         loaded: &mut Loaded,
         change: impl FnMut(&mut Event) -> T,
     ) -> Result<T, Fault> {
-        self.update_with_body(loaded, None, change).await
+        Ok(self.save(loaded, None, &[], change).await?)
     }
 
-    /// [`Self::update`], and if `change` does anything the bytes in the record become `body`.
-    pub async fn update_with_body<T>(
+    /// [`Self::update`], and if `change` says so the event's body becomes `body`. An object that
+    /// held the old one is left for the caller to remove.
+    pub async fn replace_body(
         &self,
         loaded: &mut Loaded,
-        body: Option<Bytes>,
-        change: impl FnMut(&mut Event) -> T,
-    ) -> Result<T, Fault> {
-        self.save(loaded, body, &[], change).await.map_err(|error| match error {
-            SaveError::Accompanying => Fault::Contended(loaded.key().clone()),
-            SaveError::Fault(fault) => fault,
-        })
+        body: &Bytes,
+        mut change: impl FnMut(&mut Event) -> bool,
+    ) -> Result<bool, Fault> {
+        // Under its own nonce, a new object cannot have the old one's name.
+        let mut placed = Event { nonce: self.random(), ..loaded.event.clone() };
+        let bytes = self.place_body(loaded.key(), &mut placed, body).await?;
+        let replace = |event: &mut Event| {
+            let replaces = change(event);
+            if replaces {
+                event.give_up_body();
+                (event.body, event.size) = (placed.body.clone(), placed.size);
+            }
+            replaces
+        };
+        Ok(self.save(loaded, Some(bytes), &[], replace).await?)
     }
 
     /// [`Self::update`], and if `change` does anything the other writes commit with it or not at
@@ -130,7 +153,8 @@ impl Ledger {
                     return Ok(result);
                 }
                 Err(WriteError::Conflict { index, .. }) if index >= own => {
-                    return Err(SaveError::Accompanying);
+                    let changed = accompanying.get(index - own).map_or(&key, Write::key);
+                    return Err(SaveError::Accompanying(changed.clone()));
                 }
                 Err(WriteError::Conflict { .. }) => {
                     // The id may have expired and been accepted anew, which is another event.

@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Fault;
 use crate::{
+    Time,
     ports::{Item, Key, Place, Revision},
     record::{
-        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, State, log_partition, tag,
+        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, Origin, State, log_partition,
+        tag,
     },
 };
 
@@ -24,6 +26,23 @@ pub(super) struct Head {
     pub event: Event,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub apart: Vec<String>,
+}
+
+impl Head {
+    /// Also refuses what would go into a key or an index, and could not stand there.
+    pub fn decode(item: &Item) -> Result<Self, Fault> {
+        let head: Self = decode(item)?;
+        let effect_to = match &head.event.origin {
+            Origin::Effect { to, .. } => Some(to),
+            Origin::Sender | Origin::Batch(_) => None,
+        };
+        let mut names = head.event.deliveries.keys().chain(&head.apart).chain(effect_to);
+        let fits = |name: &String| {
+            delivery_key(&item.key, &head.event, name).to_string().parse::<Key>().is_ok()
+        };
+        let is_sound = names.all(fits) && head.event.received.0 >= 0;
+        is_sound.then_some(head).ok_or_else(|| Fault::Unreadable(item.key.clone()))
+    }
 }
 
 /// An item that stands in no index, with a revision still to be drawn.
@@ -77,6 +96,7 @@ pub(super) fn items(
         State::Held => Some((Lane::Held, event.received)),
         State::Unrouted => Some((Lane::Unrouted, event.received)),
         State::Superseded => Some((Lane::Superseded, event.received)),
+        State::Erased if event.is_half_erased() => Some((Lane::Erased, Time::default())),
         State::Erased => Some((Lane::Erased, event.received)),
         _ if event.is_untouched() => Some((Lane::New, event.due())),
         _ => first_due.map(|due| (Lane::New, due)),

@@ -212,12 +212,20 @@ impl Event {
         self.reopened = Some(now);
     }
 
-    /// Notes that the body is no longer the one that arrived, but `size` bytes in the record.
-    pub fn give_up_body(&mut self, size: usize) {
+    /// Leaves it with an empty body, and notes any object that is now to be removed.
+    pub fn give_up_body(&mut self) {
         if let Placement::Object(name) = std::mem::replace(&mut self.body, Placement::Plain) {
             self.former_object = Some(name);
         }
-        self.size = size;
+        self.size = 0;
+    }
+
+    /// Whether it has been marked as erased, and some of its content may still be elsewhere.
+    pub fn is_half_erased(&self) -> bool {
+        matches!(self.stage, Stage::Erased(_))
+            && (self.former_object.is_some()
+                || !self.records.is_empty()
+                || !self.effects.is_empty())
     }
 }
 

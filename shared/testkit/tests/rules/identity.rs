@@ -107,6 +107,17 @@ async fn a_huge_batch_is_split_across_crashes_and_leaves_no_second_copy() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn erasing_an_item_leaves_no_copy_in_its_batch_however_large_the_rest() {
+    let world = world_with("batches");
+    let (items, rest) = (json!([{ "id": "a", "person": "MARKER" }]), noise(100_000));
+    world
+        .deliver(&world.signed("other", "", json!({ "items": items, "rest": rest }).to_string()))
+        .await;
+    world.operator.erase(vec![world.key("other", "a")]).await.unwrap();
+    assert!(!world.holds("MARKER") && world.holds(&rest));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_that_cannot_be_split_is_delivered_whole() {
     let world = world_with("batches");
     world.deliver(&world.signed("other", "", "not json")).await;
