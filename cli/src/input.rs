@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use dialoguer::{Confirm, Password};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::{error::problem, output::text::is_unsafe};
 
@@ -17,22 +17,31 @@ const VARIABLE: &str = "POKEA_SECRET";
 const MAX_SECRET: usize = 8 * 1024;
 const HOW: &str = "pipe it in, set POKEA_SECRET, or run this on a terminal to be asked for it";
 
-/// One key. It is never an argument, which other users and the shell's history could read.
+/// One key to store. What was probably copied by accident is refused: a wrong key loses events.
 pub fn secret(what: &str) -> Result<SecretString> {
     let mut keys = secrets(what)?;
-    if keys.len() > 1 {
-        bail!(problem(format!("{what} has several lines"), "give one key, on one line"));
-    }
-    Ok(keys.remove(0))
+    let key = keys[0].expose_secret();
+    let is_quoted = |quote| key.len() > 1 && key.starts_with(quote) && key.ends_with(quote);
+    let fault = match key {
+        _ if keys.len() > 1 => "has several lines",
+        _ if key.trim() != key => "starts or ends with white space",
+        _ if key.contains(is_unsafe) => "holds an invisible character",
+        _ if is_quoted('"') || is_quoted('\'') => "is in quotes",
+        _ => return Ok(keys.remove(0)),
+    };
+    Err(problem(format!("{what} {fault}"), "give the key and nothing else, on one line"))
 }
 
 /// One key or more, one to a line: from `POKEA_SECRET`, a prompt or standard input.
+/// Never from an argument, which other users and the shell's history could read.
 pub fn secrets(what: &str) -> Result<Vec<SecretString>> {
     if let Some(keys) = secrets_in_environment()? {
         return Ok(keys);
     }
     match io::stdin().is_terminal() {
-        true => lines(Password::new().with_prompt(format!("Paste {what}")).interact()?.into(), what),
+        true => {
+            lines(Password::new().with_prompt(format!("Paste {what}")).interact()?.into(), what)
+        }
         false => lines(read(Path::new("-"), MAX_SECRET)?, what),
     }
 }
@@ -44,23 +53,16 @@ pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
     lines(text.into_encoded_bytes(), VARIABLE).map(Some)
 }
 
-/// What an editor or a shell adds is no part of a key. Anything else that cannot be seen is
-/// refused, since a wrong key loses events.
+/// The line ends and the BOM that an editor or a shell adds are no part of a key.
 fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
     let text = String::from_utf8(bytes)
         .map_err(|_| problem(format!("{what} is not UTF-8 text"), "save it again, as UTF-8"))?;
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-    let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
-    let fault = if lines.is_empty() {
+    let keys: Vec<_> = lines.filter(|line| !line.trim().is_empty()).map(Into::into).collect();
+    if keys.is_empty() {
         bail!(problem(format!("{what} is empty"), HOW));
-    } else if lines.iter().any(|line| line.trim() != *line) {
-        "starts or ends with white space"
-    } else if lines.iter().any(|line| line.contains(is_unsafe)) {
-        "holds an invisible character"
-    } else {
-        return Ok(lines.into_iter().map(Into::into).collect());
-    };
-    Err(problem(format!("{what} {fault}"), "copy the key again, and nothing but the key"))
+    }
+    Ok(keys)
 }
 
 /// A file, or standard input for `-`.

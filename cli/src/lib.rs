@@ -16,6 +16,8 @@ mod console;
 mod error;
 mod http;
 mod input;
+mod keys;
+mod sender;
 mod target;
 
 use std::process::ExitCode;

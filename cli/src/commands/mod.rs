@@ -1,8 +1,19 @@
 //! One module for each command.
 
+mod callback;
+mod check;
+mod choice;
 mod console;
+mod dev;
+mod doctor;
+mod events;
 mod pause;
 mod records;
+mod schemes;
+mod secret;
+mod send;
+mod status;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -12,9 +23,16 @@ use pokea_delivery::Handlers;
 
 use crate::{output, target::TargetArgs};
 
+const FIRST_STEPS: &str = "First steps:
+  pokea dev            run the inbox on this machine
+  pokea send kyc       in another terminal, send it a signed event
+  pokea events list    see what became of it
+
+Exit codes: 0 for success, 1 for a no (refused, failed, not found), 2 for an error.";
+
 /// A webhook inbox that runs in your own AWS account
 #[derive(Parser)]
-#[command(name = "pokea", version, max_term_width = 100)]
+#[command(name = "pokea", version, max_term_width = 100, after_help = FIRST_STEPS)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -38,10 +56,20 @@ pub struct Common {
 
 #[derive(Subcommand)]
 enum Command {
+    Dev(dev::Args),
+    Send(send::Args),
+    Secret(secret::Args),
+    Events(events::Args),
+    Status(status::Args),
     Pause(pause::Pause),
     Resume(pause::Resume),
     Console(console::Args),
+    Doctor(doctor::Args),
+    Callback(callback::Args),
     Records(records::Args),
+    Verify(verify::Args),
+    Check(check::Args),
+    Schemes(schemes::Args),
     /// Print the JSON Schema of pokea.toml, for editors
     Schema,
     /// Print a shell's completions
@@ -55,9 +83,19 @@ enum Command {
 }
 
 impl Cli {
-    pub async fn run(self, _handlers: Handlers) -> Result<ExitCode> {
+    pub async fn run(self, handlers: Handlers) -> Result<ExitCode> {
         let common = &self.common;
         match self.command {
+            Command::Dev(args) => args.run(common, handlers).await?,
+            Command::Send(args) => return args.run(common).await,
+            Command::Secret(args) => args.run(common).await?,
+            Command::Events(args) => return args.run(common).await,
+            Command::Status(args) => args.run(common).await?,
+            Command::Doctor(args) => return args.run(common, &handlers).await,
+            Command::Callback(args) => args.run(common).await?,
+            Command::Verify(args) => return args.run(common).await,
+            Command::Check(args) => return args.run(common).await,
+            Command::Schemes(args) => args.run(common).await?,
             Command::Pause(args) => args.run(common).await?,
             Command::Resume(args) => args.run(common).await?,
             Command::Console(args) => args.run(common).await?,

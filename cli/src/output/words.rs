@@ -71,3 +71,13 @@ pub fn wait(wait: Wait) -> &'static str {
         Wait::SlowDestination => "the destination is busy or slow",
     }
 }
+
+/// How an attempt ended.
+pub fn attempt(status: Option<u16>, error: Option<&str>) -> String {
+    match (status, error) {
+        (Some(status), None | Some("status")) => format!("HTTP {status}"),
+        (Some(status), Some(error)) => format!("{error} (HTTP {status})"),
+        (None, Some("connect")) => "no connection".into(),
+        (None, error) => error.unwrap_or("done").into(),
+    }
+}

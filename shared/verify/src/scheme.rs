@@ -141,6 +141,11 @@ impl Scheme {
         self.rules.description.order.as_ref()
     }
 
+    /// Its description, with whatever it extends filled in.
+    pub fn description(&self) -> &Description {
+        &self.rules.description
+    }
+
     /// Facts for people, such as where the secret is found.
     pub fn about(&self) -> Option<&About> {
         self.rules.description.about.as_ref()

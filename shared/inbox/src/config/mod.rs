@@ -38,6 +38,8 @@ pub const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 pub struct Config {
     /// Scopes event ids and idempotency keys.
     pub environment: String,
+    /// The schemes that the file itself describes, by name.
+    pub schemes: BTreeMap<String, Scheme>,
     /// The endpoints, by name.
     pub sources: BTreeMap<String, Source>,
     /// Where events go, by name.
@@ -65,8 +67,8 @@ impl Config {
             .each(file.sources, |source, at| source::resolve(source, &schemes, at))?;
         let destinations =
             root.key("destinations").each(file.destinations, destination::resolve)?;
-        let mut config =
-            Self { environment: file.environment, sources, destinations, routes: Vec::new() };
+        let environment = file.environment;
+        let mut config = Self { environment, schemes, sources, destinations, routes: Vec::new() };
         config.routes = route::resolve_all(file.routes, &config, &root.key("routes"))?;
         Ok(config)
     }

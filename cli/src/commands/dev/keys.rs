@@ -1,0 +1,44 @@
+//! Development keys, made only where no real sender or application can be counting on another.
+//!
+//! A source without a key answers 503 and is called again. With a made-up key it answers 401, which
+//! some senders take as final. So a folder that has ever had a key gets no more by itself.
+
+use anyhow::Result;
+use pokea_inbox::{config::Target as Kind, keys::KeySet};
+
+use super::is_demo;
+use crate::{
+    http::is_loopback,
+    keys::{self, Purpose, Side, Slot},
+    target::Target,
+};
+
+/// Returns the names that got a key.
+pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
+    let mut made = Vec::new();
+    for side in Side::BOTH {
+        let ring = target.ring(side).await?;
+        let is_new = ring.names().next().is_none();
+        let is_safe = |slot: &Slot| match &slot.purpose {
+            Purpose::Source(scheme) => is_new && is_private && scheme.can_sign(),
+            Purpose::Destination => match &target.config().destinations[&slot.name].target {
+                Kind::Http { url, .. } => is_demo(url) || (is_new && is_loopback(url)),
+                _ => false,
+            },
+            _ => false,
+        };
+        for slot in keys::slots(target.config()) {
+            if slot.side == side && is_safe(&slot) && ring.names().all(|name| name != slot.name) {
+                let add = |set: &mut KeySet| {
+                    if set.keys.is_empty() {
+                        set.add(slot.generate()?);
+                        made.push(slot.name.clone());
+                    }
+                    Ok(())
+                };
+                target.edit_keys(&slot, add).await?;
+            }
+        }
+    }
+    Ok(made)
+}

@@ -1,0 +1,145 @@
+mod demo;
+mod keys;
+mod printer;
+
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail};
+use console::style;
+use pokea_delivery::Handlers;
+use pokea_inbox::{
+    Config,
+    config::{Service, Target as Kind},
+};
+use pokea_local::{Options, interrupted};
+use pokea_operator::Operator;
+use serde_json::json;
+
+pub use self::demo::is_demo;
+use self::printer::Printer;
+use super::{Common, doctor};
+use crate::{
+    console::{self as web, Refusals},
+    error::{problem, warn},
+    output::{self, table::Table},
+    target::{Place, Target},
+};
+
+/// Run the whole inbox on this machine, with its web console
+///
+/// It keeps events in the data folder, and resumes unfinished work at the next start. In a new
+/// folder, on loopback, it makes development keys.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea dev
+  pokea dev --listen 127.0.0.1:0 --data /tmp/inbox")]
+pub struct Args {
+    /// Where webhooks arrive; port 0 takes any free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = parse_address)]
+    listen: SocketAddr,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+    let address = port.map_or_else(|_| text.parse(), |port| Ok((Ipv4Addr::LOCALHOST, port).into()));
+    address.map_err(|_| "write a port, or an address like 127.0.0.1:8787")
+}
+
+impl Args {
+    pub async fn run(self, common: &Common, handlers: Handlers) -> Result<()> {
+        if common.target.stack.is_some() {
+            bail!(problem("`pokea dev` runs on this machine", "leave out --stack"));
+        }
+        let (target, shutdown) = (common.target.open_or_create().await?, interrupted());
+        let Place::Local(local) = &target.place else { bail!("`pokea dev` needs a data folder") };
+        let config = demo::serve(&target).await?;
+        let refusals = Arc::new(Refusals::default());
+        let printer = Printer::start(common.json, refusals.clone());
+        let (observer, listen) = (printer.clone(), self.listen);
+        let options =
+            Options { listen, handlers: handlers.clone(), observer, ..Options::default() };
+        let inbox = local.bind(Arc::new(config), options).await?;
+
+        let made = keys::provide(&target, listen.ip().is_loopback()).await?;
+        let operator = Operator::new(inbox.ledger().clone());
+        let console = web::start(operator, (Ipv4Addr::LOCALHOST, 0).into(), Some(refusals)).await?;
+        let url = format!("http://{}", reachable(inbox.address()));
+        let url_file = common.target.endpoint_file();
+        fs::write(&url_file, &url)
+            .with_context(|| format!("cannot write {}", url_file.display()))?;
+
+        if common.json {
+            output::json(
+                &json!({ "listening": url, "console": console.url(), "keys_made": made }),
+            )?;
+        } else {
+            greet(&target, &url, &console.url(), &made);
+        }
+        for finding in doctor::examine_project(&target, &handlers).await {
+            finding.help.inspect(|help| warn(&finding.message, help));
+        }
+
+        // Before the inbox lets go of the folder, when the file may be another's.
+        let shutdown = async {
+            shutdown.await;
+            let _ = fs::remove_file(url_file);
+        };
+        inbox.run(shutdown).await;
+        printer.finish().await;
+        Ok(())
+    }
+}
+
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}
+
+fn greet(target: &Target, url: &str, console: &str, made: &[String]) {
+    let config = target.config();
+    say!("{} is listening on {}\n", style("Pokea").bold(), style(url).cyan());
+    let mut table = Table::untitled();
+    let mut row = |label: &str, name: &str, text: String| {
+        table.row([format!("  {}", style(label).dim()), name.into(), text]);
+    };
+    for (name, source) in &config.sources {
+        row("source", name, format!("{url}/webhooks/{name}  ({})", source.scheme_name));
+    }
+    for (name, destination) in &config.destinations {
+        row("destination", name, describe(&destination.target));
+    }
+    row("console", "", style(console).cyan().to_string());
+    table.print();
+    say!();
+    if !made.is_empty() {
+        let (names, folder) = (made.join(", "), target.args.data().display());
+        say!("Made development keys for {names} in {folder}.");
+        say!("Before a real sender calls, add its key with `pokea secret add SOURCE`.\n");
+    }
+    if let Some(name) = first_to_try(config) {
+        let send = target.args.command(&format!("send {name}"));
+        say!("In another terminal, try: {}\n", style(send).bold());
+    }
+}
+
+fn first_to_try(config: &Config) -> Option<&String> {
+    config.sources.iter().find(|(_, source)| source.scheme.can_sign()).map(|(name, _)| name)
+}
+
+/// A URL's path or query can hold a credential.
+fn describe(destination: &Kind) -> String {
+    match destination {
+        Kind::Http { url, .. } if is_demo(url) => "a demo that checks each signature".into(),
+        Kind::Http { url, .. } => url.origin().ascii_serialization(),
+        Kind::Handler { name, .. } => format!("handler {name}"),
+        Kind::Service { service: Service::Sqs, .. } => "SQS, on AWS only".into(),
+        Kind::Service { service: Service::EventBridge, .. } => "EventBridge, on AWS only".into(),
+        Kind::Service { service: Service::Lambda, .. } => "Lambda, on AWS only".into(),
+    }
+}

@@ -1,0 +1,177 @@
+//! Shows each event's way, and never makes the inbox wait for a terminal or a pipe.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use console::style;
+use jiff::Timestamp;
+use pokea_inbox::{
+    About, Note, Outcome,
+    ports::Observer,
+    record::{DeliveryState, State},
+};
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use crate::{
+    console::Refusals,
+    output::{self, text::Line, words},
+};
+
+const PERIOD: Duration = Duration::from_secs(1);
+/// For each period. Troubles are counted apart, so that a flood of successes hides none.
+const MAX_LINES: usize = 100;
+
+/// One line.
+#[derive(Serialize)]
+struct Entry {
+    time: Timestamp,
+    what: &'static str,
+    source: String,
+    id: String,
+    #[serde(rename = "type")]
+    event_type: String,
+    detail: String,
+    /// Lends its colour.
+    #[serde(skip)]
+    like: State,
+}
+
+enum Message {
+    Entry(Entry),
+    Finish(oneshot::Sender<()>),
+}
+
+/// Notes since the printing thread last looked: the routine ones, and the troubles.
+type Counts = [AtomicUsize; 2];
+
+pub struct Printer {
+    /// It stays short: only the printing thread resets the counts that admit to it.
+    queue: mpsc::Sender<Message>,
+    counts: Arc<Counts>,
+    refusals: Arc<Refusals>,
+}
+
+impl Printer {
+    pub fn start(json: bool, refusals: Arc<Refusals>) -> Arc<Self> {
+        let ((queue, messages), counts) = (mpsc::channel(), Arc::<Counts>::default());
+        let printer = Arc::new(Self { queue, counts: counts.clone(), refusals });
+        thread::spawn(move || print_all(&messages, &counts, json));
+        printer
+    }
+
+    /// Waits for the last lines, unless nobody reads them.
+    pub async fn finish(&self) {
+        let (done, finished) = oneshot::channel();
+        let _ = self.queue.send(Message::Finish(done));
+        let _ = tokio::time::timeout(PERIOD, finished).await;
+    }
+}
+
+impl Observer for Printer {
+    fn note(&self, note: Note<'_>) {
+        self.refusals.note(note);
+        let is_trouble = match note {
+            Note::Swept(_) => return,
+            Note::Received { .. } | Note::Attempted { state: DeliveryState::Done, .. } => false,
+            _ => true,
+        };
+        if self.counts[usize::from(is_trouble)].fetch_add(1, Relaxed) < MAX_LINES
+            && let Some(entry) = describe(note)
+        {
+            let _ = self.queue.send(Message::Entry(entry));
+        }
+    }
+}
+
+fn print_all(messages: &mpsc::Receiver<Message>, counts: &Counts, json: bool) {
+    let print_skipped = || {
+        let over = counts.iter().map(|count| count.swap(0, Relaxed).saturating_sub(MAX_LINES));
+        match over.sum() {
+            0 => {}
+            skipped if json => say!(r#"{{"what":"skipped","lines":{skipped}}}"#),
+            skipped => {
+                say!("{}", style(format!("... and {}", words::count(skipped, "more line"))).dim())
+            }
+        }
+    };
+    let mut period_end = Instant::now() + PERIOD;
+    loop {
+        match messages.recv_timeout(period_end.saturating_duration_since(Instant::now())) {
+            Ok(Message::Entry(entry)) if json => drop(output::json(&entry)),
+            Ok(Message::Entry(entry)) => print(&entry),
+            Ok(Message::Finish(done)) => {
+                print_skipped();
+                let _ = done.send(());
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                print_skipped();
+                period_end = Instant::now() + PERIOD;
+            }
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+    }
+}
+
+fn print(Entry { time, what, source, id, detail, like, .. }: &Entry) {
+    let parts = [source, id, detail].into_iter().filter(|part| !part.is_empty());
+    let parts: Vec<_> = parts.map(|part| Line(part).to_string()).collect();
+    let (time, what) = (time.strftime("%H:%M:%S"), format!("{what:<10}"));
+    say!("{} {} {}", style(time).dim(), words::coloured(what, *like), parts.join("  "));
+}
+
+fn describe(note: Note<'_>) -> Option<Entry> {
+    let only = |source| About { source, id: "", event_type: "" };
+    let (what, like, event, detail) = match note {
+        Note::Received { event, outcome } => {
+            let (what, like) = match outcome {
+                Outcome::Accepted => ("accepted", State::Pending),
+                Outcome::Duplicate => ("duplicate", State::Superseded),
+                Outcome::Variant => ("variant", State::Held),
+            };
+            (what, like, event, event.event_type.to_owned())
+        }
+        Note::Greeted { source } => ("handshake", State::Done, only(source), String::new()),
+        Note::Refused { source, status, reason } => (
+            "refused",
+            State::Dead,
+            only(source.unwrap_or_default()),
+            format!("{status}: {reason}"),
+        ),
+        Note::Held { event, hold } => ("held", State::Held, event, words::hold(hold).into()),
+        Note::Unrouted(event) => ("unrouted", State::Unrouted, event, "no route takes it".into()),
+        Note::Split { event, items } => {
+            ("split", State::Pending, event, words::count(items, "item"))
+        }
+        Note::Unordered(event) => {
+            ("unordered", State::Retrying, event, "it lacks the fields that order it".into())
+        }
+        Note::Attempted { event, destination, attempt, state, retry_in } => {
+            let mut detail = format!("to {destination}");
+            if let Some(it) = attempt {
+                let result = words::attempt(it.status, it.error.as_deref());
+                detail += &format!(": {result} in {} ms, attempt {}", it.millis, it.number);
+            }
+            detail.extend(retry_in.map(|wait| format!(", next in {}", words::span(wait))));
+            let like = State::from(state);
+            (if like == State::Done { "delivered" } else { like.as_str() }, like, event, detail)
+        }
+        Note::Waiting { event, destination, wait } => {
+            ("waiting", State::Retrying, event, format!("for {destination}: {}", words::wait(wait)))
+        }
+        Note::Unreadable(key) => ("unreadable", State::Dead, only(""), format!("record {key}")),
+        Note::Fault { during, cause } => {
+            ("fault", State::Dead, only(""), format!("{during}: {cause}"))
+        }
+        Note::Swept(_) => return None,
+    };
+    let [source, id, event_type] = [event.source, event.id, event.event_type].map(str::to_owned);
+    Some(Entry { time: Timestamp::now(), what, source, id, event_type, detail, like })
+}

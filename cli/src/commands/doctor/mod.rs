@@ -1,0 +1,123 @@
+mod project;
+mod stack;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use console::style;
+use pokea_delivery::Handlers;
+use serde::Serialize;
+
+pub use self::project::examine as examine_project;
+use super::{Common, verdict};
+use crate::{
+    error::Problem,
+    output::{self, text::Line, words},
+    target::{Place, Target},
+};
+
+/// Check the configuration, the keys and a deployed stack, and name each fix
+///
+/// Exits with 1 if it finds an error. Warnings alone do not fail it.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pokea doctor\n  pokea doctor --stack pokea")]
+pub struct Args {}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+/// What one check found.
+#[derive(Serialize)]
+pub struct Finding {
+    check: &'static str,
+    level: Level,
+    pub message: String,
+    /// The fix, unless all is well.
+    pub help: Option<String>,
+}
+
+impl Finding {
+    fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { check, level: Level::Ok, message: message.into(), help: None }
+    }
+
+    fn warning(check: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { check, level: Level::Warning, message: message.into(), help: Some(help.into()) }
+    }
+
+    fn error(check: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { level: Level::Error, ..Self::warning(check, message, help) }
+    }
+
+    /// A check that could not run has not passed.
+    fn failed(check: &'static str, error: &anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(Problem { message, help, .. }) => Self::error(check, message, help),
+            None => {
+                let help = "try again; on a stack, you need its OperatorPolicy";
+                Self::error(check, format!("cannot check: {error:#}"), help)
+            }
+        }
+    }
+}
+
+impl Args {
+    pub async fn run(self, common: &Common, handlers: &Handlers) -> Result<ExitCode> {
+        let target = common.target.open().await?;
+        let mut findings = examine_project(&target, handlers).await;
+        if let Place::Stack(stack) = &target.place {
+            findings.extend(stack::examine(stack, target.config()).await);
+        }
+        findings
+            .extend(work(&target).await.unwrap_or_else(|it| vec![Finding::failed("work", &it)]));
+
+        for finding in &findings {
+            if common.json { output::json(finding)? } else { print(finding) }
+        }
+        let count = |level| findings.iter().filter(|it| it.level == level).count();
+        let (errors, warnings) = (count(Level::Error), count(Level::Warning));
+        tell!("\n{}, {}.", words::count(errors, "error"), words::count(warnings, "warning"));
+        Ok(verdict(errors == 0))
+    }
+}
+
+fn print(Finding { level, message, help, .. }: &Finding) {
+    let level = match level {
+        Level::Ok => style("ok     ").green(),
+        Level::Warning => style("warning").yellow().bold(),
+        Level::Error => style("error  ").red().bold(),
+    };
+    say!("{level}  {}", Line(message));
+    if let Some(help) = help {
+        say!("         {} {}", style("help:").cyan(), Line(help));
+    }
+}
+
+async fn work(target: &Target) -> Result<Vec<Finding>> {
+    let status = target.operator.status().await?;
+    let run = |arguments: String| format!("run `{}`", target.args.command(&arguments));
+    let mut findings = Vec::new();
+    for (count, state) in [(status.total.dead, "dead"), (status.total.held, "held")] {
+        if count.count > 0 {
+            let help = run(format!("events list --state {state}"));
+            findings.push(Finding::warning(
+                "work",
+                format!("{count} {state}, waiting for you"),
+                help,
+            ));
+        }
+    }
+    for (name, _) in status.destinations.iter().filter(|(_, it)| it.paused.is_some()) {
+        let message = format!("destination {name:?} is paused");
+        findings.push(Finding::warning("work", message, run(format!("resume {name}"))));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::ok("work", "nothing is dead, held or paused"));
+    }
+    Ok(findings)
+}

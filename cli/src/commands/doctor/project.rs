@@ -1,0 +1,109 @@
+//! The checks of a configuration and its keys, wherever they are.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use pokea_delivery::Handlers;
+use pokea_inbox::{config::Target as Kind, keys::KeySet};
+
+use super::Finding;
+use crate::{
+    commands::dev::is_demo,
+    http::is_loopback,
+    keys::{self, Side, Slot},
+    output::words,
+    target::{Place, Target},
+};
+
+pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
+    let mut findings = configuration(target, handlers);
+    for side in Side::BOTH {
+        match side_keys(target, side).await {
+            Ok(found) => findings.extend(found),
+            Err(error) => findings.push(Finding::failed("keys", &error)),
+        }
+    }
+    findings
+}
+
+fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
+    const CHECK: &str = "configuration";
+    let (config, is_deployed) = (target.config(), matches!(target.place, Place::Stack(_)));
+    let sources = words::count(config.sources.len(), "source");
+    let destinations = words::count(config.destinations.len(), "destination");
+    let summary = format!("environment {} has {sources} and {destinations}", config.environment);
+    let mut findings = vec![Finding::ok(CHECK, summary)];
+
+    for problem in handlers.problems(config) {
+        findings.push(Finding::error(CHECK, problem, "correct its `settings` in pokea.toml"));
+    }
+    for name in config.sources.keys() {
+        if config.routes.iter().all(|route| route.source != *name) {
+            let message = format!("source {name:?} has no route, so its events rest as unrouted");
+            findings.push(Finding::warning(CHECK, message, "add one under [[routes]]"));
+        }
+    }
+    for (name, destination) in &config.destinations {
+        let pause = || target.args.command(&format!("pause {name}"));
+        findings.push(match &destination.target {
+            Kind::Http { url, .. } if is_deployed && is_loopback(url) => Finding::error(
+                CHECK,
+                format!(
+                    "destination {name:?} is {}, which a function on AWS cannot reach",
+                    if is_demo(url) { "the demo" } else { "on loopback" }
+                ),
+                "put your application's URL in pokea.toml, and deploy again",
+            ),
+            Kind::Service { .. } if !is_deployed => Finding::warning(
+                CHECK,
+                format!("destination {name:?} is on AWS, so attempts from this machine fail"),
+                format!("`{}` makes its deliveries wait instead", pause()),
+            ),
+            Kind::Handler { name: handler, .. } if !handlers.contains(handler) => Finding::warning(
+                CHECK,
+                format!("destination {name:?} names handler {handler:?}, which this program lacks"),
+                "correct the name, or run the crate that passes it to `pokea::main`",
+            ),
+            _ => continue,
+        });
+    }
+    findings
+}
+
+async fn side_keys(target: &Target, side: Side) -> Result<Vec<Finding>> {
+    let ring = target.ring(side).await?;
+    let slots = keys::slots(target.config()).into_iter().filter(|slot| slot.side == side);
+    let examine = |slot: Slot| match target.set_in(&ring, &slot) {
+        Ok(set) => slot_keys(target, &slot, &set),
+        Err(error) => Some(Finding::failed("keys", &error)),
+    };
+    Ok(slots.filter_map(examine).collect())
+}
+
+fn slot_keys(target: &Target, slot: &Slot, set: &KeySet) -> Option<Finding> {
+    let now = Timestamp::now();
+    let subject = format!("{} {:?}", slot.kind(), slot.name);
+    let add = format!("add one with `{}`", target.args.command(&slot.add_command()));
+    let live: Vec<_> = set.keys.iter().filter(|key| key.is_live(now)).collect();
+    let (usable, unusable): (Vec<_>, Vec<_>) =
+        live.into_iter().partition(|key| slot.check(&key.key).is_ok());
+    let ends: Option<Vec<_>> = usable.iter().map(|key| key.expires).collect();
+
+    Some(if usable.is_empty() {
+        let key = if unusable.is_empty() { "key" } else { "key that it can use" };
+        Finding::error("keys", format!("{subject} has no {key}, so {}", slot.without_key()?), add)
+    } else if let Some(end) = ends.and_then(|ends| ends.into_iter().max()) {
+        Finding::warning(
+            "keys",
+            format!("the last key of {subject} retires {}", words::relative(end)),
+            add,
+        )
+    } else if let Some(key) = unusable.first() {
+        let arguments = format!("secret retire {} {}", slot.arguments(), key.fingerprint());
+        let help = format!("run `{}`", target.args.command(&arguments));
+        Finding::warning("keys", format!("{subject} has a key that it cannot use"), help)
+    } else if set.expects_new_key(now) {
+        Finding::warning("keys", format!("{subject} is waiting for a new key"), add)
+    } else {
+        Finding::ok("keys", format!("{subject} has {}", words::count(usable.len(), "key")))
+    })
+}

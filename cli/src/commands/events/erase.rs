@@ -1,0 +1,155 @@
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use pokea_inbox::ports::Key;
+use pokea_operator::{Receipt, Summary};
+use pokea_verify::Variants;
+use serde::Serialize;
+
+use super::{
+    Common, ambiguous,
+    filter::{FilterArgs, NOT_WITH_ID},
+    find_all, preview, warn_of_unreadable,
+};
+use crate::{
+    commands::verdict,
+    input,
+    output::{self, words},
+    target::{Place, Target},
+};
+
+/// The longest that DynamoDB's point-in-time recovery reaches back.
+const RECOVERY: Duration = Duration::from_secs(35 * 24 * 60 * 60);
+
+/// Remove events' content for good, to answer an erasure request
+///
+/// Variants, effects and handlers' records go too, and pending deliveries are cancelled. What
+/// deduplication needs stays, so a resend restores nothing. Exits with 1 if nothing matches, or if
+/// a record could not be read.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea events erase evt_123
+  pokea events erase --where /data/externalUserId=user-1001 --dry-run")]
+pub struct Args {
+    /// One event, by the sender's id or by its key
+    #[arg(required_unless_present = "field", conflicts_with_all = NOT_WITH_ID)]
+    id: Option<String>,
+    /// List the events that match, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Serialize)]
+struct FullReceipt {
+    at: Timestamp,
+    #[serde(flatten)]
+    receipt: Receipt,
+    /// What this erasure did not reach.
+    remains: Vec<String>,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common, target: &Target) -> Result<ExitCode> {
+        let (events, unreadable) = self.choose(target).await?;
+        warn_of_unreadable(&unreadable);
+        let count = words::count(events.len(), "event");
+        let code = verdict(unreadable.is_empty() && !events.is_empty());
+        if !common.json {
+            preview(events.iter(), self.dry_run);
+        } else if self.dry_run {
+            events.iter().try_for_each(output::json)?;
+        }
+        if self.dry_run {
+            tell!("This would erase {count}, with any variants and effects.");
+            return Ok(code);
+        }
+        if !events.is_empty() {
+            input::confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
+        }
+
+        // Even with no match: this finishes an erasure that was interrupted.
+        let unfinished = "the erasure is not finished; run it again";
+        let keys = events.into_iter().map(|event| event.key).collect();
+        let receipt = target.operator.erase(keys).await.context(unfinished)?;
+        if let Place::Local(local) = &target.place {
+            local.scrub().await.context(unfinished)?;
+        }
+        if receipt.events.is_empty() {
+            tell!("No events match, so nothing was erased.");
+            return Ok(code);
+        }
+        let receipt =
+            FullReceipt { at: Timestamp::now(), remains: remains(target, &receipt), receipt };
+        if common.json {
+            output::json(&receipt)?
+        } else {
+            print(&receipt)
+        }
+        Ok(verdict(unreadable.is_empty()))
+    }
+
+    async fn choose(&self, target: &Target) -> Result<(Vec<Summary>, Vec<Key>)> {
+        let Some(id) = &self.id else {
+            let (filter, mut events) = (self.filter.resolve(target), Vec::new());
+            let unreadable = target.operator.each(&filter, |it| events.push(it.into())).await?;
+            return Ok((events, unreadable));
+        };
+        let family = find_all(target, id, self.filter.source.as_deref()).await?;
+        if let [first, _, ..] = &family[..]
+            && target
+                .source(&first.source)
+                .is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
+        {
+            bail!(ambiguous(
+                format!("this sender has given several events the id {id:?}"),
+                &family
+            ));
+        }
+        Ok((family, Vec::new()))
+    }
+}
+
+fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
+    let mut remains = vec![
+        "each event's source, id, type, content hash and attempts, until its retention ends".into(),
+        "whatever destinations have already received".into(),
+    ];
+    match target.place {
+        Place::Local(_) => {
+            remains.push("any backup or snapshot of the data folder or its disk".into())
+        }
+        Place::Stack(_) => {
+            let until = words::time((target.ledger().now() + RECOVERY).into());
+            remains.push(format!("the table's point-in-time backups, until {until} at the latest"));
+            remains.push("any backup or export that you made of the table or the bucket".into());
+            remains.push("ids and types in the logs, until their retention ends".into());
+        }
+    }
+    if receipt.under_way > 0 {
+        let attempts = words::count(receipt.under_way, "attempt");
+        remains.push(format!("{attempts} that had begun, and may still arrive"));
+    }
+    if receipt.batches > 0 {
+        remains.push("a batch's items, which are events of their own: erase them too".into());
+    }
+    remains
+}
+
+fn print(FullReceipt { at, receipt, remains }: &FullReceipt) {
+    say!("\nErased at {}:", words::time(*at));
+    say!("  - the content of {}", words::count(receipt.events.len(), "event"));
+    for (count, noun, verb) in [
+        (receipt.objects, "large body file", "removed"),
+        (receipt.records, "handler record", "removed"),
+        (receipt.cancelled, "delivery", "cancelled"),
+    ] {
+        if count > 0 {
+            say!("  - {} {verb}", words::count(count, noun));
+        }
+    }
+    say!("Not erased:");
+    remains.iter().for_each(|what| say!("  - {what}"));
+}

@@ -1,0 +1,125 @@
+mod erase;
+mod filter;
+mod list;
+mod release;
+mod replay;
+mod show;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use pokea_inbox::ports::Key;
+use pokea_operator::Summary;
+
+use super::Common;
+use crate::{
+    error::{problem, warn},
+    output::{table::Table, text::Line, words},
+    target::Target,
+};
+
+/// How many events a person is shown before being asked about all of them.
+const PREVIEW: usize = 10;
+
+/// Find, explain, replay, release and erase events
+#[derive(clap::Args)]
+#[command(after_help = "After an outage:
+  pokea events list --state dead
+  pokea events show evt_123
+  pokea events replay --state dead")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    List(list::Args),
+    Show(show::Args),
+    Replay(replay::Args),
+    Release(release::Args),
+    Erase(erase::Args),
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<ExitCode> {
+        let target = &common.target.open().await?;
+        match self.action {
+            Action::List(args) => args.run(common, target).await?,
+            Action::Show(args) => args.run(common, target).await?,
+            Action::Replay(args) => return args.run(common, target).await,
+            Action::Release(args) => args.run(common, target).await?,
+            Action::Erase(args) => return args.run(common, target).await,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The one event that a sender's id or a listing's key names.
+async fn find(target: &Target, id: &str, source: Option<&str>) -> Result<Summary> {
+    let mut found = target.operator.find(id, source).await?;
+    if found.len() > 1 {
+        let sources: Vec<_> = found.iter().map(|event| event.source.as_str()).collect();
+        let help = format!("say which with --source: {}", sources.join(", "));
+        bail!(problem(format!("several sources have an event {id:?}"), help));
+    }
+    found.pop().ok_or_else(|| {
+        let help = format!("`{}` shows the ids", target.args.command("events list"));
+        problem(format!("there is no event {id:?}, or its retention has ended"), help)
+    })
+}
+
+/// An id stands for its variants too, and a key for one event.
+async fn find_all(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
+    let first = find(target, id, source).await?;
+    if first.key.to_string() == id {
+        return Ok(vec![first]);
+    }
+    let mut family = Vec::new();
+    for key in target.operator.family(&first.key).await? {
+        family.extend(target.ledger().load(&key).await?.as_ref().map(Summary::from));
+    }
+    Ok(family)
+}
+
+/// The error for an id that stands for several events, where only one can be meant.
+fn ambiguous(message: String, events: &[Summary]) -> anyhow::Error {
+    let line = |it: &Summary| format!("\n    {}  {}", it.key, words::time(it.received));
+    let keys: String = events.iter().take(PREVIEW).map(line).collect();
+    problem(message, format!("name one by its key:{keys}"))
+}
+
+fn table() -> Table<6> {
+    Table::new(["RECEIVED", "SOURCE", "ID", "TYPE", "ATTEMPTS", "STATE"])
+}
+
+fn row(event: &Summary) -> [String; 6] {
+    let text = |text: &str| if text.is_empty() { "-".into() } else { Line(text).to_string() };
+    [
+        words::time(event.received),
+        text(&event.source),
+        text(&event.id),
+        text(&event.event_type),
+        event.attempts.to_string(),
+        words::state(event.state) + if event.variant { " (variant)" } else { "" },
+    ]
+}
+
+/// Lists events that a command is about to change: all for a dry run, and else the first few.
+fn preview<'a>(events: impl ExactSizeIterator<Item = &'a Summary>, is_dry_run: bool) {
+    let (count, mut table) = (events.len(), table());
+    let shown = if is_dry_run { count } else { count.min(PREVIEW) };
+    events.take(shown).for_each(|event| table.row(row(event)));
+    table.print();
+    if count > shown {
+        say!("... and {} more", count - shown);
+    }
+}
+
+fn warn_of_unreadable(keys: &[Key]) {
+    if let Some(first) = keys.first() {
+        let message =
+            format!("{} could not be read, such as {first}", words::count(keys.len(), "record"));
+        warn(message, "a newer version of Pokea may have written them; use that version");
+    }
+}

@@ -1,0 +1,168 @@
+use anyhow::{Result, bail};
+use console::style;
+use pokea_inbox::record::State;
+use pokea_operator::{Change, DeliveryStory, Story, Variant, diff};
+
+use super::{Common, find};
+use crate::{
+    error::problem,
+    output::{self, table::Table, text::Line, words},
+    target::Target,
+};
+
+/// Tell one event's story: its arrival, each delivery's attempts, and its variants
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea events show evt_123
+  pokea events show evt_123 --diff
+  pokea events show evt_123 --body > body.json")]
+pub struct Args {
+    /// The sender's id, or the key that names a variant
+    id: String,
+    /// Which source's, if several have the id
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Print only the body: indented on a terminal, otherwise byte for byte
+    #[arg(long)]
+    body: bool,
+    /// Show the lines in which each variant's body differs
+    #[arg(long, conflicts_with = "body")]
+    diff: bool,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common, target: &Target) -> Result<()> {
+        let (operator, event) =
+            (&target.operator, find(target, &self.id, self.source.as_deref()).await?);
+        if self.body {
+            if event.state == State::Erased {
+                bail!(problem("this event's content has been erased", "leave out --body"));
+            }
+            output::body(&operator.body(&event.key).await?);
+            return Ok(());
+        }
+        let story = operator.story(&event.key).await?;
+        let mut diffs = Vec::new();
+        if self.diff {
+            let body = operator.body(&event.key).await?;
+            for variant in &story.variants {
+                diffs.push(diff(&body, &operator.body(&variant.summary.key).await?));
+            }
+        }
+        if common.json {
+            let mut json = serde_json::to_value(&story)?;
+            for (index, lines) in diffs.iter().enumerate() {
+                json["variants"][index]["diff"] = serde_json::to_value(lines)?;
+            }
+            return output::json(&json);
+        }
+
+        print_arrival(&story);
+        story.deliveries.iter().for_each(print_delivery);
+        for (index, variant) in story.variants.iter().enumerate() {
+            print_variant(variant);
+            for line in diffs.get(index).into_iter().flatten() {
+                let text = Line(&line.text);
+                match line.change {
+                    Change::Same => say!("    {text}"),
+                    Change::Removed => say!("  {}", style(format!("- {text}")).red()),
+                    Change::Added => say!("  {}", style(format!("+ {text}")).green()),
+                    Change::Gap => say!("    {}", style("...").dim()),
+                }
+            }
+        }
+        if story.more_variants > 0 {
+            say!("\n... and {}", words::count(story.more_variants, "more variant"));
+        }
+        self.suggest(target, &story);
+        Ok(())
+    }
+
+    fn suggest(&self, target: &Target, story: &Story) {
+        let suggest = |aim: &str, action: &str| {
+            let command = target.args.command(&format!("events {action} {}", story.summary.key));
+            tell!("\nTo {aim}: {command}");
+        };
+        match story.summary.state {
+            State::Dead => suggest("try again", "replay"),
+            State::Unrouted => suggest("deliver it once it has a route", "replay"),
+            State::Held => suggest("let it through", "release"),
+            _ if !story.variants.is_empty() && !self.diff => {
+                tell!("\nTo see how the bodies differ, add --diff.");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn print_arrival(story: &Story) {
+    let event = &story.summary;
+    say!("{}  {}", style(Line(&event.id)).bold(), words::state(event.state));
+    let moment = |at| format!("{} ({})", words::time(at), words::relative(at));
+    let content_type = story.content_type.iter().map(|it| format!(", {it}")).collect::<String>();
+    let facts = [
+        ("source", Some(event.source.clone())),
+        ("type", Some(event.event_type.clone()).filter(|it| !it.is_empty())),
+        ("received", Some(moment(event.received))),
+        ("body", Some(words::count(event.size, "byte") + &content_type)),
+        ("held", story.hold.map(|hold| words::hold(hold).into())),
+        ("erased", story.erased.map(moment)),
+        ("callback", story.reference.clone()),
+        ("in batch", story.batch.as_ref().map(ToString::to_string)),
+        ("split into", story.items.map(|items| words::count(items, "event"))),
+        ("caused by", story.cause.as_ref().map(ToString::to_string)),
+        ("expires", story.expires.map(moment)),
+        ("key", Some(event.key.to_string())),
+    ];
+    let effects =
+        story.effects.iter().map(|it| ("emitted", Some(format!("{} ({})", it.id, it.state))));
+    let mut table = Table::untitled();
+    for (label, value) in facts.into_iter().chain(effects) {
+        if let Some(value) = value {
+            table.row([format!("  {}", style(label).dim()), Line(&value).to_string()]);
+        }
+    }
+    table.print();
+}
+
+fn print_delivery(delivery: &DeliveryStory) {
+    let state = words::state(delivery.state.into());
+    let removed = if delivery.destination_removed { ", and no longer in pokea.toml" } else { "" };
+    say!("\n{} {}  {state}{removed}", style("to").dim(), style(&delivery.destination).bold());
+    say!("  {} {}", style("idempotency key").dim(), delivery.idempotency_key);
+    let (mut table, mut expected) = (Table::untitled(), 1);
+    for attempt in &delivery.history {
+        if attempt.number > expected {
+            table.row(["  ...", "", "", ""].map(Into::into));
+        }
+        expected = attempt.number + 1;
+        let result = words::attempt(attempt.status, attempt.error.as_deref());
+        let like = if attempt.error.is_some() { State::Retrying } else { State::Done };
+        table.row([
+            format!("  attempt {}", attempt.number),
+            words::time(attempt.at),
+            format!("{} ms", attempt.duration_ms),
+            words::coloured(Line(&result), like).to_string(),
+        ]);
+    }
+    table.print();
+    match (delivery.running_since, delivery.wait, delivery.due) {
+        (Some(since), ..) => {
+            say!("  attempt {} began {}", delivery.attempts, words::relative(since))
+        }
+        (_, Some(wait), Some(_)) => say!("  waiting: {}", words::wait(wait)),
+        (.., Some(due)) => say!("  next attempt due {}", words::relative(due)),
+        _ => {}
+    }
+}
+
+fn print_variant(Variant { summary, changed }: &Variant) {
+    let kind = if summary.variant { "variant" } else { "first event" };
+    say!("\n{} {}  {}", style(kind).dim(), summary.key, words::state(summary.state));
+    let changed = match &changed[..] {
+        [] => "no field".into(),
+        [whole] if whole.is_empty() => "its body".into(),
+        fields => fields.join(", "),
+    };
+    say!("  received {}, differs in {}", words::time(summary.received), Line(&changed));
+}

@@ -1,0 +1,91 @@
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use pokea_inbox::keys::KeySet;
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::{Common, Name};
+use crate::{
+    error::problem,
+    input,
+    keys::{self, Purpose},
+    output,
+    target::Place,
+};
+
+/// A retired key stays this long, in case it was retired by mistake.
+const KEEP_EXPIRED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Add a key, from a prompt, standard input or POKEA_SECRET
+///
+/// Older keys keep working until they are retired.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea secret add kyc
+  pokea secret add kyc --stack pokea < key.txt
+  pokea secret add app --generate")]
+pub struct Args {
+    #[command(flatten)]
+    name: Name,
+    /// Make a random key, and print it this once
+    #[arg(long)]
+    generate: bool,
+    /// Caught, so that the parser's own error does not repeat a key.
+    #[arg(hide = true)]
+    stray: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<()> {
+        if self.stray.is_some() {
+            bail!(problem(
+                "a key is never an argument, where other users and the shell's history see it",
+                "leave it out and paste it at the prompt, pipe it in, or set POKEA_SECRET",
+            ));
+        }
+        let target = common.target.open_or_create().await?;
+        let slot = keys::pick(&keys::slots(target.config()), &self.name.name, self.name.side)?;
+        let name = &slot.name;
+        let key = match self.generate {
+            true => slot.generate()?,
+            false => input::secret(&format!("the key for {name}"))?,
+        };
+        slot.check(&key)?;
+
+        let long_ago = Timestamp::from(target.ledger().now() - KEEP_EXPIRED);
+        let add = |set: &mut KeySet| {
+            set.keys.retain(|key| key.expires.is_none_or(|end| end > long_ago));
+            set.add(key.clone());
+            let older = set.keys[1..].iter().filter(|key| key.expires.is_none());
+            Ok((set.keys[0].fingerprint(), older.count()))
+        };
+        let (fingerprint, older) = target.edit_keys(&slot, add).await?;
+
+        let is_shown = self.generate && !matches!(slot.purpose, Purpose::Sealing);
+        let shown = is_shown.then(|| key.expose_secret());
+        if common.json {
+            let side = slot.side;
+            return output::json(
+                &json!({ "name": name, "for": side, "fingerprint": fingerprint, "key": shown }),
+            );
+        }
+        tell!("Added key {fingerprint} to {} {name}.", slot.kind());
+        if let Some(key) = shown {
+            match slot.purpose {
+                Purpose::Destination => tell!("Your application verifies deliveries with it:"),
+                _ => tell!("Give it to the other side:"),
+            }
+            say!("{key}");
+        }
+        if slot.side == keys::Side::Destination && matches!(target.place, Place::Stack(_)) {
+            tell!("Workers take it up within five minutes.");
+        }
+        if older > 0 {
+            let retire = common.target.command(&format!("secret retire {}", slot.arguments()));
+            tell!("Once nothing uses the older keys, run `{retire}`.");
+        }
+        Ok(())
+    }
+}

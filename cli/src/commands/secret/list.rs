@@ -1,0 +1,84 @@
+use anyhow::Result;
+use console::style;
+use jiff::Timestamp;
+use pokea_inbox::keys::{KeySet, StoredKey};
+use serde_json::json;
+
+use super::Common;
+use crate::{
+    keys::{self, Side, Slot},
+    output::{self, table::Table, text::Line, words},
+};
+
+/// List keys by their fingerprints, and the names that lack one
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pokea secret list --stack pokea")]
+pub struct Args {
+    /// Only this name's
+    name: Option<String>,
+    /// Only the sources' or the destinations'
+    #[arg(long = "for", value_name = "WHICH")]
+    side: Option<Side>,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<()> {
+        let target = common.target.open().await?;
+        let mut slots = target.all_slots().await?;
+        slots.retain(|slot| self.side.is_none_or(|side| side == slot.side));
+        if let Some(name) = &self.name {
+            let side = slots.iter().find(|slot| slot.name == *name).map(|slot| slot.side);
+            keys::pick(&slots, name, side)?;
+            slots.retain(|slot| slot.name == *name);
+        }
+        let (now, mut table) = (Timestamp::now(), Table::new(["NAME", "FOR", "KEY", "STATUS"]));
+        for side in Side::BOTH {
+            let ring = target.ring(side).await?;
+            for slot in slots.iter().filter(|slot| slot.side == side) {
+                let set = target.set_in(&ring, slot)?;
+                if common.json {
+                    print_json(slot, &set, now)?;
+                } else {
+                    for (key, status) in rows(slot, &set, now) {
+                        table.row([Line(&slot.name).to_string(), slot.kind().into(), key, status]);
+                    }
+                }
+            }
+        }
+        table.print();
+        Ok(())
+    }
+}
+
+fn print_json(slot: &Slot, set: &KeySet, now: Timestamp) -> Result<()> {
+    let key = |key: &StoredKey| json!({ "fingerprint": key.fingerprint(), "live": key.is_live(now), "expires": key.expires });
+    output::json(&json!({
+        "name": slot.name,
+        "for": slot.side,
+        "kind": slot.kind(),
+        "keys": set.keys.iter().map(key).collect::<Vec<_>>(),
+        "expect_until": set.expect_until.filter(|_| set.expects_new_key(now)),
+    }))
+}
+
+fn rows(slot: &Slot, set: &KeySet, now: Timestamp) -> Vec<(String, String)> {
+    let status = |key: &StoredKey| match key.expires {
+        Some(end) if end <= now => style(format!("retired {}", words::relative(end))).dim(),
+        _ if !key.is_live(now) || slot.check(&key.key).is_err() => style("unusable".into()).red(),
+        Some(end) => style(format!("live, retires {}", words::relative(end))).yellow(),
+        None => style("live".into()).green(),
+    };
+    let mut rows: Vec<_> = set.keys.iter().map(|key| (key.fingerprint(), status(key))).collect();
+    if let Some(until) = set.expect_until.filter(|_| set.expects_new_key(now)) {
+        let text = format!("a new key is expected until {}", words::time(until));
+        rows.push(("-".into(), style(text).cyan()));
+    }
+    if set.live(now).is_empty() {
+        let lack = match slot.without_key() {
+            Some(effect) => style(format!("no key, so {effect}")).red(),
+            None => style("none needed yet".into()).dim(),
+        };
+        rows.push(("-".into(), lack));
+    }
+    rows.into_iter().map(|(key, status)| (key, status.to_string())).collect()
+}

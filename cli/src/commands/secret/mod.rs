@@ -1,0 +1,100 @@
+mod add;
+mod list;
+mod retire;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::Common;
+use crate::{
+    error::problem,
+    keys::{self, Side},
+    output::{self, words},
+};
+
+/// While it lasts, nothing is refused for its signature, so a forgotten one must end.
+const LONGEST_EXPECTATION: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Add, list and retire keys
+///
+/// NAME is a source, an HTTP destination, a secret that a header names, SOURCE.verify-token or
+/// callback-sealing.
+#[derive(clap::Args)]
+#[command(after_help = "To rotate a source's key without losing an event:
+  pokea secret expect kyc     then roll the key at the sender
+  pokea secret add kyc        paste the new key
+  pokea secret retire kyc     the old one works for another day")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    Add(add::Args),
+    List(list::Args),
+    Retire(retire::Args),
+    Expect(Expect),
+}
+
+#[derive(clap::Args)]
+struct Name {
+    /// A source, a destination or another name that `pokea secret list` shows
+    name: String,
+    /// Which is meant, if a source and a destination share the name
+    #[arg(long = "for", value_name = "WHICH")]
+    side: Option<Side>,
+}
+
+/// Answer 503 instead of 401 until a source's new key has been added
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pokea secret expect returns --within 30m")]
+struct Expect {
+    /// Its name in pokea.toml
+    source: String,
+    /// How long to wait for the key, up to 24h; 0s stops waiting
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
+    within: Duration,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<()> {
+        match self.action {
+            Action::Add(args) => args.run(common).await,
+            Action::List(args) => args.run(common).await,
+            Action::Retire(args) => args.run(common).await,
+            Action::Expect(args) => args.run(common).await,
+        }
+    }
+}
+
+impl Expect {
+    async fn run(self, common: &Common) -> Result<()> {
+        let Self { source, within } = self;
+        if within > LONGEST_EXPECTATION {
+            bail!(problem("a key can be expected for a day at most", "pass --within 24h or less"));
+        }
+        let target = common.target.open().await?;
+        target.source(&source)?;
+        let slot = keys::pick(&keys::slots(target.config()), &source, Some(Side::Source))?;
+        let until = (!within.is_zero()).then(|| (target.ledger().now() + within).into());
+        let expect = |set: &mut pokea_inbox::keys::KeySet| {
+            set.expect_until = until;
+            Ok(())
+        };
+        target.edit_keys(&slot, expect).await?;
+        match until {
+            _ if common.json => output::json(&json!({ "name": source, "expect_until": until }))?,
+            Some(until) => say!(
+                "Until {}, {source} answers an unknown signature with 503, so its sender tries \
+                 again.\nRoll the key at the sender, then run `{}`.",
+                words::time(until),
+                common.target.command(&slot.add_command()),
+            ),
+            None => say!("{source} no longer expects a new key."),
+        }
+        Ok(())
+    }
+}

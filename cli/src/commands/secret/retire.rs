@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use pokea_inbox::{
+    callbacks::Callbacks,
+    keys::{KeyCache, KeySet, SEALING, StoredKey},
+};
+use serde_json::json;
+
+use super::{Common, Name};
+use crate::{
+    error::{problem, warn},
+    input,
+    keys::{self, Side, Slot},
+    output::{self, text::Line, words},
+    target::{Place, Target},
+};
+
+/// Whoever makes callbacks has seen the newest sealing key by then.
+const SETTLE: Duration = Duration::from_secs(2);
+
+/// Retire every key but the newest, after a grace period
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea secret retire kyc
+  pokea secret retire kyc 3fa85c01 --grace 0s")]
+pub struct Args {
+    #[command(flatten)]
+    name: Name,
+    /// Only the key that has this fingerprint in `pokea secret list`
+    fingerprint: Option<String>,
+    /// How long they keep working
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = humantime::parse_duration)]
+    grace: Duration,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<()> {
+        let target = common.target.open().await?;
+        let slot = keys::pick(&target.all_slots().await?, &self.name.name, self.name.side)?;
+        let name = Line(&slot.name);
+        let set = target.key_set(&slot).await?;
+        let (live, retiring) = self.choose(common, &slot, &set)?;
+
+        let stays = |key: &StoredKey| {
+            let fingerprint = key.fingerprint();
+            key.expires.is_none() && live.contains(&fingerprint) && !retiring.contains(&fingerprint)
+        };
+        if slot.side == Side::Source && slot.name == SEALING {
+            if !set.keys.iter().find(|key| key.fingerprint() == live[0]).is_some_and(stays) {
+                let help = format!("first run `{}`", common.target.command(&slot.add_command()));
+                bail!(problem("callbacks' secrets need a newer sealing key to move to", help));
+            }
+            reseal(&target).await?;
+        } else if let Some(effect) = slot.without_key().filter(|_| !set.keys.iter().any(stays)) {
+            let message = format!("{name} will be left without a key, and then {effect}");
+            warn(message, "add a new key to avoid that");
+            input::confirm("Retire it anyway?", common.yes)?;
+        }
+
+        let end = Timestamp::from(target.ledger().now() + self.grace);
+        let retire = |set: &mut KeySet| {
+            let chosen = set.keys.iter_mut().filter(|key| retiring.contains(&key.fingerprint()));
+            // A second run must not give a key more time.
+            let shorten = |key: &mut StoredKey| {
+                (key.fingerprint(), *key.expires.insert(key.expires.map_or(end, |it| it.min(end))))
+            };
+            Ok(chosen.map(shorten).collect::<Vec<_>>())
+        };
+        for (fingerprint, end) in target.edit_keys(&slot, retire).await? {
+            if common.json {
+                output::json(
+                    &json!({ "name": slot.name, "fingerprint": fingerprint, "expires": end }),
+                )?;
+            } else if end <= Timestamp::now() {
+                say!("Key {fingerprint} of {name} is retired.");
+            } else {
+                say!("Key {fingerprint} of {name} works until {}.", words::time(end));
+            }
+        }
+        if matches!(target.place, Place::Stack(_)) {
+            tell!("The functions learn of this within five minutes.");
+        }
+        Ok(())
+    }
+
+    /// The fingerprints of the live keys, newest first, and of those among them that are meant.
+    fn choose(
+        &self,
+        common: &Common,
+        slot: &Slot,
+        set: &KeySet,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let live = set.keys.iter().filter(|key| key.is_live(Timestamp::now()));
+        let live: Vec<_> = live.map(|key| key.fingerprint()).collect();
+        let retiring = match (&self.fingerprint, &live[..]) {
+            (_, []) => bail!("{:?} has no live key", slot.name),
+            (Some(chosen), _) if live.contains(chosen) => vec![chosen.clone()],
+            // It is not repeated, in case it is the key itself.
+            (Some(_), _) => bail!(problem(
+                "no live key has that fingerprint",
+                format!("use one of {}", live.join(", "))
+            )),
+            (None, [only]) => bail!(problem(
+                format!("{:?} has no key but its newest", slot.name),
+                format!(
+                    "add the new one first with `{}`, or name this one: {only}",
+                    common.target.command(&slot.add_command())
+                ),
+            )),
+            (None, [_, older @ ..]) => older.to_vec(),
+        };
+        Ok((live, retiring))
+    }
+}
+
+async fn reseal(target: &Target) -> Result<()> {
+    tokio::time::sleep(SETTLE).await;
+    let ledger = target.ledger();
+    let keys = KeyCache::new(target.source_keys.clone(), ledger.ports.host.clone());
+    let count = Callbacks::new(ledger.clone(), keys).reseal().await?;
+    tell!("Moved {} to the newest sealing key.", words::count(count, "callback secret"));
+    Ok(())
+}

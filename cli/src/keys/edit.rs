@@ -1,0 +1,117 @@
+//! Reads and changes a document of keys, and never writes over one that it cannot read.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use pokea_inbox::{
+    Keyed, Time,
+    keys::{KeyRing, KeySet, Malformed},
+    ports::Vault,
+};
+use secrecy::SecretString;
+
+use super::{Purpose, Side, Slot};
+use crate::{
+    error::problem,
+    target::{Place, Target},
+};
+
+/// How long the lock of a command that was killed holds others up.
+const LOCK_TIME: Duration = Duration::from_secs(30);
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+impl Target {
+    pub async fn ring(&self, side: Side) -> Result<KeyRing> {
+        let text = self.vault(side).read().await?;
+        KeyRing::parse(text.as_ref()).map_err(|error| self.malformed(side, "the keys", &error))
+    }
+
+    /// The slots that the configuration calls for, and any others that hold keys.
+    pub async fn all_slots(&self) -> Result<Vec<Slot>> {
+        let mut slots = super::slots(self.config());
+        for side in Side::BOTH {
+            for name in self.ring(side).await?.names() {
+                super::add(&mut slots, name, side, Purpose::Unused);
+            }
+        }
+        Ok(slots)
+    }
+
+    pub async fn key_set(&self, slot: &Slot) -> Result<KeySet> {
+        self.set_in(&self.ring(slot.side).await?, slot)
+    }
+
+    /// A source's live keys, newest first: at least one.
+    pub async fn signing_keys(&self, source: &str) -> Result<Vec<SecretString>> {
+        self.source(source)?;
+        let slot = super::pick(&super::slots(self.config()), source, Some(Side::Source))?;
+        let keys = self.key_set(&slot).await?.live(self.ledger().now().into());
+        let help = format!("add one with `{}`", self.args.command(&slot.add_command()));
+        match keys.is_empty() {
+            true => Err(problem(format!("source {source:?} has no key"), help)),
+            false => Ok(keys),
+        }
+    }
+
+    /// Changes the keys in one slot. If `change` fails, nothing is written.
+    pub async fn edit_keys<T>(
+        &self,
+        slot: &Slot,
+        change: impl FnOnce(&mut KeySet) -> Result<T>,
+    ) -> Result<T> {
+        let lock = self.lock_keys().await?;
+        let edit = async {
+            let mut ring = self.ring(slot.side).await?;
+            let mut set = self.set_in(&ring, slot)?;
+            let value = change(&mut set)?;
+            ring.set(&slot.name, set);
+            self.vault(slot.side).write(ring.to_secret()).await?;
+            Ok(value)
+        };
+        let result = edit.await;
+        // It runs out by itself, and must not hide that a key has been stored.
+        let _ = self.ledger().try_write(vec![lock.delete()]).await;
+        result
+    }
+
+    /// A vault has no conditional write, so of two commands at once one would lose its key.
+    async fn lock_keys(&self) -> Result<Keyed<(u64, Time)>> {
+        let ledger = self.ledger();
+        let (key, token) = (ledger.keyed("lock", &["keys"]), ledger.random());
+        loop {
+            let seen: Keyed<(u64, Time)> = ledger.read(key.clone()).await?;
+            match seen.value {
+                Some((owner, _)) if owner == token => return Ok(seen),
+                Some((_, taken))
+                    if taken.since(ledger.now()).max(ledger.now().since(taken)) < LOCK_TIME =>
+                {
+                    tokio::time::sleep(LOCK_POLL).await;
+                }
+                _ => drop(ledger.try_write(vec![ledger.put(&seen, &(token, ledger.now()))]).await?),
+            }
+        }
+    }
+
+    pub fn set_in(&self, ring: &KeyRing, slot: &Slot) -> Result<KeySet> {
+        let what = format!("{:?}", slot.name);
+        ring.get(&slot.name).cloned().map_err(|error| self.malformed(slot.side, &what, &error))
+    }
+
+    fn vault(&self, side: Side) -> &dyn Vault {
+        match side {
+            Side::Source => &*self.source_keys,
+            Side::Destination => &*self.destination_keys,
+        }
+    }
+
+    fn malformed(&self, side: Side, what: &str, error: &Malformed) -> anyhow::Error {
+        let document = match &self.place {
+            Place::Local(_) => {
+                self.args.data().join(format!("{side}-keys.json")).display().to_string()
+            }
+            Place::Stack(_) => format!("the stack's {side} secret in Secrets Manager"),
+        };
+        let help = "correct it by hand; Pokea does not write over what it cannot read";
+        problem(format!("cannot read {what} in {document}: {error}"), help)
+    }
+}

@@ -1,0 +1,188 @@
+//! The keys that a configuration calls for, and the two documents that hold them.
+
+mod edit;
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
+use pokea_inbox::{
+    Config,
+    callbacks::generate_secret,
+    config::Target,
+    keys::{SEALING, verify_token_name},
+    ports::System,
+};
+use pokea_verify::Scheme;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::error::{problem, unknown};
+
+const SHORTEST_SEALING_KEY: usize = 32;
+
+/// One of the two documents. The receiver cannot read the destinations'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Source,
+    Destination,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Source, Self::Destination];
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Source { "source" } else { "destination" })
+    }
+}
+
+/// What the keys under a name are for.
+#[derive(Clone, Debug)]
+pub enum Purpose {
+    /// A sender signs with them.
+    Source(Scheme),
+    /// A sender's handshake presents one.
+    VerifyToken,
+    /// They encrypt callbacks' secrets.
+    Sealing,
+    /// Deliveries are signed with them.
+    Destination,
+    /// The newest goes into a header of Pokea's requests.
+    Header,
+    /// The configuration no longer names them.
+    Unused,
+}
+
+/// A name that keys are kept under.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub name: String,
+    pub side: Side,
+    pub purpose: Purpose,
+    /// The other document has the same name.
+    is_ambiguous: bool,
+}
+
+/// The slots that the configuration calls for.
+pub fn slots(config: &Config) -> Vec<Slot> {
+    let mut slots = Vec::new();
+    let mut add = |name: &str, side, purpose| add(&mut slots, name, side, purpose);
+    for (name, source) in &config.sources {
+        add(name, Side::Source, Purpose::Source(source.scheme.clone()));
+        if source.scheme.needs_verify_token() {
+            add(&verify_token_name(name), Side::Source, Purpose::VerifyToken);
+        }
+    }
+    if config.sources.values().any(|source| source.scheme.callbacks()) {
+        add(SEALING, Side::Source, Purpose::Sealing);
+    }
+    for name in secrets_needed(config) {
+        let purpose = match config.destinations.get(name).map(|it| &it.target) {
+            Some(Target::Http { .. }) => Purpose::Destination,
+            _ => Purpose::Header,
+        };
+        add(name, Side::Destination, purpose);
+    }
+    slots
+}
+
+/// Adds a slot, unless it is there.
+fn add(slots: &mut Vec<Slot>, name: &str, side: Side, purpose: Purpose) {
+    let namesake =
+        slots.iter_mut().filter(|slot| slot.name == name).max_by_key(|it| it.side == side);
+    let is_ambiguous = match namesake {
+        Some(slot) if slot.side == side => return,
+        Some(slot) => {
+            slot.is_ambiguous = true;
+            true
+        }
+        None => false,
+    };
+    slots.push(Slot { name: name.to_owned(), side, purpose, is_ambiguous });
+}
+
+/// The one slot that a person means.
+pub fn pick(slots: &[Slot], name: &str, side: Option<Side>) -> Result<Slot> {
+    let candidates = slots.iter().filter(|slot| side.is_none_or(|side| side == slot.side));
+    match candidates.clone().find(|slot| slot.name == name) {
+        None => Err(unknown("key name", name, candidates.map(|slot| slot.name.as_str()))),
+        Some(slot) if slot.is_ambiguous && side.is_none() => Err(problem(
+            format!("{name:?} names both a source's key and a destination's"),
+            "say which, with --for source or --for destination",
+        )),
+        Some(slot) => Ok(slot.clone()),
+    }
+}
+
+impl Slot {
+    /// How `pokea secret` is told of it.
+    pub fn arguments(&self) -> String {
+        let name = crate::output::text::shell_word(&self.name);
+        if self.is_ambiguous { format!("{name} --for {}", self.side) } else { name }
+    }
+
+    /// The arguments that give it a key.
+    pub fn add_command(&self) -> String {
+        let is_ours = !matches!(self.purpose, Purpose::Source(_) | Purpose::Header);
+        format!("secret add {}{}", self.arguments(), if is_ours { " --generate" } else { "" })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.purpose {
+            Purpose::Source(_) => "source",
+            Purpose::VerifyToken => "verify token",
+            Purpose::Sealing => "sealing key",
+            Purpose::Destination => "destination",
+            Purpose::Header => "header secret",
+            Purpose::Unused => "unused",
+        }
+    }
+
+    /// What happens while it has no key, unless that is nothing.
+    pub fn without_key(&self) -> Option<&'static str> {
+        match self.purpose {
+            Purpose::Source(_) => Some("it answers 503"),
+            Purpose::VerifyToken => Some("the sender's handshake fails"),
+            Purpose::Destination => Some("its deliveries wait"),
+            Purpose::Header => Some("the deliveries that need it wait"),
+            Purpose::Sealing | Purpose::Unused => None,
+        }
+    }
+
+    /// Refuses a key that could never do the job.
+    pub fn check(&self, key: &SecretString) -> Result<()> {
+        let generate = "let Pokea make one, with --generate";
+        match &self.purpose {
+            Purpose::Source(scheme) => Ok(scheme.check_key(key)?),
+            Purpose::Destination => check_signing_key(key)
+                .map_err(|_| problem("a destination's key is `whsec_` and base64", generate)),
+            Purpose::Sealing if key.expose_secret().len() < SHORTEST_SEALING_KEY => {
+                let message =
+                    format!("a sealing key has {SHORTEST_SEALING_KEY} characters or more");
+                Err(problem(message, generate))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn generate(&self) -> Result<SecretString> {
+        match &self.purpose {
+            Purpose::Source(scheme) => generate_for(scheme),
+            Purpose::Destination => Ok(generate_signing_key(&System)),
+            _ => Ok(generate_secret(&System)),
+        }
+    }
+}
+
+/// A random key, in a shape that the scheme takes.
+pub fn generate_for(scheme: &Scheme) -> Result<SecretString> {
+    let hex = generate_secret(&System);
+    let password = format!("pokea:{}", hex.expose_secret()).into();
+    let mut shapes = [generate_signing_key(&System), hex, password].into_iter();
+    match shapes.find(|key| scheme.can_sign() && scheme.check_key(key).is_ok()) {
+        Some(key) => Ok(key),
+        None => bail!(problem("only the sender can make this scheme's key", "copy it from there")),
+    }
+}
