@@ -43,8 +43,8 @@ class Pokea:
         return [json.loads(line) for line in self(*args, "--json", stdin=stdin).splitlines()]
 
     def states(self, event_id: str) -> list[str]:
-        """The states of the recent events that have this id: the first, and its variants."""
-        events = self.json("events", "list", "--limit", "1000")
+        """The states of the events that have this id: the first, and its variants."""
+        events = self.json("events", "list")
         return sorted(event["state"] for event in events if event["id"] == event_id)
 
     def wait_for(self, event_id: str, *states: str) -> None:

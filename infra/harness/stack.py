@@ -119,7 +119,13 @@ class Stack(ExitStack):
     @cached_property
     def pokea(self) -> Pokea:
         """The command, for someone who has the operator's policy and no project folder."""
-        env = self.emulator.env_of_user(f"{self.name}-operator", self.outputs["OperatorPolicy"])
+        user = f"{self.name}-operator"
+        env = self.emulator.env_of_user(user, self.outputs["OperatorPolicy"])
+        # MiniStack takes any reading of a layer for a listing.
+        listing = {"Effect": "Allow", "Action": "lambda:ListLayers", "Resource": "*"}
+        self.emulator.iam.put_user_policy(
+            UserName=user, PolicyName="layers", PolicyDocument=json.dumps({"Statement": [listing]})
+        )
         elsewhere = self.folder / "elsewhere"
         elsewhere.mkdir()
         return Pokea(self.binaries / "pokea", elsewhere, env).on("--stack", self.name)

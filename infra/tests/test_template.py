@@ -168,6 +168,12 @@ def test_each_secret_is_read_only_by_the_functions_that_need_it():
     assert readers("DestinationSecret") == {"worker"}
 
 
+def test_an_operator_may_read_the_deployed_configuration():
+    policy = statements(properties("OperatorPolicy")["PolicyDocument"])
+    resources = [s["Resource"] for s in policy if s["Action"] == "lambda:GetLayerVersion"]
+    assert resources == [TEMPLATE["Outputs"]["ConfigLayer"]["Value"]]
+
+
 def test_every_alarm_tells_the_topic_and_links_to_its_own_runbook_entry():
     headings = re.findall(r"^### (.+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     links = []
