@@ -17,6 +17,7 @@ mod error;
 mod http;
 mod input;
 mod keys;
+mod project;
 mod sender;
 mod target;
 

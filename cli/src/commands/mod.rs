@@ -5,7 +5,7 @@ mod check;
 mod choice;
 mod console;
 mod dev;
-mod doctor;
+pub mod doctor;
 mod events;
 mod pause;
 mod records;
@@ -21,9 +21,11 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use pokea_delivery::Handlers;
 
-use crate::{output, target::TargetArgs};
+pub use self::dev::is_demo;
+use crate::{output, project, target::TargetArgs};
 
 const FIRST_STEPS: &str = "First steps:
+  pokea init           start a project in this folder
   pokea dev            run the inbox on this machine
   pokea send kyc       in another terminal, send it a signed event
   pokea events list    see what became of it
@@ -56,7 +58,9 @@ pub struct Common {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(project::Init),
     Dev(dev::Args),
+    Deploy(project::Deploy),
     Send(send::Args),
     Secret(secret::Args),
     Events(events::Args),
@@ -70,6 +74,9 @@ enum Command {
     Verify(verify::Args),
     Check(check::Args),
     Schemes(schemes::Args),
+    /// Print this version's SAM template, to update a project with
+    #[command(after_help = "Example:\n  pokea template > template.yaml")]
+    Template,
     /// Print the JSON Schema of pokea.toml, for editors
     Schema,
     /// Print a shell's completions
@@ -86,6 +93,9 @@ impl Cli {
     pub async fn run(self, handlers: Handlers) -> Result<ExitCode> {
         let common = &self.common;
         match self.command {
+            Command::Init(args) => args.run(common)?,
+            Command::Deploy(args) => args.run(common, &handlers).await?,
+            Command::Template => output::write(project::template::TEXT.as_bytes()),
             Command::Dev(args) => args.run(common, handlers).await?,
             Command::Send(args) => return args.run(common).await,
             Command::Secret(args) => args.run(common).await?,

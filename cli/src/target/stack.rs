@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use aws_config::Region;
-use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use pokea_aws::{Bucket, SdkConfig, Secret, Table, WorkQueue, sdk, unavailable};
 use pokea_inbox::{
     Config,
@@ -35,6 +35,15 @@ pub struct Stack {
 
 impl Stack {
     pub async fn find(name: &str, args: &TargetArgs) -> Result<Self> {
+        let (sdk, region) = Self::sign_in(args).await?;
+        Self::look_up(name, sdk).await?.ok_or_else(|| {
+            let help = "check its name, the Region (--region) and the account (--profile)";
+            problem(format!("there is no stack {name:?} in {region}"), help)
+        })
+    }
+
+    /// The operator's way to AWS, and its Region.
+    pub async fn sign_in(args: &TargetArgs) -> Result<(SdkConfig, String)> {
         let mut loader = sdk::for_operator()?;
         if let Some(profile) = &args.profile {
             loader = loader.profile_name(profile);
@@ -45,27 +54,28 @@ impl Stack {
         let sdk = loader.load().await;
         let region = sdk
             .region()
+            .map(ToString::to_string)
             .ok_or_else(|| problem("no AWS Region is set", "pass --region, or set AWS_REGION"))?;
+        Ok((sdk, region))
+    }
 
-        let missing = || {
-            let help = "check its name, the Region (--region) and the account (--profile)";
-            problem(format!("there is no stack {name:?} in {region}"), help)
-        };
+    /// `None` if there is no such stack.
+    pub async fn look_up(name: &str, sdk: SdkConfig) -> Result<Option<Self>> {
         let client = aws_sdk_cloudformation::Client::new(&sdk);
-        let reply = client.describe_stacks().stack_name(name).send().await;
-        let reply = reply.map_err(|error: SdkError<_, _>| match error.code() {
-            Some("ValidationError") => missing(),
-            _ => {
+        let reply = match client.describe_stacks().stack_name(name).send().await {
+            Ok(reply) => reply,
+            Err(error) if error.code() == Some("ValidationError") => return Ok(None),
+            Err(error) => {
                 let cause = unavailable("CloudFormation", &error).cause;
-                problem(format!("cannot read stack {name:?}: {cause}"), SIGN_IN)
+                return Err(problem(format!("cannot read stack {name:?}: {cause}"), SIGN_IN));
             }
-        })?;
-        let stack = reply.stacks().first().ok_or_else(missing)?;
+        };
+        let Some(stack) = reply.stacks().first() else { return Ok(None) };
 
         let pair = |key: &Option<String>, value: &Option<String>| key.clone().zip(value.clone());
         let parameters = stack.parameters().iter();
         let outputs = stack.outputs().iter();
-        Ok(Self {
+        Ok(Some(Self {
             name: name.to_owned(),
             status: stack.stack_status().map(ToString::to_string).unwrap_or_default(),
             parameters: parameters
@@ -73,7 +83,7 @@ impl Stack {
                 .collect(),
             outputs: outputs.filter_map(|it| pair(&it.output_key, &it.output_value)).collect(),
             sdk,
-        })
+        }))
     }
 
     pub fn output(&self, key: &str) -> Result<&str> {

@@ -10,6 +10,12 @@
 //! }
 //! ```
 
+#[cfg(panic = "abort")]
+compile_error!(
+    "one event's panic would end its whole batch: \
+     put `panic = \"unwind\"` under [profile.release] in your Cargo.toml"
+);
+
 mod batch;
 
 use std::sync::Arc;

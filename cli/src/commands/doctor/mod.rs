@@ -8,7 +8,7 @@ use console::style;
 use pokea_delivery::Handlers;
 use serde::Serialize;
 
-pub use self::project::examine as examine_project;
+pub use self::{project::examine as examine_project, stack::examine as examine_stack};
 use super::{Common, verdict};
 use crate::{
     error::Problem,
@@ -34,7 +34,7 @@ enum Level {
 /// What one check found.
 #[derive(Serialize)]
 pub struct Finding {
-    check: &'static str,
+    pub check: &'static str,
     level: Level,
     pub message: String,
     /// The fix, unless all is well.
@@ -86,7 +86,7 @@ impl Args {
     }
 }
 
-fn print(Finding { level, message, help, .. }: &Finding) {
+pub fn print(Finding { level, message, help, .. }: &Finding) {
     let level = match level {
         Level::Ok => style("ok     ").green(),
         Level::Warning => style("warning").yellow().bold(),

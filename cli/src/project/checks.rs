@@ -1,0 +1,81 @@
+//! What would go wrong after a deployment, found before it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use pokea_delivery::Handlers;
+use pokea_inbox::{Config, config::Target};
+
+use super::{SAMCONFIG, environment::Environment};
+use crate::{
+    commands::is_demo,
+    error::{problem, warn},
+    target::Stack,
+};
+
+/// `own_handlers` is given if the worker is the user's, which may have more than those.
+pub fn configuration(environment: &Environment, own_handlers: Option<&Handlers>) -> Result<()> {
+    let (config, file) = (&environment.config, environment.config_path.display());
+    let builtin = Handlers::builtin();
+    for (name, destination) in &config.destinations {
+        match &destination.target {
+            Target::Http { url, .. } if is_demo(url) => bail!(problem(
+                format!("destination {name:?} is the demo, which only `pokea dev` serves"),
+                format!("put your application's URL in {file}"),
+            )),
+            Target::Handler { name: handler, .. }
+                if own_handlers.is_none() && !builtin.contains(handler) =>
+            {
+                bail!(problem(
+                    format!(
+                        "destination {name:?} names handler {handler:?}, which is not built in"
+                    ),
+                    "correct the name, or deploy your own worker with --worker FILE",
+                ))
+            }
+            _ => {}
+        }
+    }
+    match own_handlers.unwrap_or(&builtin).problems(config).first() {
+        Some(mistake) => Err(problem(mistake, format!("correct its `settings` in {file}"))),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a stack that is something else's, and warns of what the update takes away.
+pub async fn update(stack: &Stack, config: &Config) -> Result<()> {
+    let (name, wanted) = (&stack.name, &config.environment);
+    let help = format!("give environment {wanted:?} a stack_name of its own in {SAMCONFIG}");
+    match stack.output("ConfigLayer").and(stack.output("Environment")) {
+        Err(_) => bail!(problem(format!("stack {name:?} exists, and is not Pokea's"), help)),
+        Ok(found) if found != wanted => {
+            bail!(problem(format!("stack {name:?} is for environment {found:?}"), help))
+        }
+        Ok(_) => {}
+    }
+    // A deployment is the very way to replace a configuration that cannot be read.
+    let deployed = match stack.config().await {
+        Ok(deployed) => deployed,
+        Err(error) => {
+            let message = format!("cannot compare with the deployed configuration: {error}");
+            warn(message, "check that this one leaves out no source or destination");
+            return Ok(());
+        }
+    };
+    for source in removed(&deployed.sources, &config.sources) {
+        let message = format!("this removes source {source:?}, so its sender will get 404");
+        warn(message, "if the stack is another project's, choose another stack_name");
+    }
+    for destination in removed(&deployed.destinations, &config.destinations) {
+        let message = format!("this removes destination {destination:?}");
+        warn(message, "its unfinished deliveries become dead, and can be replayed once it is back");
+    }
+    Ok(())
+}
+
+fn removed<'a, T>(
+    before: &'a BTreeMap<String, T>,
+    after: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = &'a String> {
+    before.keys().filter(|name| !after.contains_key(*name))
+}

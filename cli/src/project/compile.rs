@@ -1,0 +1,88 @@
+//! Builds the functions for a command that came without them, as from `cargo install`.
+//!
+//! They are built from the source that the command itself was built from, so the two agree.
+
+use std::{
+    env, fs, io,
+    path::{self, Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Result, bail};
+
+use super::{
+    VERSION, WORKSPACE,
+    packages::{FUNCTIONS, VERSION_FILE},
+    template,
+};
+use crate::error::problem;
+
+/// A checkout's `cli`, or the crate among the others that Cargo has unpacked from a registry.
+const OWN_SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+const INSTEAD: &str = "or pass --packages with the `packages` folder of a release archive";
+/// A published crate lacks the workspace's profile, and cargo-lambda's own would abort on a panic.
+const PUBLISHED_PROFILE: [&str; 4] = [
+    "--disable-optimizations",
+    "--config=profile.release.codegen-units=1",
+    "--config=profile.release.lto=true",
+    "--config=profile.release.strip=true",
+];
+
+/// Returns the folder of packages. Cargo makes a second time quick.
+pub fn functions(arm64: bool) -> Result<PathBuf> {
+    let own = Path::new(OWN_SOURCE);
+    let source = fs::read_to_string(own.join(template::FILE)).unwrap_or_default();
+    if template::version_of(&source) != Some(VERSION) {
+        bail!(problem(
+            format!("there are no packages beside this command, and no source in {OWN_SOURCE}"),
+            format!("run `cargo install --force` as before, {INSTEAD}"),
+        ));
+    }
+    let found = Command::new("cargo").args(["lambda", "--version"]).output();
+    if !found.is_ok_and(|it| it.status.success()) {
+        bail!(problem(
+            "this command came without the functions, and building them needs cargo-lambda",
+            format!("install it (`pip install cargo-lambda`), {INSTEAD}"),
+        ));
+    }
+
+    tell!("Building the functions of Pokea {VERSION}. The first time takes some minutes.");
+    let workspace = path::absolute(WORKSPACE)?;
+    let folder = workspace.join("packages");
+    let target =
+        env::var_os("CARGO_TARGET_DIR").map_or(Ok(workspace.join("target")), path::absolute)?;
+    for name in FUNCTIONS {
+        let package = format!("pokea-{name}");
+        let (source, profile) = match own.ends_with("cli") {
+            true => (own.with_file_name("functions").join(name), [].as_slice()),
+            false => (unpack(own, &package)?, PUBLISHED_PROFILE.as_slice()),
+        };
+        run(Command::new("cargo")
+            .current_dir(source)
+            .args(["lambda", "build", "--release", "--locked", "--bin", &package])
+            .args(profile)
+            .arg(if arm64 { "--arm64" } else { "--x86-64" })
+            .args([Path::new("--lambda-dir"), &folder, Path::new("--target-dir"), &target]))?;
+    }
+    fs::write(folder.join(VERSION_FILE), VERSION)?;
+    Ok(folder)
+}
+
+fn unpack(own: &Path, package: &str) -> Result<PathBuf> {
+    let unpacked = own.with_file_name(format!("{package}-{VERSION}"));
+    if !unpacked.exists() {
+        // To describe a crate, Cargo unpacks it there.
+        run(Command::new("cargo").args(["info", "--quiet", &format!("{package}@{VERSION}")]))?;
+    }
+    Ok(unpacked)
+}
+
+fn run(cargo: &mut Command) -> Result<()> {
+    let cause = match cargo.stdout(io::stderr()).status() {
+        Ok(status) if status.success() => return Ok(()),
+        Ok(status) => status.to_string(),
+        Err(error) => error.to_string(),
+    };
+    let message = format!("the functions could not be built ({cause}), so nothing was deployed");
+    Err(problem(message, format!("fix what Cargo reports above, {INSTEAD}")))
+}

@@ -1,0 +1,113 @@
+//! Which configuration goes to which stack.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Result, bail};
+use pokea_inbox::Config;
+use toml::{Table, Value};
+
+use super::{CONFIG, SAMCONFIG};
+use crate::{config_file, error::problem, target::TargetArgs};
+
+/// One environment of the project in this folder.
+pub struct Environment {
+    pub config: Config,
+    pub config_path: PathBuf,
+    /// The text of samconfig.toml, without the byte-order mark that SAM cannot read.
+    pub samconfig: String,
+    /// Its section there.
+    pub section: String,
+    /// That section's `parameter_overrides`, as SAM's arguments.
+    pub overrides: Vec<String>,
+    pub stack: String,
+    /// The stack, as other commands name it.
+    pub target: TargetArgs,
+}
+
+/// The file of an environment other than the one in `pokea.toml`.
+pub fn config_name(environment: &str) -> String {
+    format!("pokea.{environment}.toml")
+}
+
+impl Environment {
+    /// The command line overrules samconfig.toml.
+    pub fn find(name: Option<&str>, args: &TargetArgs) -> Result<Self> {
+        let own_file = name.map(|name| PathBuf::from(config_name(name))).filter(|it| it.exists());
+        let config_path = args.config.clone().or(own_file).unwrap_or_else(|| CONFIG.into());
+        let config = config_file::read(&config_path)?;
+        let found = &config.environment;
+        if let Some(name) = name.filter(|name| name != found) {
+            bail!(problem(
+                format!("{} is for environment {found:?}, not {name:?}", config_path.display()),
+                format!("{name:?} needs a {}, with environment = {name:?}", config_name(name)),
+            ));
+        }
+
+        let (samconfig, sections) = read_samconfig()?;
+        // A checkout's samconfig.toml has only SAM's default, as its template has production.
+        let is_default = found == "production" && !sections.contains_key(found);
+        let section = if is_default { "default" } else { found };
+        let setting = |key: &str| {
+            let under = |command| sections.get(section)?.get(command)?.get("parameters")?.get(key);
+            under("deploy").or_else(|| under("global"))
+        };
+        let text = |given: &Option<String>, key| {
+            given.clone().or_else(|| Some(setting(key)?.as_str()?.to_owned()))
+        };
+        if setting("stack_name").is_none() {
+            bail!(problem(
+                format!("{SAMCONFIG} names no stack for environment {found:?}"),
+                format!("copy a section as [{found}.deploy.parameters], with its own stack_name"),
+            ));
+        }
+        let target = TargetArgs {
+            stack: text(&args.stack, "stack_name"),
+            profile: text(&args.profile, "profile"),
+            region: text(&args.region, "region"),
+            ..TargetArgs::default()
+        };
+        Ok(Self {
+            section: section.to_owned(),
+            overrides: setting("parameter_overrides").map(arguments).unwrap_or_default(),
+            stack: target.stack.clone().unwrap_or_default(),
+            target,
+            samconfig,
+            config_path,
+            config,
+        })
+    }
+}
+
+fn read_samconfig() -> Result<(String, Table)> {
+    let text = fs::read_to_string(SAMCONFIG).map_err(|error| {
+        let help = "go to your project's folder, or start one with `pokea init`";
+        problem(format!("cannot read {SAMCONFIG}: {error}"), help)
+    })?;
+    let text = text.trim_start_matches('\u{feff}');
+    match text.parse() {
+        Ok(sections) => Ok((text.to_owned(), sections)),
+        Err(error) => Err(problem(format!("{SAMCONFIG}: {error}"), "correct that line")),
+    }
+}
+
+/// SAM takes a text, a table, or a list of either.
+fn arguments(overrides: &Value) -> Vec<String> {
+    match overrides {
+        Value::Array(items) => items.iter().flat_map(arguments).collect(),
+        Value::Table(table) => table.iter().map(|(name, it)| parameter(name, &plain(it))).collect(),
+        text => Some(plain(text)).into_iter().filter(|text| !text.trim().is_empty()).collect(),
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}
+
+/// One override, quoted as SAM reads it.
+pub fn parameter(name: &str, value: &str) -> String {
+    format!("{name}=\"{}\"", value.replace('"', "\\\""))
+}

@@ -1,0 +1,141 @@
+//! `pokea init`.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, IsTerminal, Write},
+};
+
+use anyhow::{Context, Result, bail};
+use dialoguer::Input;
+use serde_json::json;
+use url::Url;
+
+use super::{
+    parse_pair,
+    scaffold::{self, DEMO_URL, FILES, Plan},
+};
+use crate::{commands::Common, error::problem, http::is_loopback, output};
+
+const EXAMPLE_SOURCES: [(&str, &str); 2] = [("kyc", "myaza"), ("returns", "alkax")];
+/// The longest name that the template derives from a stack's must still fit.
+const LONGEST_STACK_NAME: usize = 64;
+
+/// Write a new project in this folder
+///
+/// On a terminal, without --source, it asks. It overwrites nothing. --stack names the production
+/// stack, which is otherwise `pokea`; the sandbox's has `-sandbox` added.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pokea init
+  pokea init --source payments=stripe --forward-to https://app.example.com/hooks")]
+pub struct Init {
+    /// An endpoint, and its sender from `pokea schemes` [default: kyc=myaza, returns=alkax]
+    #[arg(long = "source", value_name = "NAME=SCHEME", value_parser = parse_pair)]
+    sources: Vec<(String, String)>,
+    /// Your application's URL [default: a demo that `pokea dev` serves]
+    #[arg(long, value_name = "URL")]
+    forward_to: Option<String>,
+    /// The same for the sandbox [default: the demo, or --forward-to if that is on loopback]
+    #[arg(long, value_name = "URL")]
+    sandbox_forward_to: Option<String>,
+    /// Who is told of alarms
+    #[arg(long, value_name = "ADDRESS")]
+    alarm_email: Option<String>,
+}
+
+impl Init {
+    pub fn run(mut self, common: &Common) -> Result<()> {
+        if let Some(file) = FILES.into_iter().find(|file| fs::symlink_metadata(file).is_ok()) {
+            let help = "edit the project that is here, or start one in an empty folder";
+            bail!(problem(format!("there is a {file} here already, so nothing was written"), help));
+        }
+        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+        if self.sources.is_empty() && can_ask && !common.yes {
+            self.ask()?;
+        }
+        let plan = self.plan(common.target.stack.as_deref().unwrap_or("pokea"))?;
+        for (file, text) in FILES.into_iter().zip(plan.texts()?) {
+            let written = File::create_new(file).and_then(|mut it| it.write_all(text.as_bytes()));
+            written.with_context(|| format!("cannot write {file}"))?;
+        }
+
+        if common.json {
+            return output::json(&json!({ "files": FILES }));
+        }
+        say!("Wrote {}. Next:\n", FILES.join(", "));
+        say!("  pokea dev                    run it on this machine");
+        say!("  pokea deploy --env sandbox   deploy the stack {}-sandbox", plan.stack);
+        say!("  pokea deploy                 deploy production, the stack {}", plan.stack);
+        Ok(())
+    }
+
+    fn ask(&mut self) -> Result<()> {
+        let known = |name: &str| match scaffold::find_scheme(name) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(format!("there is no scheme {name:?}; `pokea schemes` lists them")),
+        };
+        let senders: String = Input::new()
+            .with_prompt("Who sends you webhooks? (such as: stripe github myaza)")
+            .validate_with(|text: &String| words(text).try_for_each(|name| known(&name)))
+            .interact_text()?;
+        self.sources = words(&senders).map(|name| (name.clone(), name)).collect();
+
+        for (answer, question) in [
+            (&mut self.forward_to, "Your application's URL (empty for a demo)"),
+            (&mut self.sandbox_forward_to, "Its URL for sandbox events (empty for a demo)"),
+            (&mut self.alarm_email, "An e-mail address for alarms (empty for none)"),
+        ] {
+            if answer.is_none() {
+                let text: String =
+                    Input::new().with_prompt(question).allow_empty(true).interact_text()?;
+                *answer = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    fn plan(mut self, stack: &str) -> Result<Plan> {
+        if self.sources.is_empty() {
+            self.sources = EXAMPLE_SOURCES.map(|(name, it)| (name.into(), it.into())).into();
+        }
+        let mut names = BTreeSet::new();
+        if let Some((name, _)) = self.sources.iter().find(|(name, _)| !names.insert(name)) {
+            bail!(problem(format!("two sources are named {name:?}"), "give each its own name"));
+        }
+        if !is_stack_name(stack) {
+            let help =
+                format!("use up to {LONGEST_STACK_NAME} letters, digits and -, a letter first");
+            bail!(problem(format!("a stack cannot be named {stack:?}"), help));
+        }
+        if self.alarm_email.as_deref().is_some_and(|email| !is_email(email)) {
+            bail!(problem("that is not one e-mail address", "write it like you@example.com"));
+        }
+        // A sandbox's events must never reach the production application by default.
+        let is_local = |url: &String| Url::parse(url).is_ok_and(|url| is_loopback(&url));
+        let sandbox_url = self.sandbox_forward_to.or(self.forward_to.clone().filter(is_local));
+        Ok(Plan {
+            sources: self.sources,
+            production_url: self.forward_to.unwrap_or_else(|| DEMO_URL.into()),
+            sandbox_url: sandbox_url.unwrap_or_else(|| DEMO_URL.into()),
+            stack: stack.to_owned(),
+            alarm_email: self.alarm_email,
+        })
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split([' ', ',']).filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+fn is_stack_name(name: &str) -> bool {
+    name.len() <= LONGEST_STACK_NAME
+        && name.starts_with(|char: char| char.is_ascii_alphabetic())
+        && name.chars().all(|char| char.is_ascii_alphanumeric() || char == '-')
+}
+
+fn is_email(text: &str) -> bool {
+    let is_odd = |char: char| char.is_whitespace() || "@\"\\,".contains(char);
+    let is_part = |part: &str| !part.is_empty() && !part.contains(is_odd);
+    text.split_once('@').is_some_and(|(user, host)| is_part(user) && is_part(host))
+}
