@@ -124,7 +124,12 @@ impl Function {
 
 /// How long an invocation may work.
 pub fn time_left(context: &Context) -> Duration {
-    let left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+    // `cargo lambda watch` sends a length of time where Lambda sends an instant.
+    let length = Duration::from_millis(context.deadline);
+    let left = match length < Duration::from_hours(1) {
+        true => length,
+        false => context.deadline().duration_since(SystemTime::now()).unwrap_or_default(),
+    };
     left.saturating_sub(LAST_WORDS)
 }
 
