@@ -21,6 +21,7 @@ use tokio::{
 use crate::{Error, Limits, Local, server::Server};
 
 const MAX_WORKING: usize = 1_024;
+const MAX_WORKING_BYTES: usize = 64 * 1024 * 1024;
 /// Far more than the longest attempt, since there is no invocation to end.
 const TURN: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -94,7 +95,8 @@ impl Inbox {
 
         let http = Arc::new(HttpClient::new());
         let worker = Worker::new(ledger.clone(), keys(local.destination_keys()), http);
-        let worker = Arc::new(worker.with_handlers(handlers).alone());
+        let worker =
+            Arc::new(worker.with_handlers(handlers).with_body_bytes(MAX_WORKING_BYTES).alone());
         Ok(Self { local: local.clone(), ledger, server, worker, grace, claim })
     }
 

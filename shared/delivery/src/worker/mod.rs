@@ -5,6 +5,7 @@ mod claim;
 mod gate;
 mod order;
 mod policy;
+mod room;
 mod screen;
 mod send;
 mod split;
@@ -16,7 +17,7 @@ use futures_util::{FutureExt, future::join_all};
 use pokea_inbox::{Fault, Ledger, Note, Pointer, Time, keys::KeyCache, record::Lease};
 use tokio::{sync::Mutex, time::Instant};
 
-use self::{attempt::Job, claim::Claimed, watch::Watch};
+use self::{attempt::Job, claim::Claimed, room::Room, watch::Watch};
 use crate::{
     Handlers,
     transport::{Http, Services},
@@ -47,6 +48,7 @@ pub struct Worker {
     services: Option<Arc<dyn Services>>,
     handlers: Handlers,
     watch: Watch,
+    room: Room,
     /// Leases taken before this time have no living holder.
     alone_since: Time,
 }
@@ -56,6 +58,7 @@ impl Worker {
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>, http: Arc<dyn Http>) -> Self {
         Self {
             watch: Watch::new(ledger.clone()),
+            room: Room::new(usize::MAX),
             ledger,
             keys: keys.into(),
             http,
@@ -73,6 +76,12 @@ impl Worker {
     /// Replaces its handlers.
     pub fn with_handlers(self, handlers: Handlers) -> Self {
         Self { handlers, ..self }
+    }
+
+    /// Keeps the bodies in memory, beyond the first 64 KiB of each, within this many bytes. Work
+    /// that finds no room is left to the sweeper, and spends no attempt.
+    pub fn with_body_bytes(self, bytes: usize) -> Self {
+        Self { room: Room::new(bytes), ..self }
     }
 
     /// Declares it the store's only worker from now on, so it need not wait out earlier leases.
@@ -108,6 +117,7 @@ impl Worker {
 
     async fn follow(&self, pointer: &Pointer, deadline: Instant) -> Result<(), Unfinished> {
         let Some(mut loaded) = self.ledger.load(&pointer.event).await? else { return Ok(()) };
+        let Some(_room) = self.room.take(loaded.event().size).await else { return Ok(()) };
         self.split(&mut loaded, pointer, deadline).await?;
         let Claimed { claims, body } = self.claim(&mut loaded, pointer, deadline).await?;
         let job = Job { pointer, event: loaded.event().clone(), body, loaded: Mutex::new(loaded) };

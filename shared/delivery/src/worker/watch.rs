@@ -10,13 +10,18 @@ use pokea_inbox::{
     Fault, Ledger, Time,
     board::{Board, Health, Standing},
 };
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::{
+    sync::{Mutex, Semaphore, SemaphorePermit},
+    time::timeout,
+};
 
 /// How long a pause can take to be noticed.
 const BOARD_LIFE: Duration = Duration::from_secs(1);
 /// This many failures in a row are the destination's fault rather than the events'.
 const STREAK: u32 = 5;
 const MAX_IN_FLIGHT: usize = 256;
+/// A quick destination frees a place within this, which saves putting the delivery off.
+const WAIT_FOR_PLACE: Duration = Duration::from_millis(500);
 
 /// What an attempt says about its destination.
 #[derive(Clone, Copy)]
@@ -61,9 +66,12 @@ impl Watch {
         Ok(cached.insert((now, board)).1.get(destination).copied().unwrap_or_default())
     }
 
-    /// A place among the destination's requests in flight, if one is free.
-    pub fn admit(&self, destination: &str) -> Option<SemaphorePermit<'_>> {
-        self.destinations.get(destination)?.in_flight.try_acquire().ok()
+    /// A place among the destination's requests in flight, if one is soon free.
+    pub async fn admit(&self, destination: &str) -> Option<SemaphorePermit<'_>> {
+        timeout(WAIT_FOR_PLACE, self.destinations.get(destination)?.in_flight.acquire())
+            .await
+            .ok()?
+            .ok()
     }
 
     /// Takes the sign into account and returns the destination's health. Health only changes
