@@ -200,6 +200,7 @@ impl Operator {
     async fn scan_for(&self, filter: &Filter) -> Result<Scan, Fault> {
         let mut scan =
             Scan::new(if filter.oldest_first { Order::OldestFirst } else { Order::NewestFirst });
+        scan.tag_pattern = filter.event_type.as_deref().map(|pattern| tag("*", pattern));
         let lanes = match filter.state {
             None | Some(State::Done) => Vec::new(),
             Some(State::Dead) => vec![Lane::Dead],

@@ -101,6 +101,7 @@ mod tests {
                 within: start..=end,
                 after,
                 tag_prefix: String::new(),
+                tag_pattern: None,
                 order,
                 limit: 1,
             };

@@ -21,13 +21,15 @@ pub struct Scan {
     pub within: RangeInclusive<i64>,
     /// How far the walk has come.
     pub after: Option<Position>,
+    /// See [`Query::tag_pattern`].
+    pub tag_pattern: Option<String>,
     order: Order,
 }
 
 impl Scan {
     /// A walk through nothing yet.
     pub fn new(order: Order) -> Self {
-        Self { parts: Vec::new(), within: 0..=i64::MAX, after: None, order }
+        Self { parts: Vec::new(), within: 0..=i64::MAX, after: None, tag_pattern: None, order }
     }
 
     /// Adds the entries of a lane whose tag starts so.
@@ -63,6 +65,7 @@ impl Ledger {
             within: scan.within.clone(),
             after: scan.after.clone(),
             tag_prefix: tag_prefix.clone(),
+            tag_pattern: scan.tag_pattern.clone(),
             order: scan.order,
             limit: share.max(1),
         });

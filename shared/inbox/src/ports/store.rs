@@ -228,6 +228,8 @@ pub struct Query {
     pub after: Option<Position>,
     /// Only entries whose tag starts so.
     pub tag_prefix: String,
+    /// A hint: the store may leave out entries whose tag does not match this pattern of `*` and `?`.
+    pub tag_pattern: Option<String>,
     /// Which way.
     pub order: Order,
     /// The most entries to return; at least one.

@@ -5,12 +5,13 @@
 
 use pokea_inbox::ports::{Entry, Index, Key, Order, Page, Position, Query};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use wildmatch::WildMatch;
 
 /// A scan gives up after passing over this many entries.
 const MAX_PASSED: usize = 500;
 
-/// With more matching tags than this, the caller gets the scan's short page.
-const MAX_TAGS: usize = 256;
+/// With more distinct tags than this under the prefix, the caller gets the scan's short page.
+const MAX_TAGS: usize = 1_024;
 
 pub fn query(db: &Connection, query: &Query) -> Result<Page> {
     let snapshot = db.unchecked_transaction()?;
@@ -31,6 +32,7 @@ pub fn query(db: &Connection, query: &Query) -> Result<Page> {
 struct Search<'a> {
     db: &'a Connection,
     query: &'a Query,
+    pattern: Option<WildMatch>,
     /// Neither bound is included.
     low: Position,
     high: Position,
@@ -40,7 +42,8 @@ impl<'a> Search<'a> {
     fn new(db: &'a Connection, query: &'a Query) -> Self {
         let low = Position { at: *query.within.start(), key: Key::new("", "") };
         let high = Position { at: *query.within.end(), key: Key::new("\x7f", "") };
-        let mut search = Self { db, query, low, high };
+        let pattern = query.tag_pattern.as_deref().map(WildMatch::new);
+        let mut search = Self { db, query, pattern, low, high };
         query.after.iter().for_each(|after| search.start_after(after));
         search
     }
@@ -59,10 +62,15 @@ impl<'a> Search<'a> {
         }
     }
 
+    fn wants(&self, tag: &str) -> bool {
+        tag.starts_with(&self.query.tag_prefix)
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(tag))
+    }
+
     fn scan(&self) -> Result<Page> {
         let (mut page, mut passed) = (Page::default(), 0);
         self.visit(None, |row| {
-            if row.get_ref(3)?.as_str()?.starts_with(&self.query.tag_prefix) {
+            if self.wants(row.get_ref(3)?.as_str()?) {
                 page.entries.push(entry(row)?);
             } else {
                 passed += 1;
@@ -82,7 +90,7 @@ impl<'a> Search<'a> {
             "SELECT tag FROM entries WHERE is_log = ? AND part = ? AND tag >= ? ORDER BY tag LIMIT 1",
         )?;
         let (mut tags, mut from) = (Vec::new(), tag_prefix.clone());
-        while tags.len() <= MAX_TAGS {
+        for _ in 0..=MAX_TAGS {
             let tag: Option<String> = first_from
                 .query_row(params![*index == Index::Log, partition, from], |row| row.get(0))
                 .optional()?;
@@ -90,7 +98,7 @@ impl<'a> Search<'a> {
                 return Ok(Some(tags));
             };
             from = format!("{tag}\0");
-            tags.push(tag);
+            tags.extend(self.wants(&tag).then_some(tag));
         }
         Ok(None)
     }
@@ -122,7 +130,7 @@ impl<'a> Search<'a> {
         tag: Option<&str>,
         mut wants_more: impl FnMut(&Row<'_>) -> Result<bool>,
     ) -> Result<()> {
-        let Self { db, query, low, high } = self;
+        let Self { db, query, low, high, .. } = self;
         let (index, condition) = match tag {
             Some(_) => ("INDEXED BY entries_by_tag", "tag = ?9"),
             None => ("", "?9 IS NULL"),

@@ -27,6 +27,7 @@ fn log() -> Query {
         within: 0..=i64::MAX,
         after: None,
         tag_prefix: String::new(),
+        tag_pattern: None,
         order: Order::OldestFirst,
         limit: 7,
     }
@@ -70,7 +71,7 @@ async fn rare_tags_fill_their_pages_and_countless_ones_are_still_all_found() {
     let (sqlite, memory) = (open(folder.path()).1.store, Memory::new(1).store);
     let tag = |n| match n {
         _ if n % 150 == 0 => format!("rare {}\n", n % 7),
-        1000..1400 => format!("unique {n}\n"),
+        1000..2200 => format!("unique {n}\n"),
         _ => "common\n".to_owned(),
     };
     let items: Vec<_> = (0..4000).map(|n| logged(n, &tag(n))).collect();
@@ -83,6 +84,8 @@ async fn rare_tags_fill_their_pages_and_countless_ones_are_still_all_found() {
         for prefix in ["rare ", "rare 3\n", "absent"] {
             assert_eq!(pages(&*sqlite, query(prefix)).await, pages(&*memory, query(prefix)).await);
         }
+        let by_pattern = Query { tag_pattern: Some("*3\n".into()), ..query("rare ") };
+        assert_eq!(pages(&*sqlite, by_pattern).await, pages(&*memory, query("rare 3\n")).await);
         let found = pages(&*sqlite, query("unique ")).await.concat();
         assert_eq!(found, pages(&*memory, query("unique ")).await.concat());
     }

@@ -27,6 +27,7 @@ fn everything(index: Index, partition: &str) -> Query {
         within: 0..=i64::MAX,
         after: None,
         tag_prefix: String::new(),
+        tag_pattern: None,
         order: Order::OldestFirst,
         limit: 100,
     }
