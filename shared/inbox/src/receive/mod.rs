@@ -82,6 +82,11 @@ impl Receiver {
         self.refuse(endpoint, endpoint.map_or(Refused::NO_SOURCE, |_| Refused::TOO_LARGE))
     }
 
+    /// The answer to a request for which the front door has no room or no time.
+    pub fn busy(&self, path: &str) -> Response<Bytes> {
+        self.refuse(self.endpoint(path), Refused::unavailable("busy"))
+    }
+
     /// Tells the queue of a stored event. If this fails, the sweeper makes up for it.
     pub async fn follow_up(&self, work: FollowUp) {
         let ports = &self.ledger.ports;

@@ -33,7 +33,7 @@ pub struct Limits {
     pub idle: Duration,
     /// How long a body may take to arrive: 30 s by default.
     pub body_time: Duration,
-    /// The bytes of all bodies in memory, beyond the first 64 KiB of each: 256 MiB by default.
+    /// The bytes of all bodies in memory, beyond the first 64 KiB of each: 128 MiB by default.
     /// A request that finds none left is answered 503.
     pub body_bytes: usize,
 }
@@ -44,7 +44,7 @@ impl Default for Limits {
             connections: 1_024,
             idle: Duration::from_secs(10),
             body_time: Duration::from_secs(30),
-            body_bytes: 256 * 1024 * 1024,
+            body_bytes: 128 * 1024 * 1024,
         }
     }
 }
