@@ -121,10 +121,14 @@ class Stack(ExitStack):
         """The command, for someone who has the operator's policy and no project folder."""
         user = f"{self.name}-operator"
         env = self.emulator.env_of_user(user, self.outputs["OperatorPolicy"])
-        # MiniStack takes any reading of a layer for a listing.
-        listing = {"Effect": "Allow", "Action": "lambda:ListLayers", "Resource": "*"}
+        # MiniStack checks these two under another action, and another ARN, than AWS does.
+        rule = f"arn:aws:events:*:*:rule/default/{self.outputs['SweepRule']}"
+        quirks = [
+            {"Effect": "Allow", "Action": "lambda:ListLayers", "Resource": "*"},
+            {"Effect": "Allow", "Action": "events:DescribeRule", "Resource": rule},
+        ]
         self.emulator.iam.put_user_policy(
-            UserName=user, PolicyName="layers", PolicyDocument=json.dumps({"Statement": [listing]})
+            UserName=user, PolicyName="quirks", PolicyDocument=json.dumps({"Statement": quirks})
         )
         elsewhere = self.folder / "elsewhere"
         elsewhere.mkdir()

@@ -168,10 +168,12 @@ def test_each_secret_is_read_only_by_the_functions_that_need_it():
     assert readers("DestinationSecret") == {"worker"}
 
 
-def test_an_operator_may_read_the_deployed_configuration():
+def test_an_operator_may_read_the_deployed_configuration_and_the_schedule():
     policy = statements(properties("OperatorPolicy")["PolicyDocument"])
-    resources = [s["Resource"] for s in policy if s["Action"] == "lambda:GetLayerVersion"]
-    assert resources == [TEMPLATE["Outputs"]["ConfigLayer"]["Value"]]
+    granted = {str(statement["Action"]): statement["Resource"] for statement in policy}
+    assert granted["lambda:GetLayerVersion"] == TEMPLATE["Outputs"]["ConfigLayer"]["Value"]
+    rule = TEMPLATE["Outputs"]["SweepRule"]["Value"]["Ref"]
+    assert granted["events:DescribeRule"] == {"Fn::GetAtt": f"{rule}.Arn"}
 
 
 def test_every_alarm_tells_the_topic_and_links_to_its_own_runbook_entry():
