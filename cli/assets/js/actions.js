@@ -28,8 +28,13 @@ export function resume(destination) {
 
 /** @param {Story} event */
 export async function release({ id, key }) {
-  const text = h("p", {}, mono(id), " goes to today's routes as an event of its own. Its idempotency",
-    " key differs from the earlier event's, so a destination will act on both.");
+  const text = h(
+    "p",
+    {},
+    mono(id),
+    " goes to today's routes as an event of its own. Its idempotency",
+    " key differs from the earlier event's, so a destination will act on both.",
+  );
   if (!(await confirm("Release this event?", text, "Release"))) return;
   await act(async () => {
     await post("release", { key });
@@ -39,10 +44,12 @@ export async function release({ id, key }) {
 
 /** Replays what is unfinished of an event. @param {Story} event @param {string} [to] */
 export async function replay({ id, key, state }, to) {
-  const what = state === "unrouted"
-    ? " goes to any of today's routes that takes it."
-    : ` is tried again now${to ? ` at ${to}` : ""}, under the same idempotency key. Finished deliveries are not repeated.`;
-  if (await confirm("Replay this event?", h("p", {}, mono(id), what), "Replay")) await send({ keys: [key], to });
+  const what =
+    state === "unrouted"
+      ? " goes to any of today's routes that takes it."
+      : ` is tried again now${to ? ` at ${to}` : ""}, under the same idempotency key. Finished deliveries are not repeated.`;
+  if (await confirm("Replay this event?", h("p", {}, mono(id), what), "Replay"))
+    await send({ keys: [key], to });
 }
 
 /** Repeats a finished delivery. @param {Story} event @param {string} to */
@@ -50,7 +57,12 @@ export async function repeat({ id, key }, to) {
   const newKey = h("input", { type: "checkbox" });
   const text = [
     h("p", {}, mono(id), ` goes to ${to} again, although that delivery is finished.`),
-    h("label", { class: "choice" }, newKey, "Use a new idempotency key, so that the destination acts on it a second time"),
+    h(
+      "label",
+      { class: "choice" },
+      newKey,
+      "Use a new idempotency key, so that the destination acts on it a second time",
+    ),
   ];
   if (await confirm("Send this event again?", text, "Send again")) {
     await send({ keys: [key], to, again: true, new_key: newKey.checked });
@@ -66,7 +78,10 @@ export async function replayDead(filter) {
     const plan = await get("plan", { ...filter, state: "dead" }, dialog.closed);
     const { keys } = plan;
     if (keys.length === 0) {
-      return dialog.show(empty("Nothing to replay", "No dead event here has a configured destination."), "Close");
+      return dialog.show(
+        empty("Nothing to replay", "No dead event here has a configured destination."),
+        "Close",
+      );
     }
     if (!(await dialog.ask(describe(plan), `Replay ${plural(keys.length, "event")}`))) return;
 
@@ -92,8 +107,12 @@ function describe({ keys, destinations }) {
     return h("li", {}, h("strong", {}, name), plural(deliveries, "delivery", "deliveries"));
   });
   return [
-    h("p", {}, `This replays ${plural(keys.length, "event")}, oldest first. Each keeps its idempotency key,`,
-      " and finished deliveries are not repeated."),
+    h(
+      "p",
+      {},
+      `This replays ${plural(keys.length, "event")}, oldest first. Each keeps its idempotency key,`,
+      " and finished deliveries are not repeated.",
+    ),
     h("ul", { class: "plan" }, lines),
   ];
 }

@@ -6,7 +6,8 @@ import { h, multiline, render } from "./dom.js";
 import { moment, plural, sentence } from "./format.js";
 import { badge, button, card, eventLink, failure, loading, mono, when } from "./parts.js";
 
-const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.eE+-]*|true|false|null)/;
+/** The closing quote is optional, or a string that was cut off would take quadratic time. */
+const JSON_TOKEN = /("(?:[^"\\]|\\.)*"?:?|-?\d[\d.eE+-]*|true|false|null)/;
 const SIGNS = { same: " ", removed: "-", added: "+", gap: "⋯" };
 
 /**
@@ -21,7 +22,9 @@ export function bodyCard(slot, signal) {
   /** @param {Story} event */
   function hide(event) {
     const tools = !event.erased && toggle("Show body", () => show(event));
-    const note = event.erased ? "Its content has been erased." : "It may hold personal data, so it is loaded only on request.";
+    const note = event.erased
+      ? "Its content has been erased."
+      : "It may hold personal data, so it is loaded only on request.";
     render(slot, card("Body", h("div", {}, tools), h("p", { class: "note" }, note)));
   }
 
@@ -32,9 +35,17 @@ export function bodyCard(slot, signal) {
       hidden.abort();
       hide(event);
     };
-    const tools = () => h("div", {}, button("Download", () => download(event.key)), toggle("Hide body", close));
+    const tools = () =>
+      h(
+        "div",
+        {},
+        button("Download", () => download(event.key)),
+        toggle("Hide body", close),
+      );
     const load = (/** @type {AbortSignal} */ until) => get("body", { key: event.key }, until).then(formatted);
-    await reveal(load, AbortSignal.any([signal, hidden.signal]), (it) => render(slot, card("Body", tools(), it)));
+    await reveal(load, AbortSignal.any([signal, hidden.signal]), (it) =>
+      render(slot, card("Body", tools(), it)),
+    );
   }
 
   // A body changes only by erasure, and drawing a large one at each poll would be slow.
@@ -57,10 +68,13 @@ export function comparison(slot, signal) {
   function compare(event, other) {
     comparing.abort();
     comparing = new AbortController();
-    const [first, second] = Date.parse(other.received) <= Date.parse(event.received) ? [other, event] : [event, other];
-    const [older, newer] = first === event ? ["this event", "the later one"] : ["the earlier one", "this event"];
+    const [first, second] =
+      Date.parse(other.received) <= Date.parse(event.received) ? [other, event] : [event, other];
+    const [older, newer] =
+      first === event ? ["this event", "the later one"] : ["the earlier one", "this event"];
     /** @param {AbortSignal} until */
-    const load = async (until) => differences(await get("diff", { first: first.key, second: second.key }, until), older, newer);
+    const load = async (until) =>
+      differences(await get("diff", { first: first.key, second: second.key }, until), older, newer);
     reveal(load, AbortSignal.any([signal, comparing.signal]), (it) => render(shown, it));
   }
 
@@ -69,17 +83,28 @@ export function comparison(slot, signal) {
     if (!list.isConnected) render(slot, card("Others with this id", null, list, shown));
     if (event.erased) render(shown);
     const items = event.variants.map((other) => {
-      const fields = other.changed.map((pointer, index) => [index > 0 && ", ", pointer ? mono(pointer) : "the whole body"]);
-      return h("li", { "data-key": other.key },
-        h("div", {},
+      const fields = other.changed.map((pointer, index) => [
+        index > 0 && ", ",
+        pointer ? mono(pointer) : "the whole body",
+      ]);
+      return h(
+        "li",
+        { "data-key": other.key },
+        h(
+          "div",
+          {},
           h("a", { href: eventLink(other.key) }, other.variant ? "Variant" : "First event"),
           badge(other.state),
           when(other.received, moment),
-          !event.erased && other.state !== "erased" &&
-            button("Compare", () => compare(event, other), { "aria-keyshortcuts": "d" })),
-        fields.length > 0 && h("small", {}, "Differs in ", fields));
+          !event.erased &&
+            other.state !== "erased" &&
+            button("Compare", () => compare(event, other), { "aria-keyshortcuts": "d" }),
+        ),
+        fields.length > 0 && h("small", {}, "Differs in ", fields),
+      );
     });
-    const more = event.more_variants > 0 && h("p", { class: "note" }, `And ${plural(event.more_variants, "other")}.`);
+    const more =
+      event.more_variants > 0 && h("p", { class: "note" }, `And ${plural(event.more_variants, "other")}.`);
     render(list, h("ul", { class: "variants" }, items), more);
   };
 }
@@ -102,7 +127,9 @@ async function reveal(load, signal, show) {
 /** @param {Formatted} body */
 function formatted({ text, json, utf8, truncated }) {
   return [
-    text ? h("pre", { tabindex: 0 }, json ? highlighted(text) : multiline(text)) : h("p", { class: "note" }, "It is empty."),
+    text
+      ? h("pre", { tabindex: 0 }, json ? highlighted(text) : multiline(text))
+      : h("p", { class: "note" }, "It is empty."),
     !utf8 && h("p", { class: "note" }, "It is not UTF-8, so some bytes show as �. The download is exact."),
     truncated && h("p", { class: "note" }, "Only the start is shown. The download is whole."),
   ];
@@ -119,8 +146,11 @@ function highlighted(json) {
 
 /** @param {Diff} diff @param {string} older @param {string} newer */
 function differences({ lines, truncated }, older, newer) {
-  if (lines.length === 0) return h("p", { class: "note" }, "They differ only in white space, or in bytes that are not text.");
-  const rows = lines.map(({ change, text }) => h("span", { class: change, "data-sign": SIGNS[change] }, multiline(text)));
+  if (lines.length === 0)
+    return h("p", { class: "note" }, "They differ only in white space, or in bytes that are not text.");
+  const rows = lines.map(({ change, text }) =>
+    h("span", { class: change, "data-sign": SIGNS[change] }, multiline(text)),
+  );
   return [
     h("p", { class: "note" }, `Lines marked − are only in ${older}, and lines marked + only in ${newer}.`),
     h("pre", { class: "diff", tabindex: 0 }, rows),

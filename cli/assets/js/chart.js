@@ -50,21 +50,43 @@ export function chart(slot, configured, width) {
     };
 
     const columns = buckets.map((bucket, position) => {
-      const place = { x: percent(position / buckets.length), width: percent(1 / buckets.length), height: "100%" };
+      const place = {
+        x: percent(position / buckets.length),
+        width: percent(1 / buckets.length),
+        height: "100%",
+      };
       const kind = `column ${bucket.partial ? "partial" : ""} ${bucket === current ? "pointed" : ""}`;
       const events = { onpointerenter: () => point(bucket), onclick: () => open(bucket) };
       return svg("svg", { ...place, ...events, class: kind }, column(bucket, sources, top));
     });
     const label = "Events received over time. The arrow keys choose a bar, and Enter lists its events.";
     const plot = { class: "plot", role: "group", tabindex: 0, "aria-label": label, onkeydown };
-    render(slot,
+    render(
+      slot,
       caption(current ? [current] : buckets, sources, current ? period(current.start, width) : "in all"),
-      h("figure", {},
-        h("div", { class: "counts" }, [top, top / 2, 0].map((value) => h("span", {}, number(value)))),
-        h("div", { ...plot, onpointerleave: () => point() }, svg("svg", { "aria-hidden": "true" }, columns)),
-        h("div", { class: "times" }, times(buckets, width))),
+      h(
+        "figure",
+        {},
+        h(
+          "div",
+          { class: "counts" },
+          [top, top / 2, 0].map((value) => h("span", {}, number(value))),
+        ),
+        h(
+          "div",
+          { ...plot, onpointerleave: () => point() },
+          svg("svg", { "aria-hidden": "true" }, columns),
+          sum(buckets, sources) === 0 && h("p", {}, "Nothing arrived in this period"),
+        ),
+        h("div", { class: "times" }, times(buckets, width)),
+      ),
       buckets.some((bucket) => bucket.partial) &&
-        h("p", { class: "note" }, "Counting stopped early to limit reads. Shaded periods may have had more events."));
+        h(
+          "p",
+          { class: "note" },
+          "Counting stopped early to limit reads. Shaded periods may have had more events.",
+        ),
+    );
   }
   return draw;
 }
@@ -88,7 +110,12 @@ function caption(buckets, sources, period) {
   const legend = sources.map((source, index) => {
     return h("li", { class: colour(index) }, `${source} `, h("b", {}, total([source])));
   });
-  return h("div", { class: "caption" }, h("p", {}, h("strong", {}, total(sources)), ` ${period}`), h("ul", {}, legend));
+  return h(
+    "div",
+    { class: "caption" },
+    h("p", {}, h("strong", {}, total(sources)), ` ${period}`),
+    h("ul", {}, legend),
+  );
 }
 
 /** Each label stands at the start of an equal part of the axis. @param {Bucket[]} buckets @param {number} width */
@@ -109,7 +136,7 @@ function sum(buckets, sources) {
 
 /** A round number, no less than `value`, with a whole half. @param {number} value */
 function roundUp(value) {
-  const step = Math.max(2, 10 ** Math.floor(Math.log10(value || 1)));
+  const step = Math.max(2, 10 ** Math.floor(Math.log10(value || 1)) / 5);
   return Math.max(4, Math.ceil(value / step) * step);
 }
 

@@ -33,7 +33,11 @@ export function openDialog(title) {
   const ask = (text, verb) =>
     new Promise((resolve) => {
       closing.signal.addEventListener("abort", () => resolve(false));
-      show(text, "Cancel", button(verb, () => resolve(true), { class: "primary" }));
+      show(
+        text,
+        "Cancel",
+        button(verb, () => resolve(true), { class: "primary" }),
+      );
     });
   return { show, ask, close, closed: closing.signal };
 }

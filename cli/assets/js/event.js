@@ -16,13 +16,20 @@ export function eventPage(visit) {
   const [variants, body] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
   const drawVariants = comparison(variants, visit.signal);
   const drawBody = bodyCard(body, visit.signal);
-  render(visit.page, top, h("div", { class: "columns" }, h("div", { class: "stack" }, story, variants, body), facts));
+  render(
+    visit.page,
+    top,
+    h("div", { class: "columns" }, h("div", { class: "stack" }, story, variants, body), facts),
+  );
   watch(visit, top, async () => {
     const event = await get("story", { key }, visit.signal);
     render(top, heading(event));
-    render(story,
+    render(
+      story,
       card("Timeline", null, timeline(event)),
-      event.effects.length > 0 && h("div", { class: "events" }, card("Effects", null, eventTable(event.effects))));
+      event.effects.length > 0 &&
+        h("div", { class: "events" }, card("Effects", null, eventTable(event.effects))),
+    );
     render(facts, details(event), event.deliveries.length > 0 && deliveries(event));
     drawVariants(event);
     drawBody(event);
@@ -35,13 +42,21 @@ function heading(event) {
   const main = { class: "primary", "aria-keyshortcuts": "r" };
   const replayable = state === "unrouted" || event.deliveries.some(canReplay);
   return [
-    h("nav", { class: "trail", "aria-label": "Breadcrumb" },
-      h("a", { href: eventsLink({}) }, "Events"), " / ", h("a", { href: eventsLink({ source }) }, source)),
-    h("div", { class: "heading" },
+    h(
+      "nav",
+      { class: "trail", "aria-label": "Breadcrumb" },
+      h("a", { href: eventsLink({}) }, "Events"),
+      " / ",
+      h("a", { href: eventsLink({ source }) }, source),
+    ),
+    h(
+      "div",
+      { class: "heading" },
       h("h1", {}, h("bdi", {}, event.type || "Event without a type")),
       badge(state),
       state === "held" && button("Release", () => release(event), main),
-      replayable && button("Replay", () => replay(event), main)),
+      replayable && button("Replay", () => replay(event), main),
+    ),
     h("p", { class: "event-id" }, mono(event.id)),
   ];
 }
@@ -76,14 +91,26 @@ function deliveries(event) {
     const { destination, state, destination_removed: removed } = delivery;
     const repeatable = !removed && !event.erased && (state === "done" || state === "superseded");
     const alone = event.deliveries.filter(canReplay).length === 1;
-    return h("li", { "data-key": destination },
-      h("div", {},
+    return h(
+      "li",
+      { "data-key": destination },
+      h(
+        "div",
+        {},
         h("strong", {}, destination),
         badge(state),
         canReplay(delivery) && !alone && button("Replay only this", () => replay(event, destination)),
-        repeatable && button("Send again", () => repeat(event, destination))),
-      h("small", {}, plural(delivery.attempts, "attempt"), removed && " · not in pokea.toml", " · idempotency key"),
-      mono(delivery.idempotency_key));
+        repeatable && button("Send again", () => repeat(event, destination)),
+      ),
+      h(
+        "small",
+        {},
+        plural(delivery.attempts, "attempt"),
+        removed && " · not in pokea.toml",
+        " · idempotency key",
+      ),
+      mono(delivery.idempotency_key),
+    );
   });
   return card("Deliveries", null, h("ul", { class: "deliveries" }, items));
 }

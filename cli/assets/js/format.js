@@ -1,6 +1,11 @@
 // Numbers, times and errors in words.
 
-const UNITS = /** @type {const} */ ([["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]]);
+const UNITS = /** @type {const} */ ([
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+]);
 
 /** @param {number} value */
 export const number = (value) => value.toLocaleString("en");

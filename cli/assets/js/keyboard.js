@@ -4,17 +4,17 @@ import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 
 const SHORTCUTS = {
-  "o": "Overview",
-  "e": "Events",
+  o: "Overview",
+  e: "Events",
   "/": "Find an event by id",
-  "f": "Filter by type",
+  f: "Filter by type",
   "j k": "Next or previous row",
   "n p": "Next or previous page",
-  "r": "Replay or release",
-  "b": "Show or hide the body",
-  "d": "Compare with a variant",
-  "l": "Live updates on or off",
-  "t": "Light or dark",
+  r: "Replay or release",
+  b: "Show or hide the body",
+  d: "Compare with a variant",
+  l: "Live updates on or off",
+  t: "Light or dark",
   "?": "This list",
 };
 
@@ -37,7 +37,11 @@ export function handleKey(event) {
 
 export function showShortcuts() {
   const lines = Object.entries(SHORTCUTS).map(([keys, meaning]) => [
-    h("dt", {}, keys.split(" ").map((key) => h("kbd", {}, key))),
+    h(
+      "dt",
+      {},
+      keys.split(" ").map((key) => h("kbd", {}, key)),
+    ),
     h("dd", {}, meaning),
   ]);
   openDialog("Keyboard shortcuts").show(h("dl", { class: "shortcuts" }, lines), "Close");

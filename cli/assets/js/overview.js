@@ -13,7 +13,14 @@ import { trafficCard } from "./traffic.js";
 export function overviewPage(visit) {
   const { page, inbox, signal } = visit;
   const [totals, parties] = [h("div", { class: "totals" }), h("div", { class: "parties" })];
-  render(page, h("h1", {}, "Overview"), totals, trafficCard(visit), parties, inbox.dev && refusalsCard(visit));
+  render(
+    page,
+    h("h1", {}, "Overview"),
+    totals,
+    trafficCard(visit),
+    parties,
+    inbox.dev && refusalsCard(visit),
+  );
   watch(visit, totals, async () => {
     const status = await get("status", {}, signal);
     render(totals, tiles(status.total));
@@ -52,17 +59,26 @@ function destinations(inbox, status) {
     return card("Destinations", null, empty("No destinations", advice));
   }
   /** @param {(typeof rows)[number]} row */
-  const actions = ({ name, dead, paused, removed }) => !removed && [
-    dead.count > 0 && button("Replay dead", () => replayDead({ to: name })),
-    button(paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name), { "data-key": "pause" }),
-  ];
-  return card("Destinations", null, table(rows, (row) => row.name, [
-    ["Name", "clip", (row) => named(row.name, row.removed ? "Not in pokea.toml" : inbox.destinations[row.name])],
-    ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
-    ["Backlog", "number", backlog],
-    ["Dead", "number", (row) => figure(row.dead, { state: "dead" })],
-    ["", "actions", actions],
-  ]));
+  const actions = ({ name, dead, paused, removed }) =>
+    !removed && [
+      dead.count > 0 && button("Replay dead", () => replayDead({ to: name })),
+      button(paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name), { "data-key": "pause" }),
+    ];
+  return card(
+    "Destinations",
+    null,
+    table(rows, (row) => row.name, [
+      [
+        "Name",
+        "clip",
+        (row) => named(row.name, row.removed ? "Not in pokea.toml" : inbox.destinations[row.name]),
+      ],
+      ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
+      ["Backlog", "number", backlog],
+      ["Dead", "number", (row) => figure(row.dead, { state: "dead" })],
+      ["", "actions", actions],
+    ]),
+  );
 }
 
 /** @param {Inbox} inbox @param {Status} status */
@@ -73,13 +89,17 @@ function sources(inbox, status) {
   }
   /** @param {string} source */
   const link = (source) => h("a", { href: eventsLink({ source }) }, source);
-  return card("Sources", null, table(rows, (row) => row.name, [
-    ["Name", "clip", (row) => named(link(row.name), inbox.sources[row.name])],
-    ["Backlog", "number", backlog],
-    ["Dead", "number", (row) => figure(row.dead, { source: row.name, state: "dead" })],
-    ["Held", "number", (row) => figure(row.held, { source: row.name, state: "held" })],
-    ["Unrouted", "number", (row) => figure(row.unrouted, { source: row.name, state: "unrouted" })],
-  ]));
+  return card(
+    "Sources",
+    null,
+    table(rows, (row) => row.name, [
+      ["Name", "clip", (row) => named(link(row.name), inbox.sources[row.name])],
+      ["Backlog", "number", backlog],
+      ["Dead", "number", (row) => figure(row.dead, { source: row.name, state: "dead" })],
+      ["Held", "number", (row) => figure(row.held, { source: row.name, state: "held" })],
+      ["Unrouted", "number", (row) => figure(row.unrouted, { source: row.name, state: "unrouted" })],
+    ]),
+  );
 }
 
 /** @param {Child} name @param {string} [detail] */

@@ -19,8 +19,14 @@ export const when = (time, format = relative) => h("time", { datetime: time, tit
 /** @param {Child[]} text */
 export const mono = (...text) => h("bdi", { class: "mono" }, text);
 
-/** A button that keeps its identity by its label. @param {string} label @param {() => unknown} onclick */
-export function button(label, onclick, attributes = {}) {
+/**
+ * A double click counts once, since the first may have changed what the button does.
+ * @param {string} label
+ * @param {() => unknown} action
+ */
+export function button(label, action, attributes = {}) {
+  /** @param {MouseEvent} click */
+  const onclick = (click) => click.detail > 1 || action();
   return h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
 }
 

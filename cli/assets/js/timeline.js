@@ -8,7 +8,8 @@ import { when } from "./parts.js";
 
 const HOLDS = {
   variant: "An earlier event has this id and other content. This one has no effect unless it is released.",
-  repeated_content: "An earlier event has this content under another, unsigned, id. This may be a captured request, sent again.",
+  repeated_content:
+    "An earlier event has this content under another, unsigned, id. This may be a captured request, sent again.",
 };
 
 const WAITS = {
@@ -22,15 +23,28 @@ const WAITS = {
 export function timeline(event) {
   /** @type {Step[]} */
   const past = [
-    { at: event.received, state: "received", title: event.cause ? "Emitted by a handler" : `Received from ${event.source}` },
+    {
+      at: event.received,
+      state: "received",
+      title: event.cause ? "Emitted by a handler" : `Received from ${event.source}`,
+    },
     ...event.deliveries.flatMap(attempts),
     ...(event.erased ? [{ at: event.erased, state: "erased", title: "Erased" }] : []),
   ];
   past.sort((a, b) => Date.parse(a.at ?? "") - Date.parse(b.at ?? ""));
   const present = [standing(event), ...event.deliveries.map(outlook)].filter((step) => step !== undefined);
-  return h("ol", { class: "timeline" }, [...past, ...present].map(({ at, state, title, detail }) => {
-    return h("li", { "data-state": state }, h("div", {}, h("strong", {}, title), h("small", {}, detail)), at && when(at, moment));
-  }));
+  return h(
+    "ol",
+    { class: "timeline" },
+    [...past, ...present].map(({ at, state, title, detail }) => {
+      return h(
+        "li",
+        { "data-state": state },
+        h("div", {}, h("strong", {}, title), h("small", {}, detail)),
+        at && when(at, moment),
+      );
+    }),
+  );
 }
 
 /** @param {Delivery} delivery @returns {Step[]} */
@@ -43,7 +57,9 @@ function attempts({ destination, history }) {
       duration(duration_ms),
       dropped > 0 && `after ${plural(dropped, "attempt")} not kept`,
     ];
-    const title = error ? `Attempt ${number} to ${destination} failed` : `Delivered to ${destination} on attempt ${number}`;
+    const title = error
+      ? `Attempt ${number} to ${destination} failed`
+      : `Delivered to ${destination} on attempt ${number}`;
     return { at, state: error ? "retrying" : "done", title, detail: facts.filter(Boolean).join(" · ") };
   });
 }
@@ -53,8 +69,14 @@ function standing({ state, hold, items, deliveries }) {
   if (hold) return { state, title: "Held", detail: HOLDS[hold] };
   if (items !== null) return { state, title: `Split into ${plural(items, "event")}` };
   if (deliveries.length > 0) return undefined;
-  if (state === "unrouted") return { state, title: "No route takes it", detail: "Add a route to pokea.toml, then replay it." };
-  if (state === "superseded") return { state, title: "Superseded", detail: "A later callback has replaced the one that it came through." };
+  if (state === "unrouted")
+    return { state, title: "No route takes it", detail: "Add a route to pokea.toml, then replay it." };
+  if (state === "superseded")
+    return {
+      state,
+      title: "Superseded",
+      detail: "A later callback has replaced the one that it came through.",
+    };
   return state === "pending" ? { state, title: "Waiting to be routed" } : undefined;
 }
 
@@ -64,11 +86,20 @@ function outlook({ destination, destination_removed, state, attempts, running_si
     return { at: running_since, state: "pending", title: `Attempt ${attempts} to ${destination} has begun` };
   }
   if (wait) return { state: "pending", title: `Waiting for ${destination}`, detail: WAITS[wait] };
-  if (due) return { at: due, state: "pending", title: `Next attempt to ${destination}`, detail: `Due ${relative(due)}` };
+  if (due)
+    return {
+      at: due,
+      state: "pending",
+      title: `Next attempt to ${destination}`,
+      detail: `Due ${relative(due)}`,
+    };
   if (state === "dead") {
-    const detail = destination_removed ? "It is no longer in pokea.toml." : "No attempts are left. Fix the cause, then replay it.";
+    const detail = destination_removed
+      ? "It is no longer in pokea.toml."
+      : "No attempts are left. Fix the cause, then replay it.";
     return { state, title: `Gave up on ${destination}`, detail };
   }
-  if (state === "superseded") return { state, title: `Skipped ${destination}`, detail: "A newer event of its entity went first." };
+  if (state === "superseded")
+    return { state, title: `Skipped ${destination}`, detail: "A newer event of its entity went first." };
   return state === "cancelled" ? { state, title: `Cancelled for ${destination}` } : undefined;
 }

@@ -31,9 +31,12 @@ export function trafficCard(visit) {
     leaving.abort();
     leaving = new AbortController();
     const signal = AbortSignal.any([visit.signal, leaving.signal]);
-    render(choices, SPANS.map((it) => {
-      return h("button", { "aria-pressed": String(it === span), onclick: () => show(it) }, it.name);
-    }));
+    render(
+      choices,
+      SPANS.map((it) => {
+        return h("button", { "aria-pressed": String(it === span), onclick: () => show(it) }, it.name);
+      }),
+    );
     const draw = chart(slot, Object.keys(visit.inbox.sources), span.seconds * 1000);
     watch({ ...visit, signal }, slot, async () => {
       const rested = Date.now() - span.read >= (span.seconds * 1000) / READS_PER_BUCKET;

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use anyhow::ensure;
 use axum::{
     extract::{Request, State},
     middleware::Next,
@@ -11,6 +12,8 @@ use http::{HeaderValue, StatusCode, header};
 use pokea_inbox::ports::{Host, System};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
+
+use crate::error::problem;
 
 /// With Trusted Types required and no policy allowed, no script can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -38,6 +41,14 @@ impl Token {
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
+}
+
+/// The console has no TLS, so its token must not cross a network.
+pub fn require_loopback(ip: IpAddr) -> anyhow::Result<()> {
+    let message = format!("the console listens only on loopback, and {ip} is not");
+    let help = "use 127.0.0.1, and an SSH tunnel to reach it from elsewhere";
+    ensure!(ip.is_loopback(), problem(message, help));
+    Ok(())
 }
 
 /// Requires the token.
@@ -77,4 +88,16 @@ fn is_loopback(host: &str) -> bool {
     let name = with_port.map_or(host, |(name, _)| name);
     name == "localhost"
         || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loopback_address_may_be_listened_on() {
+        let allowed = |ip: &str| require_loopback(ip.parse().expect("an address")).is_ok();
+        assert_eq!(["127.0.0.1", "::1"].map(allowed), [true; 2]);
+        assert_eq!(["0.0.0.0", "::", "192.0.2.1"].map(allowed), [false; 3]);
+    }
 }

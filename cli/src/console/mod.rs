@@ -10,7 +10,7 @@ mod views;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::{
     Router,
     middleware::{from_fn, from_fn_with_state, map_response},
@@ -41,12 +41,7 @@ pub async fn start(
     listen: SocketAddr,
     refusals: Option<Arc<Refusals>>,
 ) -> anyhow::Result<Console> {
-    ensure!(
-        listen.ip().is_loopback(),
-        "the console listens only on loopback, and {} is not; use 127.0.0.1, and an SSH tunnel \
-         to reach it from elsewhere",
-        listen.ip()
-    );
+    guard::require_loopback(listen.ip())?;
     let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("the console cannot listen on {listen}"))?;
