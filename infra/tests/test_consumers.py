@@ -1,0 +1,123 @@
+"""The example applications, behind the real `pokea dev`."""
+
+import json
+import sqlite3
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from harness.checkout import ROOT
+from harness.loopback import HOST, free_port, is_listening, running
+from harness.senders import Webhook, new_id, sign
+from harness.user import User
+from harness.wait import eventually
+
+CONSUMERS = ROOT / "examples/consumers"
+STRIPE_KEYS = {"direct": "whsec_of_the_old_endpoint", "pokea": "whsec_of_the_new_endpoint"}
+
+
+def stripe(event_id, way="pokea", pending=1):
+    event = {"id": event_id, "type": "charge.succeeded", "pending_webhooks": pending, "name": "Zoë"}
+    body, now = json.dumps(event, ensure_ascii=False, indent=2).encode(), int(time.time())
+    signature = f"t={now},v1={sign(STRIPE_KEYS[way], now, body)}"
+    return Webhook(
+        event_id, body, {"content-type": "application/json", "stripe-signature": signature}
+    )
+
+
+class Application:
+    def __init__(self, user):
+        self.user, self.port = user, free_port()
+        self.url = f"http://{HOST}:{self.port}"
+        user.pokea("init", "--source", "payments=stripe", "--forward-to", f"{self.url}/hooks")
+        user.pokea("secret", "add", "payments", stdin=STRIPE_KEYS["pokea"])
+        self.key = user.pokea("secret", "add", "app", "--generate").strip()
+
+    @contextmanager
+    def running(self, *command):
+        env = self.user.pokea.env | {
+            "PORT": str(self.port),
+            "POKEA_KEY": self.key,
+            "STRIPE_WEBHOOK_SECRET": STRIPE_KEYS["direct"],
+        }
+        log = self.user.folder / "app.log"
+        with running(command, env, self.user.folder, log) as process:
+            eventually(lambda: is_listening(self.port) or process.poll() is not None, "its start")
+            assert process.poll() is None, log.read_text()
+            yield
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.user.folder / "app.db", timeout=60)) as db, db:
+            return db.execute(statement).fetchall()
+
+    def work(self):
+        return [body for (body,) in self.sql("SELECT body FROM work")]
+
+
+@pytest.fixture
+def application(binaries, emulator, tmp_path):
+    return Application(User(binaries / "pokea", tmp_path, emulator))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [(sys.executable, CONSUMERS / "python/consumer.py"), ("node", CONSUMERS / "node/consumer.js")],
+    ids=["python", "node"],
+)
+def test_a_consumer_does_an_events_work_once_and_only_for_pokea(application, command):
+    pokea, event = application.user.pokea, stripe(new_id())
+    with application.user.dev() as inbox:
+        with application.running(*command):
+            forged = {"webhook-id": "a", "webhook-timestamp": str(int(time.time()))}
+            forged = event.with_headers(forged | {"webhook-signature": "v1,AAAA"})
+            assert forged.post(f"{application.url}/hooks").status_code == 401
+            assert event.post(f"{application.url}/hooks").status_code == 401
+
+            # Work that fails must not count as handled.
+            application.sql(
+                "CREATE TRIGGER broken BEFORE INSERT ON work BEGIN SELECT RAISE(ABORT, 'no'); END"
+            )
+            assert event.send(f"{inbox}/webhooks/payments").status_code == 200
+            pokea.wait_for(event.id, "retrying")
+            application.sql("DROP TRIGGER broken")
+            pokea.wait_for(event.id, "done")
+
+        def successes():
+            story = json.loads(pokea("events", "show", event.id, "--json"))
+            return [it.get("status") for it in story["deliveries"][0]["history"]].count(204)
+
+        with application.running(*command):
+            pokea("events", "replay", event.id, "--again", "--yes")
+            eventually(lambda: successes() == 2, "the repeat")
+    assert application.work() == [event.body]
+
+
+def test_no_event_is_handled_twice_while_stripe_sends_both_ways(application):
+    before, direct_first, pokea_first, after, *racing = ids = [new_id() for _ in range(12)]
+    pokea = application.user.pokea
+
+    def direct(event_id):
+        assert stripe(event_id, "direct", 2).send(f"{application.url}/stripe").status_code == 204
+
+    def through_pokea(event_id):
+        assert stripe(event_id).send(f"{inbox}/webhooks/payments").status_code == 200
+        pokea.wait_for(event_id, "done")
+
+    with application.running("node", CONSUMERS / "node/stripe.js"), application.user.dev() as inbox:
+        assert stripe(new_id()).post(f"{application.url}/stripe").status_code == 401
+        assert stripe(new_id(), "direct").post(f"{application.url}/hooks").status_code == 401
+        direct(before)
+        direct(direct_first)
+        through_pokea(direct_first)
+        through_pokea(pokea_first)
+        direct(pokea_first)
+        with ThreadPoolExecutor(16) as pool:
+            copies = [pool.submit(way, it) for it in racing for way in (through_pokea, direct)]
+        for copy in copies:
+            copy.result()
+        through_pokea(after)
+
+    assert sorted(json.loads(body)["id"] for body in application.work()) == sorted(ids)
