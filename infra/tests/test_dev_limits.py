@@ -1,0 +1,260 @@
+"""What is past a limit is refused, and what is only odd gets through, all under a memory cap."""
+
+import gzip
+import json
+import resource
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from itertools import repeat
+
+import pytest
+
+from harness.destination import Destination
+from harness.dev import KEYS, MEMORY_CAP, Project, status_on
+from harness.loopback import Handler, Server, http
+from harness.senders import MYAZA_KEY, myaza, new_id
+from harness.wait import eventually
+
+MIB = 1024 * 1024
+MAX_BODY = 3 * MIB
+POST = b"POST /webhooks/kyc HTTP/1.1\r\nhost: localhost\r\n"
+
+CONFIG = """
+environment = "test"
+sources.kyc.scheme = "myaza"
+sources.plain.scheme = "plain"
+sources.batches.scheme = "batches"
+destinations.app = {{ url = "{url}", timeout = "60s", retries = [] }}
+routes = [
+    {{ source = "kyc", to = "app" }},
+    {{ source = "plain", to = "app" }},
+    {{ source = "batches", types = ["wanted"], to = "app" }},
+]
+schemes.plain = {{ extends = "myaza", require = [], id = "/id" }}
+schemes.batches = {{ extends = "myaza", require = [], id = "/id", type = "/event", items = "body" }}
+"""
+
+
+@pytest.fixture(scope="module")
+def new_project(binaries, tmp_path_factory):
+    keys = {"kyc": MYAZA_KEY, "plain": MYAZA_KEY, "batches": MYAZA_KEY, "app": KEYS["app"]}
+    return lambda url: Project(
+        binaries, tmp_path_factory.mktemp("dev"), CONFIG.format(url=url), keys
+    )
+
+
+@pytest.fixture(scope="module")
+def project(new_project, app):
+    return new_project(app.url)
+
+
+@pytest.fixture(scope="module")
+def dev(project):
+    with project.dev() as dev:
+        yield dev
+
+
+def of_size(size):
+    id = new_id()
+    return myaza(id=id, body=(b'{"id":"%b","event":"large"}' % id.encode()).ljust(size))
+
+
+def test_the_largest_body_is_delivered_and_one_byte_more_gets_413(dev, app):
+    largest = of_size(MAX_BODY)
+    assert len(largest.body) == MAX_BODY
+    assert largest.send(dev.url()).status_code == 200
+    assert app.wait_for(largest.id).body == largest.body
+    assert of_size(MAX_BODY + 1).send(dev.url()).status_code == 413
+
+
+def test_a_huge_body_gets_413_without_being_waited_for_or_kept(dev):
+    assert status_on(dev.connect(POST + b"content-length: 99999999999\r\n\r\n")) == 413
+    chunks = repeat(bytes(MIB), MEMORY_CAP // MIB + 1)
+    assert http.post(dev.url(), content=chunks).status_code == 413
+
+
+@pytest.mark.parametrize(("count", "status"), [(16, 200), (17, 401), (800, 401)])
+def test_a_header_may_carry_sixteen_signatures(dev, count, status):
+    webhook = myaza(keys=[*["old"] * (count - 1), MYAZA_KEY])
+    assert webhook.send(dev.url()).status_code == status
+
+
+@pytest.mark.parametrize(
+    "headers", [b"a: " + b"b" * 65_536, b"a: b\r\n" * 257], ids=["long", "many"]
+)
+def test_too_much_in_the_headers_gets_431(dev, headers):
+    assert status_on(dev.connect(POST + headers + b"\r\n")) == 431
+
+
+def test_idle_and_slow_callers_are_cut_off_and_a_sender_gets_its_turn(dev, app):
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    slow = [dev.connect(POST + b"content-length: 3000000\r\n\r\n{") for _ in range(300)]
+    idle = [dev.connect(start) for start in [b"", POST + b"a: " + b"b" * 60_000] * 400]
+
+    webhook = myaza()
+    assert webhook.send(dev.url()).status_code == 200
+    app.wait_for(webhook.id)
+    assert {status_on(connection) for connection in idle} == {None}
+    assert {status_on(connection) for connection in slow} == {408}
+
+
+class Sluggish(Server):
+    """Reads no large body until it is opened, and keeps none."""
+
+    def __init__(self):
+        self.opened, self.waiting, self.sizes = threading.Event(), [], {}
+        super().__init__(Weigher)
+
+
+class Weigher(Handler):
+    def do_POST(self):
+        if int(self.headers["content-length"]) == MAX_BODY:
+            self.server.waiting.append(self.headers["pokea-event-id"])
+            self.server.opened.wait()
+        self.server.sizes[self.headers["pokea-event-id"]] = len(self.read_body())
+        self.reply(200, {})
+
+
+def test_more_large_bodies_than_fit_in_memory_are_all_delivered(new_project):
+    count = MEMORY_CAP // MAX_BODY + 10
+    with Sluggish() as app:
+        project = new_project(app.url)
+        project.pokea("pause", "app")
+        with project.dev() as dev, ThreadPoolExecutor(48) as pool:
+            answers = pool.map(
+                lambda _: of_size(MAX_BODY).send(dev.url()).status_code, range(count)
+            )
+            assert set(answers) == {200}
+            project.pokea("resume", "app")
+            eventually(lambda: len(app.waiting) >= 20, "the large bodies to fill the worker's room")
+
+            ordinary = myaza()
+            assert ordinary.send(dev.url()).status_code == 200
+            eventually(lambda: ordinary.id in app.sizes, "an ordinary event to pass them")
+            app.opened.set()
+            eventually(lambda: set(project.states().values()) == {"done"}, "all to be done")
+    assert list(app.sizes.values()).count(MAX_BODY) == count
+    assert (project.data / "inbox.db").stat().st_size < 2 * count * MAX_BODY
+    shutil.rmtree(project.data)
+
+
+def test_a_compressed_request_is_never_inflated(dev, app):
+    bomb = gzip.compress(bytes(MIB)) * (2 * MEMORY_CAP // MIB)
+    webhook = myaza(body=bomb).with_headers({"Content-Encoding": "gzip"})
+    assert webhook.send(dev.url()).status_code == 200
+    assert app.wait_for(webhook.id).body == bomb
+
+
+def test_a_stored_body_that_inflates_past_its_limit_fails_visibly(new_project, app):
+    project, webhook = new_project(app.url), myaza(data="compressible " * 200)
+    project.pokea("pause", "app")
+    with project.dev() as dev:
+        assert webhook.send(dev.url()).status_code == 200
+    # A Zstandard frame of 8,192 blocks, each of 128 KiB of one byte.
+    gigabyte = b"\x28\xb5\x2f\xfd\x00\x38" + b"\x02\x00\x10x" * 8191 + b"\x03\x00\x10x"
+    with closing(sqlite3.connect(project.data / "inbox.db")) as database, database:
+        damage = "UPDATE items SET body = ?, data = replace(data, ?, ?) WHERE data LIKE '%zstd%'"
+        sizes = [f'"size":{size},' for size in (len(webhook.body), 1024 * MIB)]
+        assert database.execute(damage, [gigabyte, *sizes]).rowcount == 1
+
+    project.pokea("resume", "app")
+    with project.dev():
+        project.pokea.wait_for(webhook.id, "dead")
+    assert [attempt["error"] for attempt in project.attempts(webhook.id)] == ["body_missing"]
+
+
+def delivery_of(app, body):
+    return eventually(lambda: [it for it in app.requests if it.body == body], "its delivery")[0]
+
+
+def test_huge_ids_and_types_are_kept_and_told_apart_by_their_last_byte(dev, app):
+    huge = "é" * 500_000
+    bodies = [
+        json.dumps({"id": huge + end, "event": huge}, ensure_ascii=False).encode() for end in "aba"
+    ]
+    outcomes = [myaza(body=body).send(dev.url("plain")).headers["pokea-outcome"] for body in bodies]
+    assert outcomes[2] == "duplicate"
+    assert len({delivery_of(app, body).headers["idempotency-key"] for body in bodies}) == 2
+
+
+@pytest.mark.parametrize("source", ["plain", "batches"])
+@pytest.mark.parametrize(("opening", "ending"), [(b"[", b"]"), (b'{"a":', b"}"), (b"[", b"")])
+def test_deep_json_is_kept(dev, project, source, opening, ending):
+    body = b'{"data":%b0%b,"id":"%b"}' % (opening * 500_000, ending * 500_000, new_id().encode())
+    before = project.states()
+    assert myaza(body=b"[%b]" % body).send(dev.url(source)).status_code == 200
+
+    def new_states():
+        return {state for id, state in project.states().items() if id not in before}
+
+    eventually(lambda: new_states() and new_states() <= {"done", "unrouted"}, "it to come to rest")
+
+
+def test_every_item_of_a_huge_batch_becomes_an_event(new_project):
+    items = [
+        {"id": n, "event": "other" if n % 1_000 else "wanted", "x": "x" * 250}
+        for n in range(10_000)
+    ]
+    with Destination() as app:
+        project = new_project(app.url)
+        with project.dev() as dev:
+            assert (
+                myaza(body=json.dumps(items).encode()).send(dev.url("batches")).status_code == 200
+            )
+            pending = ("events", "list", "--state", "pending", "--limit", "1")
+            eventually(
+                lambda: len(app.requests) == 10 and not project.pokea.json(*pending), "its end"
+            )
+    assert project.states().keys() >= {str(item["id"]) for item in items}
+    assert sorted(json.loads(it.body)["id"] for it in app.requests) == list(range(0, 10_000, 1_000))
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        pytest.param(b'\xef\xbb\xbf{"bom": true}', "application/json", id="bom"),
+        pytest.param(b'{\r\n\t"crlf": true\r\n}\r\n', "application/json", id="crlf"),
+        pytest.param('{"a":"jambo 漢字 مرحبا 🦀"}'.encode(), "application/json", id="scripts"),
+        pytest.param(b'{"a":"\xe9"}', "application/json; charset=ISO-8859-1", id="latin-1"),
+        pytest.param(bytes(range(256)) * 100, "text/plain", id="every-byte"),
+        pytest.param(b"a=1&b=%20+", "application/x-www-form-urlencoded", id="form"),
+        pytest.param(b"", "application/json", id="empty"),
+    ],
+)
+def test_an_odd_body_arrives_unchanged(dev, app, body, content_type):
+    webhook = myaza(body=body).with_headers({"Content-Type": content_type})
+    assert webhook.send(dev.url()).status_code == 200
+    delivery = app.wait_for(webhook.id)
+    assert (delivery.body, delivery.headers["content-type"]) == (body, content_type)
+
+
+@pytest.mark.parametrize("path", ["kyc/", "kyc?a=%zz&b=%00&&="])
+def test_an_odd_url_odd_headers_and_chunks_do_no_harm(dev, app, path):
+    webhook = myaza()
+    headers = [(name.upper(), value) for name, value in webhook.headers.items()] * 2
+    headers += [("Via", b"\xff"), ("Via", ""), ("Expect", "100-continue")]
+    chunks = [bytes([byte]) for byte in webhook.body]
+    assert replace(webhook, headers=headers, body=chunks).send(dev.url(path)).status_code == 200
+    assert app.wait_for(webhook.id).body == webhook.body
+
+
+def test_a_flood_of_unsigned_requests_writes_nothing(new_project, app):
+    project = new_project(app.url)
+    forged = [myaza(keys=["wrong"]), replace(myaza(), headers={}), myaza(age=3_600)]
+    forged.append(replace(of_size(100_000), headers=myaza().headers))
+
+    def files():
+        # Readers note their place in the index of SQLite's log.
+        return {
+            it.name: it.read_bytes() for it in project.data.iterdir() if it.name != "inbox.db-shm"
+        }
+
+    with project.dev() as dev, ThreadPoolExecutor(8) as pool:
+        before = files()
+        assert set(pool.map(lambda it: it.send(dev.url()).status_code, forged * 300)) == {401}
+        assert files() == before
