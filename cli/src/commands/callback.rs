@@ -10,8 +10,7 @@ use serde_json::json;
 use super::Common;
 use crate::{
     error::{problem, warn},
-    input,
-    keys::{self, Side},
+    input, keys,
     output::{self, table::Table, text::Line},
     target::Target,
 };
@@ -85,7 +84,7 @@ impl Args {
 }
 
 async fn provide_sealing_key(target: &Target) -> Result<()> {
-    let slot = keys::pick(&keys::slots(target.config()), SEALING, Some(Side::Source))?;
+    let slot = keys::pick(&keys::slots(target.config()), SEALING)?;
     let lacks_key = |set: &KeySet| set.live(Timestamp::now()).is_empty();
     if lacks_key(&target.key_set(&slot).await?) {
         let add = |set: &mut KeySet| {

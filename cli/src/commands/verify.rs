@@ -161,9 +161,11 @@ impl Captured {
         }
         let base64: String = written.body_base64.split_whitespace().collect();
         let body = STANDARD_PAD_INDIFFERENT.decode(base64);
-        let method = written.method.trim().to_uppercase().parse();
+        let named = written.method.trim();
+        let methods = [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::DELETE];
+        let method = methods.into_iter().find(|it| it.as_str().eq_ignore_ascii_case(named));
         Ok(Self {
-            method: method.map_err(|_| bad("`method` is not an HTTP method"))?,
+            method: method.ok_or_else(|| bad("`method` is not one that webhooks come by"))?,
             url: written.url.trim().to_owned(),
             headers,
             body: body.map_err(|_| bad("`body_base64` is not base64"))?.into(),

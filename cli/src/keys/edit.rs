@@ -31,7 +31,9 @@ impl Target {
         let mut slots = super::slots(self.config());
         for side in Side::BOTH {
             for name in self.ring(side).await?.names() {
-                super::add(&mut slots, name, side, Purpose::Unused);
+                if !slots.iter().any(|slot| slot.side == side && slot.name == name) {
+                    slots.push(Slot { name: name.into(), side, purpose: Purpose::Unused });
+                }
             }
         }
         Ok(slots)
@@ -44,7 +46,7 @@ impl Target {
     /// A source's live keys, newest first: at least one.
     pub async fn signing_keys(&self, source: &str) -> Result<Vec<SecretString>> {
         self.source(source)?;
-        let slot = super::pick(&super::slots(self.config()), source, Some(Side::Source))?;
+        let slot = super::pick(&super::slots(self.config()), source)?;
         let keys = self.key_set(&slot).await?.live(self.ledger().now().into());
         let help = format!("add one with `{}`", self.args.command(&slot.add_command()));
         match keys.is_empty() {

@@ -16,12 +16,15 @@ use pokea_inbox::{
 use pokea_verify::Scheme;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::error::{problem, unknown};
+use crate::{
+    error::{problem, unknown},
+    output::text::shell_word,
+};
 
 const SHORTEST_SEALING_KEY: usize = 32;
 
 /// One of the two documents. The receiver cannot read the destinations'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Side {
     Source,
@@ -61,14 +64,12 @@ pub struct Slot {
     pub name: String,
     pub side: Side,
     pub purpose: Purpose,
-    /// The other document has the same name.
-    is_ambiguous: bool,
 }
 
-/// The slots that the configuration calls for.
+/// The slots that the configuration calls for. It gives no two the same name.
 pub fn slots(config: &Config) -> Vec<Slot> {
     let mut slots = Vec::new();
-    let mut add = |name: &str, side, purpose| add(&mut slots, name, side, purpose);
+    let mut add = |name: &str, side, purpose| slots.push(Slot { name: name.into(), side, purpose });
     for (name, source) in &config.sources {
         add(name, Side::Source, Purpose::Source(source.scheme.clone()));
         if source.scheme.needs_verify_token() {
@@ -88,45 +89,17 @@ pub fn slots(config: &Config) -> Vec<Slot> {
     slots
 }
 
-/// Adds a slot, unless it is there.
-fn add(slots: &mut Vec<Slot>, name: &str, side: Side, purpose: Purpose) {
-    let namesake =
-        slots.iter_mut().filter(|slot| slot.name == name).max_by_key(|it| it.side == side);
-    let is_ambiguous = match namesake {
-        Some(slot) if slot.side == side => return,
-        Some(slot) => {
-            slot.is_ambiguous = true;
-            true
-        }
-        None => false,
-    };
-    slots.push(Slot { name: name.to_owned(), side, purpose, is_ambiguous });
-}
-
-/// The one slot that a person means.
-pub fn pick(slots: &[Slot], name: &str, side: Option<Side>) -> Result<Slot> {
-    let candidates = slots.iter().filter(|slot| side.is_none_or(|side| side == slot.side));
-    match candidates.clone().find(|slot| slot.name == name) {
-        None => Err(unknown("key name", name, candidates.map(|slot| slot.name.as_str()))),
-        Some(slot) if slot.is_ambiguous && side.is_none() => Err(problem(
-            format!("{name:?} names both a source's key and a destination's"),
-            "say which, with --for source or --for destination",
-        )),
-        Some(slot) => Ok(slot.clone()),
-    }
+/// The slot of this name.
+pub fn pick(slots: &[Slot], name: &str) -> Result<Slot> {
+    let slot = slots.iter().find(|slot| slot.name == name).cloned();
+    slot.ok_or_else(|| unknown("key name", name, slots.iter().map(|slot| slot.name.as_str())))
 }
 
 impl Slot {
-    /// How `pokea secret` is told of it.
-    pub fn arguments(&self) -> String {
-        let name = crate::output::text::shell_word(&self.name);
-        if self.is_ambiguous { format!("{name} --for {}", self.side) } else { name }
-    }
-
     /// The arguments that give it a key.
     pub fn add_command(&self) -> String {
         let is_ours = !matches!(self.purpose, Purpose::Source(_) | Purpose::Header);
-        format!("secret add {}{}", self.arguments(), if is_ours { " --generate" } else { "" })
+        format!("secret add {}{}", shell_word(&self.name), if is_ours { " --generate" } else { "" })
     }
 
     pub fn kind(&self) -> &'static str {

@@ -45,13 +45,15 @@ fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     for (name, destination) in &config.destinations {
         let pause = || target.args.command(&format!("pause {name}"));
         findings.push(match &destination.target {
-            Kind::Http { url, .. } if is_deployed && is_loopback(url) => Finding::error(
+            Kind::Http { url, .. } if is_deployed && is_demo(url) => Finding::error(
                 CHECK,
-                format!(
-                    "destination {name:?} is {}, which a function on AWS cannot reach",
-                    if is_demo(url) { "the demo" } else { "on loopback" }
-                ),
+                format!("destination {name:?} is the demo, which only `pokea dev` serves"),
                 "put your application's URL in pokea.toml, and deploy again",
+            ),
+            Kind::Http { url, .. } if is_deployed && is_loopback(url) => Finding::warning(
+                CHECK,
+                format!("destination {name:?} is on loopback, which on AWS is the worker itself"),
+                "put your application's public URL in pokea.toml, and deploy again",
             ),
             Kind::Service { .. } if !is_deployed => Finding::warning(
                 CHECK,
@@ -98,7 +100,7 @@ fn slot_keys(target: &Target, slot: &Slot, set: &KeySet) -> Option<Finding> {
             add,
         )
     } else if let Some(key) = unusable.first() {
-        let arguments = format!("secret retire {} {}", slot.arguments(), key.fingerprint());
+        let arguments = format!("secret retire {} {}", slot.name, key.fingerprint());
         let help = format!("run `{}`", target.args.command(&arguments));
         Finding::warning("keys", format!("{subject} has a key that it cannot use"), help)
     } else if set.expects_new_key(now) {

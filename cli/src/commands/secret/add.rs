@@ -6,7 +6,7 @@ use pokea_inbox::keys::KeySet;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Common, Name};
+use super::Common;
 use crate::{
     error::problem,
     input,
@@ -27,8 +27,8 @@ const KEEP_EXPIRED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
   pokea secret add kyc --stack pokea < key.txt
   pokea secret add app --generate")]
 pub struct Args {
-    #[command(flatten)]
-    name: Name,
+    /// A source, a destination or another name that `pokea secret list` shows
+    name: String,
     /// Make a random key, and print it this once
     #[arg(long)]
     generate: bool,
@@ -46,7 +46,7 @@ impl Args {
             ));
         }
         let target = common.target.open_or_create().await?;
-        let slot = keys::pick(&keys::slots(target.config()), &self.name.name, self.name.side)?;
+        let slot = keys::pick(&keys::slots(target.config()), &self.name)?;
         let name = &slot.name;
         let key = match self.generate {
             true => slot.generate()?,
@@ -83,7 +83,7 @@ impl Args {
             tell!("Workers take it up within five minutes.");
         }
         if older > 0 {
-            let retire = common.target.command(&format!("secret retire {}", slot.arguments()));
+            let retire = common.target.command(&format!("secret retire {name}"));
             tell!("Once nothing uses the older keys, run `{retire}`.");
         }
         Ok(())

@@ -16,19 +16,14 @@ use crate::{
 pub struct Args {
     /// Only this name's
     name: Option<String>,
-    /// Only the sources' or the destinations'
-    #[arg(long = "for", value_name = "WHICH")]
-    side: Option<Side>,
 }
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
         let target = common.target.open().await?;
         let mut slots = target.all_slots().await?;
-        slots.retain(|slot| self.side.is_none_or(|side| side == slot.side));
         if let Some(name) = &self.name {
-            let side = slots.iter().find(|slot| slot.name == *name).map(|slot| slot.side);
-            keys::pick(&slots, name, side)?;
+            keys::pick(&slots, name)?;
             slots.retain(|slot| slot.name == *name);
         }
         let (now, mut table) = (Timestamp::now(), Table::new(["NAME", "FOR", "KEY", "STATUS"]));

@@ -5,12 +5,13 @@ mod retire;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use pokea_inbox::keys::KeySet;
 use serde_json::json;
 
 use super::Common;
 use crate::{
     error::problem,
-    keys::{self, Side},
+    keys,
     output::{self, words},
 };
 
@@ -37,15 +38,6 @@ enum Action {
     List(list::Args),
     Retire(retire::Args),
     Expect(Expect),
-}
-
-#[derive(clap::Args)]
-struct Name {
-    /// A source, a destination or another name that `pokea secret list` shows
-    name: String,
-    /// Which is meant, if a source and a destination share the name
-    #[arg(long = "for", value_name = "WHICH")]
-    side: Option<Side>,
 }
 
 /// Answer 503 instead of 401 until a source's new key has been added
@@ -78,9 +70,9 @@ impl Expect {
         }
         let target = common.target.open().await?;
         target.source(&source)?;
-        let slot = keys::pick(&keys::slots(target.config()), &source, Some(Side::Source))?;
+        let slot = keys::pick(&keys::slots(target.config()), &source)?;
         let until = (!within.is_zero()).then(|| (target.ledger().now() + within).into());
-        let expect = |set: &mut pokea_inbox::keys::KeySet| {
+        let expect = |set: &mut KeySet| {
             set.expect_until = until;
             Ok(())
         };

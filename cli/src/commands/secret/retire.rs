@@ -8,7 +8,7 @@ use pokea_inbox::{
 };
 use serde_json::json;
 
-use super::{Common, Name};
+use super::Common;
 use crate::{
     error::{problem, warn},
     input,
@@ -26,8 +26,8 @@ const SETTLE: Duration = Duration::from_secs(2);
   pokea secret retire kyc
   pokea secret retire kyc 3fa85c01 --grace 0s")]
 pub struct Args {
-    #[command(flatten)]
-    name: Name,
+    /// A source, a destination or another name that `pokea secret list` shows
+    name: String,
     /// Only the key that has this fingerprint in `pokea secret list`
     fingerprint: Option<String>,
     /// How long they keep working
@@ -38,7 +38,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
         let target = common.target.open().await?;
-        let slot = keys::pick(&target.all_slots().await?, &self.name.name, self.name.side)?;
+        let slot = keys::pick(&target.all_slots().await?, &self.name)?;
         let name = Line(&slot.name);
         let set = target.key_set(&slot).await?;
         let (live, retiring) = self.choose(common, &slot, &set)?;

@@ -1,0 +1,12 @@
+//! Drives the real `pokea` binary in temporary folders.
+
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod app;
+mod checks;
+mod dev;
+mod events;
+mod manners;
+mod project;
+mod secrets;
