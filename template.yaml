@@ -789,7 +789,7 @@ Resources:
             Resource: [!GetAtt SourceSecret.Id, !GetAtt DestinationSecret.Id]
           - Effect: Allow
             Action: lambda:InvokeFunction
-            Resource: [!GetAtt AdminFunction.Arn, !GetAtt SweepFunction.Arn]
+            Resource: !GetAtt AdminFunction.Arn
           - Effect: Allow
             Action: lambda:GetLayerVersion
             Resource: !Ref ConfigLayer

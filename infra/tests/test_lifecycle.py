@@ -29,6 +29,32 @@ def test_each_function_gets_pokea_toml_and_nothing_else_in_its_layer(stack):
         assert layer_of(stack, function) == {"pokea.toml": config}
 
 
+def test_after_sam_build_the_layer_still_holds_todays_pokea_toml(
+    new_stack, app, tmp_path, monkeypatch
+):
+    stack = new_stack("built")
+    # This is about where SAM looks for things afterwards, so a script stands in for the compiler.
+    for program in ("cargo", "cargo-lambda"):
+        (tmp_path / program).write_text(
+            '#!/bin/sh\n[ "$1" = lambda ] && for name; do :; done &&\n'
+            'mkdir -p "target/lambda/$name" && mv bootstrap "target/lambda/$name"\n'
+        )
+        (tmp_path / program).chmod(0o755)
+    for package in (stack.folder / "functions").iterdir():
+        (package / "Cargo.toml").touch()
+    (stack.folder / "pokea.toml").write_text("as it was during the build")
+    with monkeypatch.context() as patch:
+        patch.setitem(stack.emulator.env, "PATH", f"{tmp_path}:{stack.emulator.env['PATH']}")
+        build = stack.emulator.sam("build", cwd=stack.folder)
+    assert build.returncode == 0, build.stdout
+
+    config = plain_config(app.url)
+    stack.deploy(config)
+    stack.set_keys()
+    assert layer_of(stack, "ReceiveFunction") == {"pokea.toml": config}
+    assert myaza().send(stack.url("kyc")).status_code == 200
+
+
 def test_an_update_and_its_undoing_keep_the_url_the_keys_and_pending_events(new_stack, app):
     stack = new_stack("update")
     before, after = plain_config(f"{app.url}/before"), plain_config(f"{app.url}/after")
