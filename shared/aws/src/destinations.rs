@@ -51,9 +51,7 @@ async fn enqueue(sdk: &SdkConfig, arn: &Arn<'_>, message: Message<'_>) -> Result
             .message_group_id(message.group)
             .message_deduplication_id(message.idempotency_key);
     }
-    // SQS refuses these two characters. In JSON they stand only in strings, and so can be escaped.
-    let json = message.json.replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff");
-    request.message_body(json).send().await.map(drop).map_err(failure)
+    request.message_body(message.json).send().await.map(drop).map_err(failure)
 }
 
 async fn put_event(sdk: &SdkConfig, message: Message<'_>) -> Result<(), Failure> {
