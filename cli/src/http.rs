@@ -1,6 +1,6 @@
 //! The command's own requests.
 
-use std::time::Duration;
+use std::{net::Ipv4Addr, time::Duration};
 
 use anyhow::Result;
 use reqwest::{Client, redirect};
@@ -18,6 +18,11 @@ pub fn client_for(url: &Url) -> Result<Client> {
         .user_agent(concat!("pokea/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .timeout(TIMEOUT);
+    let builder = match url.domain().filter(|name| name.ends_with(".localhost")) {
+        // Emulators give out such names, and not every system resolves them.
+        Some(name) => builder.resolve(name, (Ipv4Addr::LOCALHOST, 0).into()),
+        None => builder,
+    };
     Ok(if is_loopback(url) { builder.no_proxy() } else { builder }.build()?)
 }
 
