@@ -20,7 +20,6 @@ mod batch;
 
 use std::sync::Arc;
 
-use aws_lambda_events::sqs::SqsEvent;
 pub use lambda_runtime::Error;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use pokea_aws::{Function, Logs, SetupError, sdk::Patience, time_left};
@@ -32,10 +31,12 @@ use pokea_inbox::Note;
 pub async fn run(handlers: Handlers) -> Result<(), Error> {
     let logs = Logs::install();
     let worker = start(logs.clone(), handlers).await.inspect_err(|error| error.report(&*logs));
-    lambda_runtime::run(service_fn(async |event: LambdaEvent<SqsEvent>| {
+    lambda_runtime::run(service_fn(async |event: LambdaEvent<serde_json::Value>| {
         let (worker, time_left) = (worker.as_ref()?, time_left(&event.context));
         let work = async |pointer| worker.work(&pointer, time_left).await.is_ok();
-        Ok::<_, Diagnostic>(batch::settle(event.payload, &*logs, work).await)
+        // The parser's own message would quote the event.
+        let batch = serde_json::from_value(event.payload).map_err(|_| "that is no SQS event")?;
+        Ok::<_, Diagnostic>(batch::settle(batch, &*logs, work).await)
     }))
     .await
 }
