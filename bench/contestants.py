@@ -55,7 +55,7 @@ class Bench:
         self.aws = Aws(self.certificates)
         (self.scratch / "pokea.toml").write_text(CONFIG.format(destination=self.aws.destination))
 
-    def pokea(self, function: str) -> Function:
+    def pokea(self, function: str, **overrides: str) -> Function:
         variables = {
             "AWS_CA_BUNDLE": str(self.certificates.root),
             "SSL_CERT_FILE": str(self.certificates.bundle),
@@ -68,7 +68,7 @@ class Bench:
             "POKEA_DESTINATION_SECRET": "destinations",
         }
         binary = self.target / "release" / f"pokea-{function}"
-        return Function([str(binary)], self.aws.environment | variables)
+        return Function([str(binary)], self.aws.environment | variables | overrides)
 
     def receiver(self, name: str) -> Function:
         """Each trusts the roots that it would on Lambda, and the canned AWS's."""

@@ -17,6 +17,10 @@ Samples = dict[str, list[float]]
 
 
 def compare(bench: Bench, rounds: int) -> None:
+    # No figure counts unless Pokea checks certificates.
+    with bench.pokea("receive", AWS_CA_BUNDLE="") as stranger:
+        _send(stranger, _new(1)[0], status=503)
+
     rows = [["Receive function, 1 KB unless stated", *NAMES, "Stock Rust ÷ Pokea"]]
     for title, unit, samples in _measures(bench, rounds):
         cells = [report.spread(samples[name], unit) if name in samples else "" for name in NAMES]

@@ -1,7 +1,7 @@
 //! Pokea's ports on DynamoDB, SQS, S3 and Secrets Manager.
 //!
 //! Every adapter takes an [`SdkConfig`]: a function's from [`sdk::for_function`], a person's from
-//! [`sdk::for_operator`]. No error holds more than AWS's error code and request id.
+//! `sdk::for_operator` (feature `operator`). No error holds more than AWS's error code and request id.
 
 mod bucket;
 #[cfg(feature = "destinations")]

@@ -27,9 +27,12 @@ impl HttpClient {
     /// Sets it up now, such as during a function's init phase.
     pub fn prepare(&self) -> Result<&Client, Failure> {
         let build = || {
-            // It fails only if the application has already chosen a provider, which will do.
             #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but starts fast")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            let mut provider = rustls::crypto::ring::default_provider();
+            // The first is computed for every connection, and P-384 takes a millisecond.
+            provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+            // It fails only if the application has already chosen a provider, which will do.
+            let _ = provider.install_default();
             Client::builder()
                 .user_agent(concat!("pokea/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
