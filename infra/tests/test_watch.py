@@ -5,7 +5,7 @@ import subprocess
 from contextlib import ExitStack
 
 from harness import watch
-from harness.checkout import ROOT, TOOLS
+from harness.checkout import FUNCTIONS, ROOT, TOOLS
 from harness.loopback import HOST, free_port, is_listening, running
 from harness.wait import eventually
 
@@ -45,3 +45,13 @@ def test_a_sample_event_is_accepted_delivered_and_then_a_duplicate(
         assert app.wait_for(json.loads(sample)["id"]).body == sample.encode()
         assert eventually(accepted, "a 200")["headers"]["pokea-outcome"] == "duplicate"
         assert stack.log() == ""
+
+
+def test_it_can_find_the_functions_that_it_is_to_compile():
+    """It runs `cargo run --bin NAME` at the root, which looks only in the default members."""
+    command = ["cargo", "metadata", "--no-deps", "--format-version", "1"]
+    workspace = json.loads(subprocess.check_output(command, cwd=ROOT))
+    members = workspace["workspace_default_members"]
+    packages = [package for package in workspace["packages"] if package["id"] in members]
+    assert {package["name"] for package in packages} >= {f"pokea-{name}" for name in FUNCTIONS}
+    assert [package["default_run"] for package in packages if package["default_run"]] == ["pokea"]
