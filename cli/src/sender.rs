@@ -32,7 +32,7 @@ impl Signer {
 
     /// What a correct receiver makes of a request: an event's id and type, or a handshake.
     pub fn judge(&self, signed: &Signed) -> Result<Option<(Id, String)>, Refusal> {
-        let request = signed.request(self.url.split('?').next());
+        let request = signed.request(Some(&self.url));
         let keys = Keys { signing: &self.keys, verify_token: &[] };
         Ok(match self.scheme.verify(&request, keys, Timestamp::now())? {
             Verdict::Event(event) => Some((event.id().clone(), event.event_type().to_owned())),

@@ -53,7 +53,8 @@ impl Scheme {
         if !self.signs_url() {
             return Ok(vec![String::new()]);
         }
-        let base = request.url.ok_or(Refusal::Unconfigured)?;
+        let configured = request.url.ok_or(Refusal::Unconfigured)?;
+        let base = configured.split_once('?').map_or(configured, |(base, _)| base);
         let url = if request.query.is_empty() {
             base.into()
         } else {

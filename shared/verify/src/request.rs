@@ -9,7 +9,8 @@ use secrecy::SecretString;
 pub struct Request<'a> {
     /// Its method.
     pub method: &'a Method,
-    /// The configured public URL, without a query. Never take it from a header: the caller chooses those.
+    /// The configured public URL; `query` replaces any that it has. Never take it from a header: the caller
+    /// chooses those.
     pub url: Option<&'a str>,
     /// The raw query, without `?`.
     pub query: &'a str,

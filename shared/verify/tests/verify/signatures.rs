@@ -194,6 +194,20 @@ fn a_signed_url_comes_only_from_the_configuration() {
 }
 
 #[test]
+fn a_public_url_may_be_configured_with_its_query() {
+    let url = format!("{URL}?shop=1");
+    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
+    for scheme in ["hubspot", "square", "twilio"].map(builtin) {
+        let sample = scheme.sample("evt_1", None, NOW);
+        let mut request = scheme.sign(&sample.outgoing(Some(&url)), keys.signing, NOW).unwrap();
+        assert_eq!(scheme.verify(&request.request(Some(&url)), keys, NOW).err(), None);
+        request.query = "shop=2".into();
+        let refusal = scheme.verify(&request.request(Some(&url)), keys, NOW).err();
+        assert_eq!(refusal, Some(Refusal::Signature));
+    }
+}
+
+#[test]
 fn twilio_json_must_match_the_hash_in_the_signed_url() {
     let scheme = builtin("twilio");
     let request = sign(&scheme, "1", r#"{"amount":1}"#);
