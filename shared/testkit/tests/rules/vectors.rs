@@ -9,18 +9,8 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-/// Where the sender leaves the verdict to the receiver and ours is not the case's own. Each scheme's
-/// `policy`, shown in docs/senders.md, gives the reason.
-const OUR_CHOICES: &[(&str, &str, bool)] = &[
-    ("discord", "stale_no_sender_window", false),
-    ("discord", "future_no_sender_window", false),
-    ("linear", "stale", true),
-    ("linear", "age_61s", true),
-    ("paddle", "age_60s", true),
-    ("persona", "future_no_sender_window", false),
-    ("sendgrid", "future_no_sender_window", false),
-    ("zoom", "future_no_sender_window", false),
-];
+/// Our verdict on each case that the sender leaves to the receiver.
+const POLICY: &str = include_str!("../../../verify/tests/policy.json");
 
 fn cases(scheme: &str) -> Vec<Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../verify/tests/vectors");
@@ -70,9 +60,10 @@ fn request(case: &Value) -> Post {
 
 async fn judge(scheme: &str, case: &Value) {
     let name = format!("{scheme} {}", text(case, "name"));
-    let ours = OUR_CHOICES.iter().find(|it| (it.0, it.1) == (scheme, text(case, "name")));
-    assert!(ours.is_none() || case.get("policy").is_some(), "{name} leaves us no choice");
-    let accepted = ours.map_or(case["expect"] == "accept", |choice| choice.2);
+    let policy: Value = serde_json::from_str(POLICY).unwrap();
+    let ours = policy[scheme].get(text(case, "name"));
+    assert_eq!(ours.is_some(), case.get("policy").is_some(), "{name}");
+    let accepted = ours.unwrap_or(&case["expect"]) == "accept";
 
     let world = world_for(scheme, case);
     let response = world.answer_to(&request(case)).await;

@@ -7,34 +7,12 @@ use jiff::Timestamp;
 use pokea_verify::{Id, Keys, Refusal, Scheme, Settings, Verdict, Verified};
 use secrecy::SecretString;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{builtin, unsigned, with_header};
 
 /// Our verdict on each case that the sender leaves to the receiver. Each scheme's `about.policy` says why.
-const POLICY: &[(&str, &str, bool)] = &[
-    ("discord", "stale_no_sender_window", false),
-    ("discord", "future_no_sender_window", false),
-    ("flutterwave", "secret_sent_as_signature", false),
-    ("gitlab", "stale", false),
-    ("gitlab", "future", false),
-    ("hubspot", "future", false),
-    ("linear", "stale", true),
-    ("linear", "age_61s", true),
-    ("myaza", "window_header_tightens", false),
-    ("myaza", "header_id_differs_from_body", false),
-    ("paddle", "age_60s", true),
-    ("persona", "stale_no_sender_window", true),
-    ("persona", "future_no_sender_window", false),
-    ("sendgrid", "stale_no_sender_window", true),
-    ("sendgrid", "future_no_sender_window", false),
-    ("stripe", "future", false),
-    ("twitch", "future", false),
-    ("workos", "future", false),
-    ("zoom", "whitespace_crlf_body", true),
-    ("zoom", "stale_no_sender_window", true),
-    ("zoom", "future_no_sender_window", false),
-];
+const POLICY: &str = include_str!("../policy.json");
 
 #[derive(Deserialize)]
 struct Case {
@@ -119,17 +97,12 @@ fn each_case_gets_its_verdict_for_its_reason() {
 
 #[test]
 fn each_policy_case_gets_the_recorded_choice() {
-    let verdicts =
-        all().filter(|(_, _, case)| case.policy.is_some()).map(|(name, scheme, case)| {
-            assert!(scheme.about().unwrap().policy.is_some(), "{name} does not explain its choice");
-            (name, case.name.clone(), case.judge(&scheme).is_ok())
-        });
-    let mut verdicts: Vec<_> = verdicts.collect();
-    let mut recorded: Vec<_> =
-        POLICY.iter().map(|&(name, case, accepted)| (name, case.to_owned(), accepted)).collect();
-    verdicts.sort();
-    recorded.sort();
-    assert_eq!(verdicts, recorded);
+    let mut verdicts = json!({});
+    for (name, scheme, case) in all().filter(|(_, _, case)| case.policy.is_some()) {
+        assert!(scheme.about().unwrap().policy.is_some(), "{name} does not explain its choice");
+        verdicts[name][&case.name] = case.judge(&scheme).map_or("reject", |_| "accept").into();
+    }
+    assert_eq!(verdicts, serde_json::from_str::<Value>(POLICY).unwrap());
 }
 
 #[test]
