@@ -60,7 +60,7 @@ impl Answer {
         let header = |(name, text): (&String, &String)| match HeaderValue::try_from(text) {
             Ok(_) => Ok((header_name(field, name)?, template(text)?)),
             Err(_) => {
-                Err(invalid("a header's value has a control character", "keep it to one line"))
+                Err(invalid("this text cannot go in a header", "use printable ASCII on one line"))
             }
         };
         let status =

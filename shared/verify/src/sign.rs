@@ -46,7 +46,7 @@ pub struct Signed {
 }
 
 impl Signed {
-    /// The request as a receiver at the public URL `url` (without its query) sees it.
+    /// The request as a receiver at the public URL `url` sees it.
     pub fn request<'a>(&'a self, url: Option<&'a str>) -> Request<'a> {
         Request {
             method: &self.method,
@@ -60,7 +60,7 @@ impl Signed {
     fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
         match place {
             Place::Header(name) => {
-                let value = HeaderValue::try_from(value).map_err(|_| {
+                let value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
                     Invalid::new(
                         "id",
                         format!("the header {name} cannot hold a control character"),

@@ -179,3 +179,12 @@ fn a_header_can_be_made_to_agree_with_a_given_body() {
     );
     assert_eq!(event(&scheme, &request.unwrap()).id(), &given("evt_9"));
 }
+
+#[test]
+fn an_id_header_holds_any_text_but_control_characters() {
+    for scheme in ["github", "standard-webhooks"].map(builtin) {
+        assert_eq!(event(&scheme, &sign(&scheme, "évt_1", "{}")).id(), &given("évt_1"));
+        let sample = scheme.sample("a\nb", None, NOW);
+        assert!(scheme.sign(&sample.outgoing(None), &secrets(&[KEY]), NOW).is_err());
+    }
+}
