@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use ipnet::IpNet;
-use pokea_verify::{Description, Invalid, Scheme, Settings};
+use pokea_verify::{Description, Invalid, Scheme, Settings, Window};
 
 use super::{
     DEFAULT_RETENTION, Source,
@@ -48,7 +48,7 @@ pub fn resolve(
         return Err(at.key("scheme").mistake(message, help));
     }
 
-    let retention = retention(source.retention.as_deref(), window, &at.key("retention"))?;
+    let retention = retention(source.retention.as_deref(), scheme.window(), &at.key("retention"))?;
     let allow_ips = source.allow_ips.map(|list| networks(list, &at.key("allow_ips")));
     Ok(Source {
         order: order::resolve(source.order, order::default_of(&scheme), &at.key("order"))?,
@@ -72,7 +72,7 @@ fn find(name: &str, schemes: &BTreeMap<String, Scheme>, at: &Path) -> Checked<Sc
     })
 }
 
-fn retention(text: Option<&str>, window: Option<Duration>, at: &Path) -> Checked<Option<Duration>> {
+fn retention(text: Option<&str>, window: Option<Window>, at: &Path) -> Checked<Option<Duration>> {
     let retention = match text {
         None => DEFAULT_RETENTION,
         Some("forever") => return Ok(None),
@@ -80,12 +80,12 @@ fn retention(text: Option<&str>, window: Option<Duration>, at: &Path) -> Checked
             at.mistake("this is not a retention", r#"write a time such as "90d", or "forever""#)
         })?,
     };
-    // A request stays fresh from a window before its timestamp to a window after.
-    if retention < DAY.max(window.unwrap_or_default().saturating_mul(2)) {
+    // An event must be remembered for as long as its request can pass for fresh.
+    let least = window.map_or(DAY, |window| DAY.max(window.ahead.saturating_add(window.behind)));
+    if retention < least {
         let message = "with so short a retention, a sender's retry would count as a new event";
-        return Err(
-            at.mistake(message, r#"make `retention` at least "1d", and twice the `window`"#)
-        );
+        let days = least.as_secs().div_ceil(DAY.as_secs());
+        return Err(at.mistake(message, format!(r#"make `retention` at least "{days}d""#)));
     }
     if retention > DAY * 36_525 {
         return Err(at.mistake("this retention is over a hundred years", r#"write "forever""#));

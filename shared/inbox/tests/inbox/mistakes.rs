@@ -81,7 +81,8 @@ fn names_are_plain_unreserved_and_distinct() {
 #[test]
 fn source_settings_that_would_do_harm_are_refused() {
     refuses("retention = «'23h'»", "count as a new event");
-    refuses("«[sources.returns]»\nscheme = 'alkax'\nwindow = '60d'", "twice the `window`");
+    refuses("«[sources.returns]»\nscheme = 'alkax'\nwindow = '60d'", "\"120d\"");
+    refuses("[sources.checks]\nscheme = 'persona'\nretention = «'2d'»", "\"4d\"");
     refuses("retention = «'never'»", "\"forever\"");
     refuses("retention = «'9999y'»", "\"forever\"");
     refuses("allow_ips = «[]»", "nobody");
