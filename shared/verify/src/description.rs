@@ -88,6 +88,9 @@ pub struct Description {
 impl Description {
     /// Fills whatever is not given here from `base`.
     pub(crate) fn over(self, base: Self) -> Self {
+        let names = self.id.iter().chain(&self.event_type).flat_map(OneOrMore::as_slice);
+        let reads_other_fields = (names.chain(&self.timestamp).chain(&self.items))
+            .any(|text| text.contains('/') || text.contains("form:"));
         macro_rules! inherit {
             ($($key:ident)*) => {
                 Self {
@@ -95,6 +98,8 @@ impl Description {
                     about: self.about,
                     // Whoever narrows the window must not be left with the base's longer age.
                     max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
+                    // The base's sample would lack them.
+                    sample: self.sample.or(base.sample.filter(|_| !reads_other_fields)),
                     $($key: self.$key.or(base.$key),)*
                 }
             };
@@ -102,7 +107,7 @@ impl Description {
         inherit!(
             signature prefix separator groups algorithm encoding key_encoding key_prefix signed url_form
             unsigned_body methods require timestamp timestamp_unit window window_header id event_type
-            volatile twins variants items callbacks order reply handshakes sample
+            volatile twins variants items callbacks order reply handshakes
         )
     }
 }

@@ -147,10 +147,12 @@ impl<'a> Search<'a> {
             let matching = if opening == b'{' {
                 let key = scalar(&self.cursor.bytes[self.cursor.value()?])?;
                 self.cursor.eat(b':')?;
-                let alike =
-                    self.select(live, |steps| steps[depth].as_bytes().eq_ignore_ascii_case(&key));
-                let equal = self.select(alike, |steps| steps[depth].as_bytes() == &*key);
-                self.ambiguous |= alike != equal || equal & seen != 0;
+                let equal = self.select(live, |steps| steps[depth].as_bytes() == &*key);
+                if self.exhaustive {
+                    let key = String::from_utf8_lossy(&key);
+                    let alike = self.select(live, |steps| folded(&steps[depth]).eq(folded(&key)));
+                    self.ambiguous |= alike != equal || equal & seen != 0;
+                }
                 equal
             } else {
                 self.select(live, |steps| steps[depth].parse() == Ok(index))
@@ -162,6 +164,11 @@ impl<'a> Search<'a> {
         }
         Some(())
     }
+}
+
+/// A key as a parser that ignores case sees it. Go's takes `ſ` for `s`, so ASCII is not enough.
+fn folded(key: &str) -> impl Iterator<Item = char> {
+    key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 
 fn bits(set: Set) -> impl Iterator<Item = usize> {

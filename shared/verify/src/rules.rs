@@ -115,6 +115,10 @@ impl Rules {
             event_pointers: Vec::new(),
             description,
         };
+        if rules.signed_items().is_some() {
+            // An item that is sent again under a newer key is still the same item.
+            rules.volatile.extend(rules.signature.pointer().cloned());
+        }
         rules.proof_pointers = distinct(rules.proof_places().filter_map(Place::pointer));
         rules.event_pointers =
             distinct(rules.event_places().filter_map(Place::pointer).chain(&rules.volatile));
@@ -124,6 +128,10 @@ impl Rules {
 
     pub(crate) fn algorithm(&self) -> Algorithm {
         self.algorithms[0]
+    }
+
+    pub(crate) fn all_methods(&self) -> impl Iterator<Item = &Method> {
+        self.methods.iter().chain(self.handshakes.iter().map(|handshake| &handshake.method))
     }
 
     pub(crate) fn timestamp_place(&self) -> Option<&Place> {
@@ -189,6 +197,7 @@ fn each<T, U>(
 fn names(field: &'static str, list: &Option<OneOrMore<String>>) -> Result<Vec<Template>, Invalid> {
     list.iter()
         .flat_map(OneOrMore::as_slice)
+        .filter(|text| !text.is_empty())
         .map(|text| Template::parse(field, text, Purpose::Name))
         .collect()
 }

@@ -1,11 +1,12 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
-use http::Method;
+use http::{HeaderName, Method};
 use secrecy::SecretString;
 
 use crate::{
     About, Algorithm, DefaultOrder, Description, Encoding, Invalid, Variants, Window, builtin,
-    rules::Rules, template::Piece,
+    rules::Rules,
+    template::{Piece, Place},
 };
 
 /// A checked description, ready to judge requests. Clones are cheap.
@@ -115,10 +116,19 @@ impl Scheme {
         self.rules.timestamp.as_ref().map(|_| self.window)
     }
 
+    /// The header that may narrow the window.
+    pub fn window_header(&self) -> Option<&HeaderName> {
+        if let Some(Place::Header(name)) = &self.rules.window_header { Some(name) } else { None }
+    }
+
     /// Whether events or handshakes come by this method.
     pub fn accepts(&self, method: &Method) -> bool {
-        self.rules.methods.contains(method)
-            || self.rules.handshakes.iter().any(|handshake| handshake.method == method)
+        self.rules.all_methods().any(|known| known == method)
+    }
+
+    /// The methods that it [accepts](Self::accepts), in alphabetical order.
+    pub fn methods(&self) -> Vec<&str> {
+        BTreeSet::from_iter(self.rules.all_methods().map(Method::as_str)).into_iter().collect()
     }
 
     /// Whether a handshake needs [`Keys::verify_token`](crate::Keys::verify_token).

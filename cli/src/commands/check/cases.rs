@@ -128,19 +128,17 @@ impl Maker<'_> {
         Ok(send(signed, Expect::Refused))
     }
 
-    fn mistimed(&self, at: Option<Time>, widening: Option<&str>) -> Result<Plan> {
+    fn mistimed(&self, at: Option<Time>, widening: Option<&HeaderName>) -> Result<Plan> {
         let Some(at) = at else { return Ok(Plan::Skip(NO_TIME)) };
         let mut signed = self.signer.sign(&self.event(None), &self.signer.keys[..1], at.into())?;
         if let Some(name) = widening {
-            signed
-                .headers
-                .insert(HeaderName::try_from(name)?, HeaderValue::from(10 * 365 * 86_400));
+            signed.headers.insert(name, HeaderValue::from(10 * 365 * 86_400));
         }
         Ok(self.refusal(signed, "the scheme takes any such time"))
     }
 
     fn widened(&self, stale: Option<Time>) -> Result<Plan> {
-        match &self.signer.scheme.description().window_header {
+        match self.signer.scheme.window_header() {
             Some(name) => self.mistimed(stale, Some(name)),
             None => Ok(Plan::Skip("the scheme has no header for its window")),
         }

@@ -1,7 +1,7 @@
 //! The answers that are not a success. Only the log says why.
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Response, StatusCode, header};
+use http::{HeaderValue, Response, StatusCode, header};
 use pokea_verify::{Refusal, Scheme};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,10 +28,10 @@ impl Refused {
         *response.status_mut() = status;
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("30"));
-        } else if status == StatusCode::METHOD_NOT_ALLOWED {
-            let takes_get = scheme.is_some_and(|scheme| scheme.accepts(&Method::GET));
-            let allowed = if takes_get { "GET, POST" } else { "POST" };
-            response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
+        } else if status == StatusCode::METHOD_NOT_ALLOWED
+            && let Some(Ok(allowed)) = scheme.map(|scheme| scheme.methods().join(", ").parse())
+        {
+            response.headers_mut().insert(header::ALLOW, allowed);
         }
         response
     }

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use pokea_verify::{Id, Refusal, Signed};
+use pokea_verify::{Id, Refusal, Signed, Verdict};
 
 use crate::support::*;
 
@@ -36,6 +36,17 @@ fn an_item_is_the_same_event_in_any_batch() {
 }
 
 #[test]
+fn an_item_sent_again_under_a_newer_key_is_a_duplicate() {
+    let scheme = builtin("adyen");
+    let hashes = |key| {
+        let verdict = judge_with(&scheme, &sign_sample(&scheme, &[key], NOW), &[key]);
+        let Ok(Verdict::Event(batch)) = verdict else { panic!("{verdict:?}") };
+        (batch.content_hash(), scheme.split(batch.body()).unwrap().items[0].content_hash())
+    };
+    assert_eq!(hashes(KEY), hashes(OTHER_KEY));
+}
+
+#[test]
 fn every_item_must_verify() {
     let (scheme, batch) = (builtin("adyen"), adyen_batch(&["A", "B", "C"]));
     for reference in ["\"A\"", "\"B\"", "\"C\""] {
@@ -52,6 +63,7 @@ fn a_signed_field_cannot_be_overridden_by_one_that_another_parser_prefers() {
         (r#""false"}}"#, r#""false","success":"true"}}"#),
         (r#""false"}}"#, r#""false","succ\u0065ss":"true"}}"#),
         (r#""false"}}"#, r#""false","Success":"true"}}"#),
+        (r#""false"}}"#, r#""false","ſuccess":"true"}}"#),
         (r#""false"}}"#, r#""false","amount":{"value":9}}}"#),
         (r#""false"}}"#, r#""false","merchantReference":["order-9"]}}"#),
         ("]}", r#"],"notificationItems":[{"forged":1}]}"#),

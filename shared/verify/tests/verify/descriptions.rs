@@ -35,6 +35,7 @@ fn an_unlisted_sender_takes_a_few_lines() {
 fn a_scheme_without_a_sample_gets_one_with_its_own_fields() {
     let shapes = [
         "signature = 'header:S'\nid = '/data/id'\ntype = '/data/kind'\ntimestamp = '/sent'",
+        "extends = 'github'\nrequire = []\nid = '/id'\ntype = '/kind'",
         "signature = 'header:S'\nid = 'form:id'\ntype = 'form:kind'",
         "signature = 'query:s'\nid = 'header:Id'\ntype = 'header:Kind'",
         "signature = '/s'\nsigned = '{/id}{/sum}'\nunsigned_body = true\nitems = '/all'\nid = '/id'\ntype = '/kind'",
@@ -59,6 +60,17 @@ fn extends_replaces_only_the_keys_given() {
     let renamed =
         with_header(request.clone(), "acme-signature", header(&request, "svix-signature"));
     assert_eq!(refusal(&scheme, &renamed), None);
+}
+
+#[test]
+fn an_empty_text_takes_away_what_was_inherited() {
+    let scheme =
+        described("extends = 'myaza'\nid = ''\ntype = ''\nwindow_header = ''\nrequire = []")
+            .unwrap();
+    let event = event(&scheme, &sign_sample(&scheme, &[KEY], NOW));
+    assert_eq!((event.id(), event.event_type()), (&Id::Content, ""));
+    assert_eq!(scheme.window_header(), None);
+    assert_eq!(builtin("myaza").window_header().unwrap(), "x-myaza-replay-window");
 }
 
 #[test]
@@ -127,4 +139,10 @@ fn a_setting_that_would_do_nothing_or_is_needed_is_refused() {
     assert_eq!(field("stripe", Some(Duration::ZERO), None), "window");
     assert_eq!(field("stripe", None, Some("ep_1".into())), "endpoint_id");
     assert_eq!(field("standard-webhooks-v2a", None, None), "endpoint_id");
+}
+
+#[test]
+fn a_scheme_names_the_methods_of_its_events_and_handshakes() {
+    assert_eq!(builtin("slack").methods(), ["POST"]);
+    assert_eq!(described("extends = 'meta'\nmethods = ['PUT']").unwrap().methods(), ["GET", "PUT"]);
 }
