@@ -21,7 +21,8 @@ The table shows what each sender's signature really covers. An unsigned time let
 at any time, and an unsigned id lets it be sent again as a new event.
 
 No scheme has been tried against live deliveries. *SDK* means that the sender's own library agreed with the
-scheme's test vectors. *Docs* means that they rest on a written description alone.
+scheme's test vectors. *Docs* means that they rest on a written description alone. Senders
+move their menus, so take the place of a secret as a hint.
 
 Where a sender leaves a verdict to the receiver, the default is the strictest one that refuses no honest retry. A
 source's `window` replaces both limits on the time.
