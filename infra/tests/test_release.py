@@ -27,8 +27,6 @@ CRATES = ("pokea", *(f"pokea-{name}" for name in (*LIBRARIES, *FUNCTIONS)))
 INSTALL_TARGET = os.environ.get("INSTALL_TARGET_DIR", str(ROOT / "target/install"))
 RELEASE_TARGET = os.environ.get("RELEASE_TARGET_DIR", str(ROOT / "target"))
 
-release = [pytest.mark.release, pytest.mark.timeout(0)]
-
 
 def run(*command, cwd=ROOT, **variables):
     done = subprocess.run(
@@ -38,11 +36,14 @@ def run(*command, cwd=ROOT, **variables):
     return done.stdout
 
 
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=release)])
+@pytest.fixture(
+    params=["stand-in", pytest.param("real", marks=[pytest.mark.release, pytest.mark.timeout(0)])]
+)
 def compiler(request, tmp_path):
     """The variables under which `cargo lambda` works."""
     if request.param == "real":
-        return real_compiler()
+        path = f"{TOOLS / 'sam/bin'}:{os.environ['PATH']}"
+        return {"PATH": path, "CARGO_TARGET_DIR": RELEASE_TARGET}
     binaries = shlex.quote(str(request.getfixturevalue("binaries")))
     script(
         tmp_path / "bin/cargo-lambda",
@@ -55,10 +56,6 @@ test -f Cargo.toml && mkdir -p "$folder/$name" && cp {binaries}/"$name" "$folder
 """,
     )
     return {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}:{TOOLS / 'sam/bin'}"}
-
-
-def real_compiler():
-    return {"PATH": f"{TOOLS / 'sam/bin'}:{os.environ['PATH']}", "CARGO_TARGET_DIR": RELEASE_TARGET}
 
 
 def deliver_locally(command, folder, emulator):
@@ -162,16 +159,16 @@ def installed(request, tmp_path):
     profile = [f"--config=profile.dev.package.{it}.opt-level={n}" for it, n in levels.items()]
     profile.append("--config=profile.dev.debug=false")
     places = ("--root", tmp_path / "root", "--target-dir", INSTALL_TARGET)
+    # Cargo would take an earlier commit's build of our own crates for this one's.
+    for fingerprint in Path(INSTALL_TARGET).glob("debug/.fingerprint/pokea-*"):
+        shutil.rmtree(fingerprint)
     origin = request.param(request)
     run("cargo", "install", "--debug", "--locked", *profile, *places, *origin, cwd=tmp_path)
     return tmp_path / "root/bin/pokea"
 
 
-class TestCargoInstall:
-    pytestmark = release
-
-    def test_it_delivers_an_event_locally(self, installed, emulator, tmp_path):
-        deliver_locally(installed, tmp_path, emulator)
-
-    def test_it_builds_the_functions_and_deploys(self, installed, emulator, app, tmp_path):
-        deliver_deployed(installed, tmp_path, emulator, app, real_compiler())
+@pytest.mark.release
+@pytest.mark.timeout(0)
+def test_an_installed_command_delivers_an_event(installed, compiler, emulator, app, tmp_path):
+    deliver_locally(installed, tmp_path, emulator)
+    deliver_deployed(installed, tmp_path, emulator, app, compiler)

@@ -3,7 +3,9 @@
 //! They are built from the source that the command itself was built from, so the two agree.
 
 use std::{
-    env, fs, io,
+    env, fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io,
     path::{self, Path, PathBuf},
     process::Command,
 };
@@ -49,8 +51,7 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
     tell!("Building the functions of Pokea {VERSION}. The first time takes some minutes.");
     let workspace = path::absolute(WORKSPACE)?;
     let folder = workspace.join("packages");
-    let target =
-        env::var_os("CARGO_TARGET_DIR").map_or(Ok(workspace.join("target")), path::absolute)?;
+    let target = target_folder(&workspace)?;
     for name in FUNCTIONS {
         let package = format!("pokea-{name}");
         let (source, profile) = match own.ends_with("cli") {
@@ -62,10 +63,20 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
             .args(["lambda", "build", "--release", "--locked", "--bin", &package])
             .args(profile)
             .arg(if arm64 { "--arm64" } else { "--x86-64" })
-            .args([Path::new("--lambda-dir"), &folder, Path::new("--target-dir"), &target]))?;
+            .args([Path::new("--lambda-dir"), &folder])
+            // cargo-lambda fails on `--target-dir`.
+            .env("CARGO_TARGET_DIR", &target))?;
     }
     fs::write(folder.join(VERSION_FILE), VERSION)?;
     Ok(folder)
+}
+
+/// One for each source. Cargo takes the files in its own cache for unchanging, so in a shared
+/// folder it would pass an earlier commit's build off as this one's.
+fn target_folder(workspace: &Path) -> io::Result<PathBuf> {
+    let parent = env::var_os("CARGO_TARGET_DIR").map_or(workspace.join("target"), PathBuf::from);
+    let source = BuildHasherDefault::<DefaultHasher>::default().hash_one(OWN_SOURCE);
+    path::absolute(parent.join(format!("pokea-{source:016x}")))
 }
 
 fn unpack(own: &Path, package: &str) -> Result<PathBuf> {
