@@ -32,14 +32,18 @@ pub fn unknown<'a>(
     name: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> anyhow::Error {
+    problem(format!("there is no {kind} {name:?}"), suggestion(kind, name, known))
+}
+
+/// The nearest of the `known` names, or else all of them.
+pub fn suggestion<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let distance = |other: &&&str| strsim::damerau_levenshtein(name, other);
-    let help = match known.iter().min_by_key(distance) {
+    match known.iter().min_by_key(distance) {
         None => format!("the configuration has no {kind}"),
         Some(nearest) if distance(&nearest) <= 2 => format!("did you mean {nearest:?}?"),
         Some(_) => format!("use one of {}", known.join(", ")),
-    };
-    problem(format!("there is no {kind} {name:?}"), help)
+    }
 }
 
 /// Prints the error, and gives the exit code for it.

@@ -17,7 +17,7 @@ use pokea_verify::Scheme;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    error::{problem, unknown},
+    error::{problem, suggestion},
     output::text::shell_word,
 };
 
@@ -92,7 +92,11 @@ pub fn slots(config: &Config) -> Vec<Slot> {
 /// The slot of this name.
 pub fn pick(slots: &[Slot], name: &str) -> Result<Slot> {
     let slot = slots.iter().find(|slot| slot.name == name).cloned();
-    slot.ok_or_else(|| unknown("key name", name, slots.iter().map(|slot| slot.name.as_str())))
+    let names = slots.iter().map(|slot| slot.name.as_str());
+    // It is not repeated, in case it is the key itself.
+    slot.ok_or_else(|| {
+        problem("nothing of that name takes a key", suggestion("key name", name, names))
+    })
 }
 
 impl Slot {

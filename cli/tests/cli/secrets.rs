@@ -36,6 +36,8 @@ fn a_doubtful_key_is_refused_and_not_repeated() {
         ("MARKER", "callback-sealing", "32 characters"),
         ("MARKER", "kyx", "did you mean"),
         ("", "kyc MARKER", "never an argument"),
+        ("", "kyc MARKER MARKER", "never an argument"),
+        ("", "MARKER", "use one of"),
     ] {
         let failed = project.pipe(input, &format!("secret add {arguments}")).fails_with(words);
         assert!(!failed.err.contains("MARKER"), "{failed:?}");

@@ -34,12 +34,12 @@ pub struct Args {
     generate: bool,
     /// Caught, so that the parser's own error does not repeat a key.
     #[arg(hide = true)]
-    stray: Option<String>,
+    stray: Vec<String>,
 }
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
-        if self.stray.is_some() {
+        if !self.stray.is_empty() {
             bail!(problem(
                 "a key is never an argument, where other users and the shell's history see it",
                 "leave it out and paste it at the prompt, pipe it in, or set POKEA_SECRET",
