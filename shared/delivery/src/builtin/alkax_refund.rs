@@ -1,5 +1,7 @@
+use std::mem::discriminant;
+
 use async_trait::async_trait;
-use pokea_inbox::{Config, json};
+use pokea_inbox::Config;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -26,6 +28,20 @@ struct Settings {
     refund_to: String,
 }
 
+impl Settings {
+    /// Settings that cannot match are a failure. As a "no" they would quietly refund nobody.
+    fn authorise(&self, state: &RawValue) -> Result<bool, Failure> {
+        let state: Value = serde_json::from_str(state.get()).unwrap_or_default();
+        let found = state.pointer(&self.authorised_field);
+        let found = found.ok_or_else(|| Failure::new("missing_authorised_field"))?;
+        let is_alike = |value| discriminant(value) == discriminant(found);
+        if !found.is_null() && !self.authorised_values.iter().any(is_alike) {
+            return Err(Failure::new("authorised_field_of_other_type"));
+        }
+        Ok(self.authorised_values.contains(found))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Return {
     last_event_id: String,
@@ -48,9 +64,7 @@ impl Handler for AlkaxRefund {
         let return_id = event.field(&settings.return_id).filter(|id| !id.is_empty());
         let return_id = &return_id.ok_or_else(|| Failure::new("missing_return_id"))?;
 
-        let authorised = json::field(state, &settings.authorised_field)
-            .and_then(|found| serde_json::from_str(found.get()).ok())
-            .is_some_and(|found| settings.authorised_values.contains(&found));
+        let authorised = settings.authorise(state)?;
         if authorised {
             cx.emit(Effect {
                 name: &format!("refund:{return_id}"),
