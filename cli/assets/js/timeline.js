@@ -95,7 +95,7 @@ function outlook({ destination, destination_removed, state, attempts, running_si
     };
   if (state === "dead") {
     const detail = destination_removed
-      ? "It is no longer in pokea.toml."
+      ? "Its route is no longer in pokea.toml."
       : "No attempts are left. Fix the cause, then replay it.";
     return { state, title: `Gave up on ${destination}`, detail };
   }

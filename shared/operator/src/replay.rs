@@ -5,7 +5,7 @@ use std::time::Duration;
 use pokea_inbox::{
     Loaded, Pointer, Time,
     ports::Key,
-    record::{DeliveryState, Event, Stage, State},
+    record::{DeliveryState, Event, Origin, Stage, State},
 };
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,9 @@ impl Operator {
     }
 
     /// What the run would do to the events that match, oldest first. Changes nothing.
+    ///
+    /// An effect may be a refund, so it is repeated, or given a new key, only if the filter names
+    /// its source.
     pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Vec<Replayed>, Error> {
         let states = match filter.state {
             None if !run.replay.again => {
@@ -101,10 +104,18 @@ impl Operator {
             }
             state => vec![state],
         };
+        let is_spared = |event: &Event| {
+            matches!(event.origin, Origin::Effect { .. })
+                && filter.source.is_none()
+                && (run.replay.new_key || event.state().is_at_rest())
+        };
         let mut plan = Vec::new();
         for state in states {
             let filter = Filter { state, ..filter.clone() };
-            self.each(&filter, |loaded| plan.push(self.preview(run, loaded))).await?;
+            let consider = |loaded: &Loaded| {
+                plan.extend((!is_spared(loaded.event())).then(|| self.preview(run, loaded)));
+            };
+            self.each(&filter, consider).await?;
             plan.retain(|planned| !planned.destinations.is_empty());
         }
         plan.sort_by(|a, b| {
@@ -159,11 +170,14 @@ impl Operator {
     /// Returns the destinations whose delivery has become due.
     fn apply(&self, Run { replay, token, .. }: &Run, event: &mut Event) -> Vec<String> {
         let (config, now) = (&self.ledger.config, self.ledger.now());
-        let meant = |name: &String| {
-            config.destinations.contains_key(name) && replay.to.as_ref().is_none_or(|to| to == name)
-        };
+        let mut meant = event.destinations(config);
+        meant.retain(|name| {
+            event.goes_to(name, config) && replay.to.as_ref().is_none_or(|to| to == name)
+        });
         let mut due = Vec::new();
-        for (name, delivery) in event.deliveries.iter_mut().filter(|(name, _)| meant(name)) {
+        for (name, delivery) in
+            event.deliveries.iter_mut().filter(|(name, _)| meant.contains(*name))
+        {
             let restarts = match delivery.state {
                 _ if matches!(event.stage, Stage::Erased(_)) => continue,
                 DeliveryState::Dead => true,
@@ -171,7 +185,7 @@ impl Operator {
                     replay.again && delivery.replay != Some(*token)
                 }
                 DeliveryState::Retrying if delivery.due > now => {
-                    delivery.due = now;
+                    (delivery.due, delivery.replay) = (now, Some(*token));
                     due.push(name.clone());
                     false
                 }
@@ -187,8 +201,8 @@ impl Operator {
         }
 
         if event.stage == Stage::Unrouted || (event.stage == Stage::Routed && replay.to.is_some()) {
-            let mut missing = event.destinations(config);
-            missing.retain(|name| meant(name) && !event.deliveries.contains_key(name));
+            let mut missing = meant;
+            missing.retain(|name| !event.deliveries.contains_key(name));
             event.route(missing.iter().cloned(), now);
             for name in missing {
                 event.deliveries.entry(name.clone()).and_modify(|it| it.replay = Some(*token));

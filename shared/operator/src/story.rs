@@ -57,7 +57,7 @@ pub struct DeliveryStory {
     pub destination: String,
     /// How it stands.
     pub state: DeliveryState,
-    /// The configuration no longer has the destination.
+    /// The configuration no longer has the destination, or the route to it.
     pub destination_removed: bool,
     /// What the destination deduplicates on.
     pub idempotency_key: String,
@@ -154,7 +154,9 @@ impl Operator {
             hold: if let Stage::Held(hold) = event.stage { Some(hold) } else { None },
             erased: if let Stage::Erased(at) = event.stage { Some(at.into()) } else { None },
             expires: event.expires.map(Into::into),
-            deliveries: deliveries.map(|(name, it)| self.delivery_story(key, name, it)).collect(),
+            deliveries: deliveries
+                .map(|(name, it)| self.delivery_story(&loaded, name, it))
+                .collect(),
             effects: self.summaries(&event.effects).await?,
             variants: self.variants(&loaded, &others).await?,
             more_variants,
@@ -183,7 +185,7 @@ impl Operator {
         Ok(variants)
     }
 
-    fn delivery_story(&self, key: &Key, destination: &str, delivery: &Delivery) -> DeliveryStory {
+    fn delivery_story(&self, of: &Loaded, destination: &str, delivery: &Delivery) -> DeliveryStory {
         let attempt = |attempt: &Attempt| AttemptStory {
             number: attempt.number,
             at: attempt.at.into(),
@@ -194,8 +196,8 @@ impl Operator {
         DeliveryStory {
             destination: destination.to_owned(),
             state: delivery.state,
-            destination_removed: !self.ledger.config.destinations.contains_key(destination),
-            idempotency_key: delivery.idempotency_key(key, destination),
+            destination_removed: !of.event().goes_to(destination, &self.ledger.config),
+            idempotency_key: delivery.idempotency_key(of.key(), destination),
             attempts: delivery.attempts,
             history: delivery.history.iter().map(attempt).collect(),
             running_since: delivery.lease.map(|lease| lease.taken.into()),

@@ -26,6 +26,9 @@ const INTERRUPTED: u8 = 130;
 ///
 /// By default, dead deliveries start afresh, retrying ones become due now, and unrouted events meet
 /// today's routes. It is safe to interrupt: the same command goes on where it stopped.
+///
+/// A handler's effect, such as a refund, is repeated or given a new key only by its own id or with
+/// --source outbox.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events replay evt_123
@@ -68,8 +71,10 @@ impl Args {
             if !self.dry_run {
                 target.operator.end(&run).await?;
             }
-            let hint =
-                if self.again { "" } else { " To repeat a finished delivery, pass --again." };
+            let hint = match self.again {
+                true => "",
+                false => " A delivery needs a route in pokea.toml, and a finished one --again.",
+            };
             tell!("There is nothing to replay.{hint}");
             return Ok(ExitCode::SUCCESS);
         }

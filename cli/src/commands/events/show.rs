@@ -127,7 +127,8 @@ fn print_arrival(story: &Story) {
 
 fn print_delivery(delivery: &DeliveryStory) {
     let state = words::state(delivery.state.into());
-    let removed = if delivery.destination_removed { ", and no longer in pokea.toml" } else { "" };
+    let removed =
+        if delivery.destination_removed { ", and its route is gone from pokea.toml" } else { "" };
     say!("\n{} {}  {state}{removed}", style("to").dim(), style(&delivery.destination).bold());
     say!("  {} {}", style("idempotency key").dim(), delivery.idempotency_key);
     let (mut table, mut expected) = (Table::untitled(), 1);

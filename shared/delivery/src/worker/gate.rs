@@ -24,7 +24,7 @@ pub(super) struct Way<'a> {
 pub(super) enum Gate<'a> {
     Open(Box<Way<'a>>),
     Closed(Wait),
-    /// The configuration no longer has the destination.
+    /// The configuration no longer has the destination, or the route to it.
     Removed,
 }
 
@@ -51,7 +51,8 @@ impl Worker {
         pointer: &Pointer,
     ) -> Result<Gate<'_>, Fault> {
         let config = &self.ledger.config;
-        let Some(destination) = config.destinations.get(name) else { return Ok(Gate::Removed) };
+        let destination = config.destinations.get(name).filter(|_| event.goes_to(name, config));
+        let Some(destination) = destination else { return Ok(Gate::Removed) };
         let standing = self.watch.standing(name).await?;
         if standing.paused.is_some() {
             return Ok(Gate::Closed(Wait::Paused));

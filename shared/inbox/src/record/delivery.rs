@@ -34,7 +34,7 @@ pub struct Delivery {
     /// Changes the idempotency key, when an operator asks for a new one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub salt: u64,
-    /// The replay that last started it afresh, so that an interrupted one can be run again.
+    /// The replay that last made it due, so that an interrupted one can be run again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replay: Option<u64>,
 }
@@ -51,7 +51,7 @@ pub enum DeliveryState {
     Done,
     /// An attempt of a newer event has started.
     Superseded,
-    /// It has run out of attempts, or its destination is gone.
+    /// It has run out of attempts, or its route or destination is gone.
     Dead,
     /// Its event was erased first.
     Cancelled,

@@ -198,6 +198,13 @@ impl Event {
         }
     }
 
+    /// Whether today's configuration has the destination, and a way for this event to it. A route
+    /// says how to order and reconcile, so without one a delivery cannot safely be made.
+    pub fn goes_to(&self, destination: &str, config: &Config) -> bool {
+        config.destinations.contains_key(destination)
+            && self.destinations(config).contains(destination)
+    }
+
     /// Gives it a delivery to each of these destinations that it has none to yet.
     pub fn route(&mut self, destinations: impl IntoIterator<Item = String>, due: Time) {
         for destination in destinations {

@@ -142,3 +142,22 @@ async fn the_status_handler_keeps_the_newest_even_without_ordering() {
     assert_eq!(world.record("verification:ver_1").await, latest);
     assert_eq!(world.ids_in(State::Done).await.len(), 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_older_event_does_not_go_out_unordered_once_its_route_is_removed() {
+    let world = World::new(TO_APP);
+    world.outside.answer("app", Answer::status(500));
+    world.deliver(&step(&world, 0)).await;
+    world.outside.answer("app", Answer::status(200));
+    world.deliver(&step(&world, 3)).await;
+
+    let without = world.deploy(&TO_APP.replace(r#"{ source = "kyc", to = "app" },"#, ""));
+    without.run_for(5 * MINUTE).await;
+    assert_eq!(without.state("kyc", "submitted").await, State::Dead);
+    assert!(without.replay("kyc", "submitted", Replay::default()).await.is_empty());
+
+    let restored = world.deploy(TO_APP);
+    restored.replay("kyc", "submitted", Replay::default()).await;
+    assert_eq!(restored.state("kyc", "submitted").await, State::Superseded);
+    assert_eq!(steps_seen(&world), [0, 3]);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pokea_delivery::Handlers;
 use pokea_inbox::record::State;
-use pokea_operator::Replay;
+use pokea_operator::{Filter, Replay};
 use serde_json::json;
 
 use crate::world::*;
@@ -117,6 +117,39 @@ async fn the_handler_has_no_defaults_and_refuses_to_decide_without_the_state() {
         assert!(Handlers::builtin().problems(&world.ledger.config)[0].contains(setting));
         world.deliver(&received(&world, "e1")).await;
         assert_eq!(world.state("returns", "e1").await, State::Retrying);
+        assert!(refund_keys(&world).is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_of_everything_repeats_no_refund_unless_it_names_the_outbox() {
+    let world = world(3);
+    world.deliver(&received(&world, "e1")).await;
+    for new_key in [false, true] {
+        let run = world.operator.run(Replay { again: true, new_key, to: None }).unwrap();
+        for (source, expected) in [(None, "e1"), (Some("outbox".into()), "refund:ret_1")] {
+            let plan = world.operator.plan(&run, &Filter { source, ..Filter::default() }).await;
+            assert_eq!(
+                Vec::from_iter(plan.unwrap().into_iter().map(|it| it.summary.id)),
+                [expected]
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn settings_that_cannot_match_the_state_fail_instead_of_never_refunding() {
+    for (state, error) in [
+        (json!({ "Status": 3 }), Some("missing_authorised_field")),
+        (json!({ "status": { "code": 3 } }), Some("authorised_field_of_other_type")),
+        (json!({ "status": "3" }), Some("authorised_field_of_other_type")),
+        (json!({ "status": null }), None),
+    ] {
+        let world = World::new(&REFUNDS.replace(r#"[3, "settled"]"#, "[3]"));
+        world.outside.answer("api", Answer::text(&state));
+        world.deliver(&received(&world, "e1")).await;
+        let event = world.event("returns", "e1").await;
+        assert_eq!(event.deliveries["decide"].history[0].error.as_deref(), error, "{state}");
         assert!(refund_keys(&world).is_empty());
     }
 }

@@ -119,3 +119,16 @@ async fn naming_a_newly_routed_destination_fills_it_in() {
     assert!(matches!(world.operator.run(to("typo")), Err(Error::NoSuchDestination(_))));
     assert_eq!(world.operator.release(&world.key("kyc", "evt_1")).await, Err(Error::NotHeld));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_repeat_does_not_repeat_a_retry_that_it_brought_forward() {
+    let world = World::new(SETTINGS);
+    world.outside.answer("audit", Answer::status(500));
+    for id in ["a", "b"] {
+        deliver(&world, id, "audit").await;
+    }
+    world.outside.answer("audit", Answer::status(200));
+    let again = Replay { again: true, new_key: true, to: None };
+    assert_eq!(replay_some(&world, again.clone(), 1).await, ["a"]);
+    assert_eq!(replay_some(&world, again, 9).await, ["b"]);
+}
