@@ -170,3 +170,21 @@ fn an_erasure_leaves_no_trace_in_any_file_and_a_resend_restores_nothing() {
     assert_eq!(holding("MARKER"), 0);
     assert!(project.run("events show b --body").ok().out.contains("BYSTANDER"));
 }
+
+#[test]
+fn a_variant_goes_alone_by_its_key_and_with_its_first_event_by_a_field() {
+    let project = Project::new(SHIPPED);
+    let _dev = project.dev();
+    project.send(r#"{"id":"a"}"#, "kyc -");
+    project.wait_for("done", &["a"]);
+    project.send(r#"{"id":"a","forged":true}"#, "kyc -");
+    let held = project.json("events list --state held").remove(0);
+    project.run(&format!("events erase {} --yes", held["key"].as_str().unwrap())).ok();
+    assert_eq!(project.ids("--state held"), [""; 0]);
+    assert_eq!(project.run("events show a --body").ok().out, r#"{"id":"a"}"#);
+
+    project.send(r#"{"id":"a","user":7}"#, "kyc -");
+    assert_eq!(project.json("events erase --where /user=7 --dry-run").len(), 2);
+    project.run("events erase --where /user=7 --yes").ok();
+    assert_eq!(project.ids("--state erased"), ["a"; 3]);
+}

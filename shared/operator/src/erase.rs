@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pokea_inbox::{
     Fault, Keyed, Loaded, ObjectName, Scan,
     ports::{Key, Order},
-    record::{DeliveryState, Event, Lane, Stage, State},
+    record::{DeliveryState, Event, Lane, Stage, State, VARIANT_PREFIX},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
@@ -39,7 +39,13 @@ impl Operator {
     /// It also finishes any earlier erasure that was interrupted, whose events no body field can
     /// find any more. So it is safe to run again.
     pub async fn erase(&self, keys: Vec<Key>) -> Result<Receipt, Error> {
-        let mut waiting = keys;
+        // Once an event is erased no body field leads to its variants, so they go before it.
+        let (asked, mut waiting) = (BTreeSet::from_iter(&keys), keys.clone());
+        for key in &keys {
+            let Some(loaded) = self.ledger.load(key).await? else { continue };
+            let family = self.family_to_erase(&loaded).await?;
+            waiting.extend(family.into_iter().filter(|key| !asked.contains(key)));
+        }
         let mut unfinished = Scan::new(Order::OldestFirst).lane(&Lane::Erased, "");
         unfinished.within = 0..=0;
         let unfinished = self.ledger.take(unfinished, usize::MAX).await?.entries;
@@ -54,7 +60,8 @@ impl Operator {
                     && let Some(mut loaded) = self.ledger.load(&key).await?
                 {
                     self.erase_one(&mut loaded, &mut receipt).await?;
-                    waiting.extend(self.related(&loaded).await?);
+                    waiting.extend(self.family_to_erase(&loaded).await?);
+                    waiting.extend_from_slice(&loaded.event().effects);
                     let Event { source, hash, .. } = loaded.event();
                     by_source.insert((source.clone(), hash.clone()));
                     by_group.insert((key.group, hash.clone()));
@@ -119,14 +126,13 @@ impl Operator {
         Ok(())
     }
 
-    /// Where a sender's ids are not unique, a variant is somebody else's event.
-    async fn related(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
-        let mut related = loaded.event().effects.clone();
+    /// A variant takes no other with it, so a forged one can go while the first event stands. And
+    /// where a sender's ids are not unique, a variant is somebody else's event.
+    async fn family_to_erase(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
         let source = self.ledger.config.sources.get(&loaded.event().source);
-        if source.is_none_or(|source| source.scheme.variants() != Variants::Deliver) {
-            related.extend(self.family(loaded.key()).await?);
-        }
-        Ok(related)
+        let goes_alone = loaded.key().member.starts_with(VARIANT_PREFIX)
+            || source.is_some_and(|source| source.scheme.variants() == Variants::Deliver);
+        if goes_alone { Ok(Vec::new()) } else { self.family(loaded.key()).await }
     }
 
     /// A request that failed after storing its large body leaves a copy, until the sweeper comes.

@@ -1,4 +1,4 @@
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -25,8 +25,8 @@ const RECOVERY: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 /// Remove events' content for good, to answer an erasure request
 ///
 /// Variants, effects and handlers' records go too, and pending deliveries are cancelled. What
-/// deduplication needs stays, so a resend restores nothing. Exits with 1 if nothing matches, or if
-/// a record could not be read.
+/// deduplication needs stays, so a resend restores nothing. A variant's key erases it alone. Exits
+/// with 1 if nothing matches, or if a record could not be read.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events erase evt_123
@@ -67,6 +67,7 @@ impl Args {
             return Ok(code);
         }
         if !events.is_empty() {
+            tell!("What has not been delivered yet never will be, a handler's refund included.");
             input::confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
         }
 
@@ -95,13 +96,11 @@ impl Args {
         let Some(id) = &self.id else {
             let (filter, mut events) = (self.filter.resolve(target), Vec::new());
             let unreadable = target.operator.each(&filter, |it| events.push(it.into())).await?;
-            return Ok((events, unreadable));
+            return Ok((with_first_events(target, events).await?, unreadable));
         };
         let family = find_all(target, id, self.filter.source.as_deref()).await?;
         if let [first, _, ..] = &family[..]
-            && target
-                .source(&first.source)
-                .is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
+            && shares_its_id(target, first)
         {
             bail!(ambiguous(
                 format!("this sender has given several events the id {id:?}"),
@@ -112,10 +111,28 @@ impl Args {
     }
 }
 
+/// Whether its sender gives one id to unrelated events.
+fn shares_its_id(target: &Target, event: &Summary) -> bool {
+    target.source(&event.source).is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
+}
+
+/// Whoever a variant is about, the first event of its id is most likely about too.
+async fn with_first_events(target: &Target, mut events: Vec<Summary>) -> Result<Vec<Summary>> {
+    let mut firsts = Vec::new();
+    for variant in events.iter().filter(|it| it.variant && !shares_its_id(target, it)) {
+        firsts.extend(target.operator.find(&variant.id, Some(&variant.source)).await?);
+    }
+    events.extend(firsts);
+    let mut seen = BTreeSet::new();
+    events.retain(|event| seen.insert(event.key.clone()));
+    Ok(events)
+}
+
 fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
     let mut remains = vec![
         "each event's source, id, type, content hash and attempts, until its retention ends".into(),
         "whatever destinations have already received".into(),
+        "events of a source that pokea.toml no longer has, unless --source names it".into(),
     ];
     match target.place {
         Place::Local(_) => {

@@ -86,6 +86,10 @@ async fn a_later_resend_restores_nothing() {
 async fn an_erasure_that_is_interrupted_at_any_call_is_finished_by_running_it_again() {
     for step in 0.. {
         let world = world().await;
+        // With no route, object or record, nothing marks its erasure as unfinished.
+        for person in [MARKER.to_owned(), format!("{MARKER}-misspelt")] {
+            world.post(&world.alkax("plain", "t", json!({ "person": person }))).await;
+        }
         world.store.after(step, Trouble::LostAnswer);
         if erase_person(&world).await.is_ok() {
             assert!(step > 20);
