@@ -220,7 +220,7 @@ impl<'a> Cursor<'a> {
     fn skip_string(&mut self) -> Option<()> {
         self.at += 1;
         loop {
-            self.at += memchr2(b'"', b'\\', self.bytes.get(self.at..)?)? + 1;
+            self.at += first_quote_or_escape(self.bytes.get(self.at..)?)? + 1;
             if self.bytes[self.at - 1] == b'"' {
                 return Some(());
             }
@@ -241,6 +241,23 @@ impl<'a> Cursor<'a> {
             }
         }
     }
+}
+
+/// Most strings end within a few words, before a call to `memchr2` would have paid for itself.
+fn first_quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, _) = bytes[..bytes.len().min(32)].as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        // The lowest bit that this sets is in the first byte that equals `byte`.
+        let equal_to = |byte: u8| {
+            let difference = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+        };
+        if let found @ 1.. = equal_to(b'"') | equal_to(b'\\') {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr2(b'"', b'\\', bytes)
 }
 
 /// The document in pieces, with each span's value replaced. A span inside another goes with the outer one.
