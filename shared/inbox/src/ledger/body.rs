@@ -1,8 +1,9 @@
 //! Where a body goes: beside its event, compressed if that saves a write unit, or into an object.
 
-use std::fmt;
+use std::{cell::RefCell, fmt};
 
 use bytes::Bytes;
+use zstd::bulk::{Compressor, Decompressor};
 
 use super::{Fault, Keyed, Ledger, Loaded};
 use crate::{
@@ -20,6 +21,13 @@ const MAX_COMPRESSIBLE: usize = 32 * 1024;
 
 /// An event's record is written three times and then kept, so beyond this an object is cheaper.
 const MAX_INLINE: usize = 4 * 1024;
+
+thread_local! {
+    // Setting one up costs about as much as using it on a small body.
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        Compressor::new(1).expect("1 is a valid level").into();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// The name of a large body.
 ///
@@ -91,7 +99,7 @@ impl Ledger {
         event.size = body.len();
         let compressed = (MAX_PLAIN..=MAX_COMPRESSIBLE)
             .contains(&body.len())
-            .then(|| zstd::bulk::compress(body, 1).ok())
+            .then(|| COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(body)).ok())
             .flatten()
             .filter(|compressed| compressed.len() < body.len());
         let (placement, bytes) = match compressed {
@@ -120,7 +128,9 @@ impl Ledger {
         match &loaded.event().body {
             Placement::Plain => Ok(stored.clone()),
             Placement::Zstd => {
-                zstd::bulk::decompress(stored, loaded.event().size.min(MAX_COMPRESSIBLE))
+                let size = loaded.event().size.min(MAX_COMPRESSIBLE);
+                DECOMPRESSOR
+                    .with_borrow_mut(|zstd| zstd.decompress(stored, size))
                     .map(Bytes::from)
                     .map_err(|_| Fault::Unreadable(loaded.key().clone()))
             }
