@@ -51,7 +51,7 @@ fn resolve(headers: &[Header], ring: &KeyRing, now: Timestamp) -> Option<HeaderM
     let resolve_one = |Header { name, prefix, secret }: &Header| {
         let mut text = prefix.clone();
         if let Some(secret) = secret {
-            text.push_str(ring.live(secret, now).first()?.expose_secret().trim());
+            text.push_str(ring.live(secret, now).first()?.expose_secret());
         }
         let mut value = HeaderValue::try_from(text).ok()?;
         value.set_sensitive(true);

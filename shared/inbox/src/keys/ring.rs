@@ -91,11 +91,16 @@ impl KeySet {
             .filter(|inner| inner.is_array() || inner.is_object());
         let value = unwrapped.as_ref().unwrap_or(value);
 
+        // White space around a key comes from pasting it, and would turn every event into a 401.
+        let stored = |key: SecretString, expires| StoredKey {
+            key: key.expose_secret().trim().into(),
+            expires,
+        };
         let mut set = Self::default();
         for line in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
             match Line::deserialize(line).map_err(|_| Malformed::Entry)? {
-                Line::Bare(key) => set.keys.push(StoredKey { key, expires: None }),
-                Line::Key { key, expires } => set.keys.push(StoredKey { key, expires }),
+                Line::Bare(key) => set.keys.push(stored(key, None)),
+                Line::Key { key, expires } => set.keys.push(stored(key, expires)),
                 Line::Expect { expect_until } => set.expect_until = Some(expect_until),
             }
         }

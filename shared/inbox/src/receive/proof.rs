@@ -83,6 +83,9 @@ impl Receiver {
                 Failed::Final(refusal.into())
             } else if keys.expects_new_key(now) {
                 not_yet("expecting_key")
+            } else if signing.iter().any(|key| endpoint.source.scheme.check_key(key).is_err()) {
+                // The request may be signed with the very key that was mistyped.
+                not_yet("unusable_key")
             } else {
                 Failed::Doubtful(refusal.into())
             }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use pokea_inbox::keys::KeyRing;
 use serde_json::json;
+use standardwebhooks::Webhook;
 
 use crate::world::*;
 
@@ -75,6 +76,19 @@ async fn one_sources_mistyped_keys_do_not_affect_another() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn while_one_key_cannot_be_decoded_the_others_accept_and_nothing_is_refused() {
+    let world = World::new(r#"sources.other.scheme = "standard-webhooks""#);
+    world.memory.source_keys.set(&json!({ "other": ["whsec_cut off!", APP_KEY] }).to_string());
+    let signed_with = |key: &str| {
+        let signature = Webhook::new(key).unwrap().sign("msg_1", world.seconds(), b"{}").unwrap();
+        let post = Post::new("/webhooks/other", "{}").with("webhook-id", "msg_1");
+        post.with("webhook-timestamp", world.seconds()).with("webhook-signature", signature)
+    };
+    assert_eq!(world.post(&signed_with("whsec_bmV3")).await, "503");
+    assert_eq!(world.post(&signed_with(APP_KEY)).await, "accepted");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_source_that_expects_a_new_key_answers_503_for_a_bounded_time() {
     let world = World::new(TO_APP);
     let until = Timestamp::from(world.ledger.now() + HOUR);
@@ -103,6 +117,7 @@ fn the_document_reads_the_same_however_it_was_typed() {
         r#"{"kyc":"k"}"#,
         "\u{feff}{\r\n  \"kyc\": [\"k\"]\r\n}\r\n",
         r#"{"kyc":{"key":"k"}}"#,
+        r#"{"kyc":" k\u00a0\r\n"}"#,
         r#"{"kyc":"[{\"key\": \"k\", \"expires\": \"2100-01-01T01:00:00+01:00\"}]"}"#,
     ];
     for text in ways {
