@@ -59,6 +59,32 @@ PURGE = {"write units": 6, "read half-units": 6}
 Usage = dict[str, float]
 
 
+class Meter:
+    """Adds up a function's invocations and logs."""
+
+    def __init__(self, name: str, function: Function) -> None:
+        memory = re.search(rf"CodeUri: functions/{name}\s+MemorySize: (\d+)", TEMPLATE)
+        assert memory, f"the template gives {name} no size"
+        self._megabytes = int(memory[1])
+        self._function = function
+        self._seconds: list[float] = []
+
+    def run(self, usage: Counter[str], invoke: Callable[[], Invocation]) -> None:
+        cpu, logged = self._function.cpu_seconds(), len(self._function.log())
+        billed = invoke().billed
+        # Lambda gives a function only a share of a CPU.
+        slowdown = max(0, MEGABYTES_FOR_ONE_CPU / self._megabytes - 1)
+        self._seconds.append(billed + (self._function.cpu_seconds() - cpu) * slowdown)
+        log = self._function.log()[logged:]
+        assert '"ERROR"' not in log, log
+        usage["invocations"] += 1
+        usage["log bytes"] += LAMBDA_LOG_BYTES + len(log) + log.count("\n") * LOG_LINE_OVERHEAD
+
+    def megabyte_milliseconds(self) -> int:
+        """Of the fastest invocation, since the others also measure this machine's load."""
+        return ceil(min(self._seconds) * 1000) * self._megabytes
+
+
 def count(bench: Bench) -> None:
     bench.aws.delay, bench.aws.destination_delay = AWS_DELAY, DESTINATION_DELAY
     lives = [_life(bench, size) for size in SIZES]
@@ -84,33 +110,39 @@ def count(bench: Bench) -> None:
 def _life(bench: Bench, size: int) -> Usage:
     """An event's average, on warm functions, with each in a batch of its own."""
     with bench.pokea("receive") as receiver, bench.pokea("worker") as worker:
+        usage = bench.aws.usage
+        receiving, working = Meter("receive", receiver), Meter("worker", worker)
 
         def one_event() -> None:
             body = workload.body(size)
-            _meter(bench, "receive", receiver, lambda: receiver.invoke(workload.request(body)))
-            _meter(bench, "worker", worker, lambda: deliver(bench, worker, [body]))
+            receiving.run(usage, lambda: receiver.invoke(workload.request(body)))
+            working.run(usage, lambda: deliver(bench, worker, [body]))
             # Lambda's poller receives the message, and deletes it.
-            bench.aws.usage.update({"gateway requests": 1, "SQS requests": 2})
-            bench.aws.usage["log bytes"] += GATEWAY_LOG_BYTES
+            usage.update({"gateway requests": 1, "SQS requests": 2})
+            usage["log bytes"] += GATEWAY_LOG_BYTES
 
         one_event()
         bench.aws.forget()
         for _ in range(EVENTS):
             one_event()
-    bench.aws.usage.update({name: n * len(bench.aws.objects) for name, n in PURGE.items()})
+    for meter in receiving, working:
+        usage["MB-milliseconds"] += meter.megabyte_milliseconds() * EVENTS
+    usage.update({name: n * len(bench.aws.objects) for name, n in PURGE.items()})
     items, indexes = bench.aws.table.stored_bytes()
     stored = {"item": items, "index": indexes, "S3": sum(map(len, bench.aws.objects.values()))}
     for name, size in stored.items():
-        bench.aws.usage[f"{name} byte-months"] = size * RETENTION_MONTHS
-    return _average(bench.aws.usage, EVENTS)
+        usage[f"{name} byte-months"] = size * RETENTION_MONTHS
+    return _average(usage, EVENTS)
 
 
 def _idle(bench: Bench) -> None:
     with bench.pokea("sweep") as sweeper:
         sweeper.invoke(workload.SWEEP)
         bench.aws.forget()
+        meter = Meter("sweep", sweeper)
         for _ in range(EVENTS):
-            _meter(bench, "sweep", sweeper, lambda: sweeper.invoke(workload.SWEEP))
+            meter.run(bench.aws.usage, lambda: sweeper.invoke(workload.SWEEP))
+        bench.aws.usage["MB-milliseconds"] = meter.megabyte_milliseconds() * EVENTS
         metrics = sweeper.log().splitlines()[-1].count('"Name"')
     sweep = _price(_average(bench.aws.usage, EVENTS), list(PRICES))
     polls = IDLE_POLLS_A_MINUTE * PRICES["SQS requests"]
@@ -127,22 +159,6 @@ def _idle(bench: Bench) -> None:
     parts["**Total**"] = sum(parts.values())
     rows = [[title, f"${dollars:.2f}"] for title, dollars in parts.items() if dollars]
     report.table([["An idle month", "Cost"], *rows])
-
-
-def _meter(bench: Bench, name: str, function: Function, invoke: Callable[[], Invocation]) -> None:
-    """Adds one invocation's time and logs. CPU time is stretched to the function's share."""
-    memory = re.search(rf"CodeUri: functions/{name}\s+MemorySize: (\d+)", TEMPLATE)
-    assert memory, f"the template gives {name} no size"
-    megabytes = int(memory[1])
-    cpu, logged = function.cpu_seconds(), len(function.log())
-    seconds = invoke().billed
-    seconds += (function.cpu_seconds() - cpu) * max(0, MEGABYTES_FOR_ONE_CPU / megabytes - 1)
-    log = function.log()[logged:]
-    assert '"ERROR"' not in log, log
-    usage = bench.aws.usage
-    usage["invocations"] += 1
-    usage["MB-milliseconds"] += ceil(seconds * 1000) * megabytes
-    usage["log bytes"] += LAMBDA_LOG_BYTES + len(log) + log.count("\n") * LOG_LINE_OVERHEAD
 
 
 def _average(usage: Counter[str], count: int) -> Usage:
