@@ -144,7 +144,10 @@ impl Operator {
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             for name in &names {
-                if ObjectName::parse(name).is_some_and(|it| contents.contains(&(it.group, it.hash)))
+                // An event that is not being erased may have the same id and content.
+                if let Some(object) = ObjectName::parse(name)
+                    && contents.contains(&(object.group.clone(), object.hash.clone()))
+                    && self.ledger.owner_of(&object).await?.is_none()
                 {
                     objects.delete(name).await?;
                     receipt.objects += 1;
