@@ -29,7 +29,7 @@ def test_the_readme_runs_an_inbox_from_the_checkout(binaries, emulator, tmp_path
     manifest = ["--manifest-path", str(ROOT / "Cargo.toml")]
     dev, send, events = ([*words[:2], *manifest, *words[2:]] for words in LOCAL)
     # On its own, the command's dependencies have other features than in the workspace's build.
-    subprocess.run(["cargo", "build", "--locked", *manifest], env=emulator.env, check=True)
+    subprocess.run(["cargo", "build", "--bin=pokea", *manifest], env=emulator.env, check=True)
 
     def output(command):
         options = {"cwd": tmp_path, "env": emulator.env, "stdout": subprocess.PIPE, "text": True}

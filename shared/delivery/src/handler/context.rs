@@ -38,6 +38,8 @@ struct Touched {
     seen: Keyed<Box<RawValue>>,
     /// `Some` once the handler has put or deleted it.
     replacement: Option<Option<Box<RawValue>>>,
+    /// An erasure of the event removes it.
+    personal: bool,
 }
 
 /// A handler's way to the store.
@@ -74,17 +76,37 @@ impl<'a> Context<'a> {
         value.map_err(|_| Failure::new("unexpected_record"))
     }
 
-    /// Sets the record of this name. It does not expire.
+    /// Sets the record of this name. It does not expire, but goes when this event is erased.
     pub async fn put(
         &mut self,
         name: &str,
         value: &(impl Serialize + Sync),
     ) -> Result<(), Failure> {
+        self.set(name, value, true).await
+    }
+
+    /// Sets a record that holds no personal data, such as a total over many people's events. No
+    /// erasure removes it.
+    pub async fn put_shared(
+        &mut self,
+        name: &str,
+        value: &(impl Serialize + Sync),
+    ) -> Result<(), Failure> {
+        self.set(name, value, false).await
+    }
+
+    async fn set(
+        &mut self,
+        name: &str,
+        value: &(impl Serialize + Sync),
+        personal: bool,
+    ) -> Result<(), Failure> {
         let json = to_raw_value(value).map_err(|_| Failure::new("record_not_json"))?;
         if json.get().len() > MAX_RECORD_SIZE {
             return Err(Failure::new("record_too_large"));
         }
-        self.touch(name).await?.replacement = Some(Some(json));
+        let touched = self.touch(name).await?;
+        (touched.replacement, touched.personal) = (Some(Some(json)), personal);
         Ok(())
     }
 
@@ -133,19 +155,19 @@ impl<'a> Context<'a> {
             Entry::Vacant(_) if full => Err(Failure::new("too_many_records")),
             Entry::Vacant(entry) => {
                 let seen = self.ledger.read(entry.key().clone()).await?;
-                Ok(entry.insert(Touched { seen, replacement: None }))
+                Ok(entry.insert(Touched { seen, replacement: None, personal: false }))
             }
         }
     }
 
     pub(crate) fn into_changes(self) -> Changes {
         let mut changes = Changes::default();
-        for (key, Touched { seen, replacement }) in self.records {
+        for (key, Touched { seen, replacement, personal }) in self.records {
             changes.writes.push(match replacement {
                 None => seen.check(),
                 Some(None) => seen.delete(),
                 Some(Some(json)) => {
-                    changes.records.push(key);
+                    changes.records.extend(personal.then_some(key));
                     self.ledger.put(&seen, &json)
                 }
             });

@@ -29,7 +29,7 @@ use crate::{Failure, builtin};
 ///     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
 ///         let name = format!("tally:{}", event.event_type);
 ///         let seen: u64 = cx.get(&name).await?.unwrap_or(0);
-///         cx.put(&name, &(seen + 1)).await
+///         cx.put_shared(&name, &(seen + 1)).await
 ///     }
 /// }
 ///

@@ -23,6 +23,8 @@ impl Handler for Copier {
     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
         let person = event.field("/data/person");
         cx.put(event.id, &person).await?;
+        let total = cx.get::<u64>("total").await?.unwrap_or(0);
+        cx.put_shared("total", &(total + 1)).await?;
         cx.emit(Effect { name: event.id, to: "app", event_type: "copy", body: person }).await?;
         Ok(())
     }
@@ -69,6 +71,7 @@ async fn nothing_of_the_person_is_left_or_sent_and_nobody_else_is_touched() {
     world.run_for(5 * MINUTE).await;
     assert_eq!(world.outside.all("app", "pokea-event-id")[before..], ["other", "other"]);
     assert_eq!(world.record("other").await, "SOMEBODY-ELSE");
+    assert_eq!(world.record("total").await, 3);
     assert_eq!(world.ids_in(State::Erased).await.len(), 5);
 }
 
