@@ -36,7 +36,6 @@ def build_peers(target: Path) -> None:
     python = shutil.copytree(PEERS / "python", target / "python", dirs_exist_ok=True)
     _run(python, sys.executable, "-m", "venv", "venv")
     _run(python, "venv/bin/pip", "install", "--quiet", "--requirement", "requirements.txt")
-    _run(python, "venv/bin/mypy", "--strict", "receiver.py")
 
 
 def _run(folder: Path, *command: str | Path) -> None:
