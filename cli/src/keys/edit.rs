@@ -10,7 +10,7 @@ use pokea_inbox::{
 };
 use secrecy::SecretString;
 
-use super::{Purpose, Side, Slot};
+use super::{Purpose, SETTLE, Side, Slot};
 use crate::{
     error::problem,
     target::{Place, Target},
@@ -73,6 +73,10 @@ impl Target {
         let result = edit.await;
         // It runs out by itself, and must not hide that a key has been stored.
         let _ = self.ledger().try_write(vec![lock.delete()]).await;
+        // So that a new key works by the time that the command has ended.
+        if result.is_ok() && slot.side == Side::Source && self.url("").is_some() {
+            tokio::time::sleep(SETTLE).await;
+        }
         result
     }
 

@@ -2,7 +2,7 @@
 
 mod edit;
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use anyhow::{Result, bail};
 use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
@@ -22,6 +22,9 @@ use crate::{
 };
 
 const SHORTEST_SEALING_KEY: usize = 32;
+
+/// No refusal rests on keys older than this, so by then every receiver knows of a change.
+pub const SETTLE: Duration = Duration::from_secs(2);
 
 /// One of the two documents. The receiver cannot read the destinations'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

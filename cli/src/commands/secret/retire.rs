@@ -17,9 +17,6 @@ use crate::{
     target::{Place, Target},
 };
 
-/// Whoever makes callbacks has seen the newest sealing key by then.
-const SETTLE: Duration = Duration::from_secs(2);
-
 /// Retire every key but the newest, after a grace period
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -116,7 +113,8 @@ impl Args {
 }
 
 async fn reseal(target: &Target) -> Result<()> {
-    tokio::time::sleep(SETTLE).await;
+    // Whoever makes callbacks must have seen the newest sealing key.
+    tokio::time::sleep(keys::SETTLE).await;
     let ledger = target.ledger();
     let keys = KeyCache::new(target.source_keys.clone(), ledger.ports.host.clone());
     let count = Callbacks::new(ledger.clone(), keys).reseal().await?;
