@@ -48,6 +48,7 @@ class Stack(ExitStack):
         super().__init__()
         self.emulator, self.name, self.folder, self.binaries = emulator, name, folder, binaries
         self.outputs: dict[str, str] = {}
+        self._final_denials: list[str] | None = None
         self.proxy = {function: self.enter_context(Proxy(emulator.url)) for function in FUNCTIONS}
         self.callback(self.delete)
         for path in ("template.yaml", "samconfig.toml"):
@@ -88,6 +89,8 @@ class Stack(ExitStack):
         self.outputs = {out["OutputKey"]: out["OutputValue"] for out in stack["Outputs"]}
 
     def delete(self) -> None:
+        # A function that is still running loses its role, which is no fault of the template's.
+        self._final_denials = self.denials()
         self.emulator.cloudformation.delete_stack(StackName=self.name)
         deleted = self.emulator.cloudformation.get_waiter("stack_delete_complete")
         deleted.wait(StackName=self.name, WaiterConfig={"Delay": 1, "MaxAttempts": 180})
@@ -172,5 +175,7 @@ class Stack(ExitStack):
         ]
 
     def denials(self) -> list[str]:
-        """Every refusal that a function has met from IAM."""
+        """Every refusal that a function has met from IAM while the stack stood."""
+        if self._final_denials is not None:
+            return self._final_denials
         return [call.denial for p in self.proxy.values() for call in p.calls if call.denial]

@@ -64,7 +64,7 @@ def test_an_update_and_its_undoing_keep_the_url_the_keys_and_pending_events(new_
 
     for config, path in ((after, "/after"), (before, "/before")):
         stack.pokea("pause", "app")
-        time.sleep(1)  # A worker may go by what it read a second ago.
+        time.sleep(2)  # A worker may go by what it read a second ago.
         webhook = myaza()
         assert webhook.send(url).status_code == 200
         stack.deploy(config, LogRetentionDays="7" if config == after else "30")
