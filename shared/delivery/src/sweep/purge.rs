@@ -3,8 +3,6 @@
 //! The sweeper looks at each object once it is an hour old. An orphan goes. Any other gets a ticket
 //! in the purge lane, due when its event could first have expired.
 
-use std::time::Duration;
-
 use futures_util::future::try_join_all;
 use pokea_inbox::{
     Fault, Keyed, ObjectName, Scan, Sweep, Time,
@@ -16,8 +14,6 @@ use tokio::time::Instant;
 
 use super::Sweeper;
 
-/// By now the request that wrote an object has long since stored its event, or never will.
-const SETTLED: Duration = Duration::from_secs(60 * 60);
 const PAGE: usize = 32;
 
 impl Sweeper {
@@ -36,7 +32,7 @@ impl Sweeper {
     async fn visit_new_objects(&self, sweep: &mut Sweep) -> Result<bool, Fault> {
         let ledger = &self.ledger;
         let cursor = ledger.objects_cursor().await?;
-        let settled = ObjectName::boundary(ledger.now() - SETTLED);
+        let settled = ObjectName::boundary(ledger.now() - ObjectName::SETTLED);
         let mut names =
             ledger.ports.objects.list(cursor.value.as_deref().unwrap_or(""), PAGE).await?;
         names.retain(|name| *name < settled);
@@ -106,6 +102,6 @@ impl Sweeper {
         // The store removes expired items in its own time, and until then a replay could revive
         // this one. So the event goes first, and only if it is unchanged.
         let removed = ledger.try_write(vec![owner.removal()]).await?;
-        Ok((!removed).then(|| now + SETTLED))
+        Ok((!removed).then(|| now + ObjectName::SETTLED))
     }
 }

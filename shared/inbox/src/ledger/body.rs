@@ -1,6 +1,6 @@
 //! Where a body goes: beside its event, compressed if that saves a write unit, or into an object.
 
-use std::{cell::RefCell, fmt};
+use std::{cell::RefCell, fmt, time::Duration};
 
 use bytes::Bytes;
 use zstd::bulk::{Compressor, Decompressor};
@@ -45,6 +45,9 @@ pub struct ObjectName {
 }
 
 impl ObjectName {
+    /// By now the request that wrote an object has long since stored its event, or never will.
+    pub const SETTLED: Duration = Duration::from_secs(60 * 60);
+
     /// Takes a name apart; `None` if Pokea did not make it.
     pub fn parse(name: &str) -> Option<Self> {
         let [written, group, hash, nonce] = *name.split('-').collect::<Vec<_>>() else {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use pokea_verify::{Id, Variants, Verified};
 
 use super::{
-    Fault, Ledger,
+    Fault, Ledger, ObjectName,
     layout::{self, Head},
 };
 use crate::{
@@ -61,6 +61,7 @@ impl Ledger {
         let mut key = event_key(&self.config.environment, &event.source, &event.id);
         let bytes = self.prepare(&key, &mut event, body).await?;
         let mut standing = self.put_once(&key, &mut event, &bytes).await?;
+        let mut is_blocked = self.blocks_late_writes(&standing);
 
         let conflicts = standing.hash != event.hash;
         let delivers = variants == Variants::Deliver;
@@ -71,6 +72,7 @@ impl Ledger {
                 event.stage = Stage::Held(Hold::Variant);
             }
             standing = self.put_once(&key, &mut event, &bytes).await?;
+            is_blocked &= self.blocks_late_writes(&standing);
         }
 
         let outcome = match (standing.nonce == event.nonce, conflicts && !delivers) {
@@ -80,11 +82,17 @@ impl Ledger {
         };
         self.note(Note::Received { event: event.about(), outcome });
         let orphan = match event.body {
-            Placement::Object(name) if outcome == Outcome::Duplicate => Some(name),
+            Placement::Object(name) if outcome == Outcome::Duplicate && is_blocked => Some(name),
             _ => None,
         };
         let pointer = standing.is_untouched().then(|| Pointer::to_event(key));
         Ok(Intake { outcome, conflicts, pointer, orphan })
+    }
+
+    /// A try that the SDK gave up on can still reach the store. If the standing event has expired
+    /// by then, it makes an event that needs its object, so only the sweeper may remove that.
+    fn blocks_late_writes(&self, standing: &Event) -> bool {
+        standing.expires.is_none_or(|end| end > self.now() + ObjectName::SETTLED)
     }
 
     /// A write that stores the event, for a caller that commits it together with others.

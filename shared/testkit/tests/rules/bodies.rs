@@ -47,6 +47,17 @@ async fn a_duplicate_leaves_no_object_and_takes_none() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_duplicate_of_an_expiring_event_leaves_its_object_for_a_write_that_may_yet_land() {
+    let world = World::new(TO_APP);
+    world.deliver(&large(&world, "evt_1")).await;
+    world.wait(90 * DAY - MINUTE).await;
+    assert_eq!(world.post(&large(&world, "evt_1")).await, "duplicate");
+    assert_eq!(world.memory.objects.all().len(), 2);
+    world.wait(2 * HOUR).await;
+    assert_eq!(world.sweep().await.purged, 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_orphan_is_purged_and_the_retrys_object_is_not() {
     let world = World::new(TO_APP);
     world.store.after(0, Trouble::Refused);
