@@ -316,6 +316,8 @@ Resources:
 
   ReceiveFunction:
     Type: AWS::Serverless::Function
+    # Updated after those that read what it stores, or they could meet a source or a format too new for them.
+    DependsOn: [WorkerFunction, SweepFunction]
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: pokea-receive }
@@ -418,7 +420,6 @@ Resources:
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn # Without it, a missing object is 403 rather than 404.
               - Effect: Allow
-                # On AWS the pattern is SendMessage alone, which covers batches. The emulator names those apart.
                 Action: [sqs:SendMessage*, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
@@ -670,10 +671,11 @@ Resources:
         - arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
         - Api: !If [IsRest, !Ref RestApi, !Ref HttpApi]
 
+  # Under any other prefix it needs room in a resource policy that the whole Region shares.
   GatewayLog:
     Type: AWS::Logs::LogGroup
     Properties:
-      LogGroupName: !Sub /pokea/${AWS::StackName}/gateway
+      LogGroupName: !Sub /aws/vendedlogs/pokea/${AWS::StackName}/gateway
       RetentionInDays: !Ref LogRetentionDays
 
   # Both are kept, because every REST API in the Region then logs through this role.
@@ -705,7 +707,7 @@ Resources:
       Scope: REGIONAL
       DefaultAction: { Allow: {} }
       # Sampled requests would show signatures.
-      VisibilityConfig: { MetricName: pokea, CloudWatchMetricsEnabled: true, SampledRequestsEnabled: false }
+      VisibilityConfig: { MetricName: !Ref AWS::StackName, CloudWatchMetricsEnabled: true, SampledRequestsEnabled: false }
       Rules:
         - Name: rate
           Priority: 0
@@ -804,7 +806,12 @@ Resources:
             Resource: !Ref AlarmTopic
           - Effect: Allow
             Action: logs:FilterLogEvents
-            Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/pokea/${AWS::StackName}/*
+            Resource:
+              - !GetAtt GatewayLog.Arn
+              - !GetAtt ReceiveLog.Arn
+              - !GetAtt WorkerLog.Arn
+              - !GetAtt SweepLog.Arn
+              - !GetAtt AdminLog.Arn
           - !If
             - HasKey
             - Effect: Allow

@@ -99,6 +99,18 @@ def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended()
     assert dead_letters["MessageRetentionPeriod"] > queue["MessageRetentionPeriod"]
 
 
+def test_the_receive_function_is_updated_after_those_that_read_what_it_stores():
+    assert set(RESOURCES["ReceiveFunction"]["DependsOn"]) == {"WorkerFunction", "SweepFunction"}
+
+
+def test_the_gateway_can_log_in_a_region_whose_log_policy_is_full():
+    assert properties("GatewayLog")["LogGroupName"]["Fn::Sub"].startswith("/aws/vendedlogs/")
+
+
+def test_two_stacks_web_acls_are_counted_apart():
+    assert properties("WebAcl")["VisibilityConfig"]["MetricName"] == {"Ref": "AWS::StackName"}
+
+
 def test_the_sweeper_ends_before_its_next_round():
     sweep = properties("SweepFunction")
     assert sweep["Events"]["EveryMinute"]["Properties"]["Schedule"] == "rate(1 minute)"
@@ -155,9 +167,8 @@ def test_a_role_names_its_actions_and_resources(function):
 
 
 def test_the_worker_may_poll_its_queue():
-    assert {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"} <= actions(
-        "worker"
-    )
+    polling = {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"}
+    assert polling <= actions("worker")
 
 
 def test_each_secret_is_read_only_by_the_functions_that_need_it():
@@ -168,12 +179,14 @@ def test_each_secret_is_read_only_by_the_functions_that_need_it():
     assert readers("DestinationSecret") == {"worker"}
 
 
-def test_an_operator_may_read_the_deployed_configuration_and_the_schedule():
+def test_an_operator_may_read_the_deployed_configuration_the_schedule_and_every_log():
     policy = statements(properties("OperatorPolicy")["PolicyDocument"])
     granted = {str(statement["Action"]): statement["Resource"] for statement in policy}
     assert granted["lambda:GetLayerVersion"] == TEMPLATE["Outputs"]["ConfigLayer"]["Value"]
     rule = TEMPLATE["Outputs"]["SweepRule"]["Value"]["Ref"]
     assert granted["events:DescribeRule"] == {"Fn::GetAtt": f"{rule}.Arn"}
+    logs = {log["Fn::GetAtt"] for log in granted["logs:FilterLogEvents"]}
+    assert logs == {f"{name}.Arn" for name in template.resources("AWS::Logs::LogGroup")}
 
 
 def test_every_alarm_tells_the_topic_and_links_to_its_own_runbook_entry():
