@@ -13,13 +13,12 @@ from typing import Any
 
 from harness.cli import Pokea
 from harness.loopback import HOST, clean_environment, running
-from harness.senders import ALKAX_KEY, MYAZA_KEY
-from harness.stack import DESTINATION_KEY
+from harness.stack import DESTINATION_KEY, SOURCE_KEYS
 
 MEMORY_CAP = 512 * 1024 * 1024
 """On all that it allocates, touched or not. A process that asks for more aborts."""
 
-KEYS = {"kyc": MYAZA_KEY, "returns": ALKAX_KEY, "app": DESTINATION_KEY}
+KEYS = SOURCE_KEYS | {"app": DESTINATION_KEY}
 
 
 class Project:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import boto3
 from botocore.config import Config
@@ -77,6 +78,12 @@ class Emulator:
             stderr=subprocess.STDOUT,
             text=True,
         )
+
+    def source_url(self, endpoint: str, source: str) -> str:
+        """A source's URL behind a stack's endpoint, in the form that needs no DNS."""
+        parts = urlsplit(endpoint)
+        api, stage = parts.netloc.split(".")[0], parts.path or "/$default"
+        return f"{self.url}/_aws/execute-api/{api}{stage}/webhooks/{source}"
 
     def env_of_user(self, name: str, policy_arn: str) -> dict[str, str]:
         """The variables of a new IAM user who has one policy and nothing else."""

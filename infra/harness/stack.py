@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from harness.checkout import FUNCTIONS, ROOT
 from harness.cli import Pokea
@@ -114,10 +113,7 @@ class Stack(ExitStack):
         return detail["StackResourceDetail"]["PhysicalResourceId"]
 
     def url(self, source: str) -> str:
-        """A source's URL, in the form that needs no DNS."""
-        endpoint = urlsplit(self.outputs["Endpoint"])
-        api, stage = endpoint.netloc.split(".")[0], endpoint.path or "/$default"
-        return f"{self.emulator.url}/_aws/execute-api/{api}{stage}/webhooks/{source}"
+        return self.emulator.source_url(self.outputs["Endpoint"], source)
 
     @cached_property
     def pokea(self) -> Pokea:

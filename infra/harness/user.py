@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from harness.checkout import FUNCTIONS, ROOT
 from harness.cli import Pokea
@@ -78,9 +77,7 @@ class User(ExitStack):
         return {item[f"{part}Key"]: item[f"{part}Value"] for item in found[f"{part}s"]}
 
     def url(self, stack: str, source: str) -> str:
-        """A source's URL, in the form that needs no DNS."""
-        api = urlsplit(self.describe(stack, "Output")["Endpoint"]).netloc.split(".")[0]
-        return f"{self.emulator.url}/_aws/execute-api/{api}/$default/webhooks/{source}"
+        return self.emulator.source_url(self.describe(stack, "Output")["Endpoint"], source)
 
     def send(self, source: str, *options: str) -> str:
         """`pokea send`, again after a 503 as a sender would. Returns the event's id."""

@@ -6,9 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser, Page, expect
 
+from harness.browser import chromium, tab
 from harness.checkout import FUNCTIONS, built
 from harness.cli import Pokea
+from harness.console import Inbox, region, start_inbox
 from harness.destination import Destination
 from harness.emulator import Emulator, start
 from harness.loopback import clean_up_on_sigterm
@@ -70,3 +73,29 @@ def stack(
     stack.deploy(plain_config(app.url))
     stack.set_keys()
     return stack
+
+
+@pytest.fixture
+def inbox(binaries: Path, tmp_path: Path) -> Iterator[Inbox]:
+    with start_inbox(binaries, tmp_path) as inbox:
+        yield inbox
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def blank(browser: Browser) -> Iterator[Page]:
+    with tab(browser) as page:
+        yield page
+
+
+@pytest.fixture
+def page(inbox: Inbox, blank: Page) -> Page:
+    """The inbox's console, open at its overview."""
+    blank.goto(inbox.console.link)
+    expect(region(blank, "Destinations")).to_be_visible()
+    return blank

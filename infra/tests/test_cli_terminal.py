@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from harness.checkout import ROOT, built
+from harness.checkout import ROOT
 from harness.cli import Pokea
 from harness.loopback import clean_environment
 
@@ -18,12 +18,12 @@ HOSTILE = "\x1b]0;title\x07\x9b2J\u202e"
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(binaries, tmp_path):
     """A folder with one event, whose id and body try to act on a terminal."""
     shutil.copy(ROOT / "pokea.toml", tmp_path)
     env = clean_environment() | {"TERM": "xterm"}
     env.pop("NO_COLOR", None)
-    pokea = Pokea(built("pokea"), tmp_path, env)
+    pokea = Pokea(binaries / "pokea", tmp_path, env)
     command = [pokea.binary, "dev", "--listen", "0", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE) as dev:
         try:

@@ -13,6 +13,7 @@ from itertools import repeat
 
 import pytest
 
+from harness.bodies import MAX_BODY, ODD_BODIES
 from harness.destination import Destination
 from harness.dev import KEYS, MEMORY_CAP, Project, status_on
 from harness.loopback import Handler, Server, http
@@ -20,7 +21,6 @@ from harness.senders import MYAZA_KEY, myaza, new_id
 from harness.wait import eventually
 
 MIB = 1024 * 1024
-MAX_BODY = 3 * MIB
 POST = b"POST /webhooks/kyc HTTP/1.1\r\nhost: localhost\r\n"
 
 CONFIG = """
@@ -214,18 +214,14 @@ def test_every_item_of_a_huge_batch_becomes_an_event(new_project):
     assert sorted(json.loads(it.body)["id"] for it in app.requests) == list(range(0, 10_000, 1_000))
 
 
-@pytest.mark.parametrize(
-    ("body", "content_type"),
-    [
-        pytest.param(b'\xef\xbb\xbf{"bom": true}', "application/json", id="bom"),
-        pytest.param(b'{\r\n\t"crlf": true\r\n}\r\n', "application/json", id="crlf"),
-        pytest.param('{"a":"jambo 漢字 مرحبا 🦀"}'.encode(), "application/json", id="scripts"),
-        pytest.param(b'{"a":"\xe9"}', "application/json; charset=ISO-8859-1", id="latin-1"),
-        pytest.param(bytes(range(256)) * 100, "text/plain", id="every-byte"),
-        pytest.param(b"a=1&b=%20+", "application/x-www-form-urlencoded", id="form"),
-        pytest.param(b"", "application/json", id="empty"),
-    ],
-)
+# An HTTP API cannot pass the last two.
+BODIES = ODD_BODIES | {
+    "latin-1": (b'{"a":"\xe9"}', "application/json; charset=ISO-8859-1"),
+    "every-byte": (bytes(range(256)) * 100, "text/plain"),
+}
+
+
+@pytest.mark.parametrize(("body", "content_type"), BODIES.values(), ids=list(BODIES))
 def test_an_odd_body_arrives_unchanged(dev, app, body, content_type):
     webhook = myaza(body=body).with_headers({"Content-Type": content_type})
     assert webhook.send(dev.url()).status_code == 200

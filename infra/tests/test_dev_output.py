@@ -185,6 +185,7 @@ def test_no_failure_shows_a_body_a_signature_or_a_key(binaries, tmp_path, option
             results = [project.pokea.run(*command, *options) for command in commands]
 
     assert app.signatures
+    assert [it.args for it in results if "Usage:" in it.stderr] == []
     secrets = [MARKER, MARKER.encode().hex(), str(list(MARKER.encode()))[1:-1], APP_KEY]
     secrets += [signature[-24:] for signature in run.signatures + app.signatures]
     outputs = [project.log.read_text(), *run.answers, *(it.stdout + it.stderr for it in results)]

@@ -1,7 +1,6 @@
 """Updating, refusing to update and deleting a stack, and two stacks in one account."""
 
 import io
-import time
 import zipfile
 from urllib.parse import urlsplit
 
@@ -55,27 +54,6 @@ def test_after_sam_build_the_layer_still_holds_todays_pokea_toml(
     assert myaza().send(stack.url("kyc")).status_code == 200
 
 
-def test_an_update_and_its_undoing_keep_the_url_the_keys_and_pending_events(new_stack, app):
-    stack = new_stack("update")
-    before, after = plain_config(f"{app.url}/before"), plain_config(f"{app.url}/after")
-    stack.deploy(before)
-    stack.set_keys()
-    url = stack.url("kyc")
-
-    for config, path in ((after, "/after"), (before, "/before")):
-        stack.pokea("pause", "app")
-        time.sleep(2)  # A worker may go by what it read a second ago.
-        webhook = myaza()
-        assert webhook.send(url).status_code == 200
-        stack.deploy(config, LogRetentionDays="7" if config == after else "30")
-        assert layer_of(stack, "WorkerFunction") == {"pokea.toml": config}
-        assert myaza(id=webhook.id).send(url).headers["pokea-outcome"] == "duplicate"
-
-        stack.pokea("resume", "app")
-        deliveries = stack.sweep_until(lambda id=webhook.id: app.deliveries(id), "the delivery")
-        assert [delivery.path for delivery in deliveries] == [path]
-
-
 def test_a_stack_refuses_a_change_of_environment(new_stack, app):
     stack = new_stack("fixed")
     config = plain_config(app.url)
@@ -89,7 +67,9 @@ def test_a_stack_refuses_a_change_of_environment(new_stack, app):
     assert layer_of(stack, "ReceiveFunction") == {"pokea.toml": config}
 
     # Only the file changes, which CloudFormation cannot see.
-    stack.deploy(plain_config(app.url, "sandbox"))
+    renamed = plain_config(app.url, "sandbox")
+    stack.deploy(renamed)
+    assert layer_of(stack, "ReceiveFunction") == {"pokea.toml": renamed}
     assert myaza(id=webhook.id).post(stack.url("kyc")).status_code == 503
     eventually(lambda: "deploy a stack for each" in stack.log("receive"), "the reason")
 

@@ -10,13 +10,12 @@ from dataclasses import replace
 import pytest
 from standardwebhooks import Webhook as Verifier
 
+from harness.bodies import MAX_BODY, ODD_BODIES
 from harness.checkout import ROOT
 from harness.loopback import http
 from harness.senders import MYAZA_KEY, alkax, myaza, new_id
 from harness.stack import DESTINATION_KEY, SOURCE_KEYS, plain_config
 from harness.wait import eventually
-
-LIMIT = 3 * 1024 * 1024
 
 
 def delivered_once(stack, app, webhook):
@@ -136,15 +135,15 @@ def test_header_and_body_that_disagree_on_the_id_are_answered_400(stack):
 
 
 def test_a_body_of_3_mib_arrives_through_the_bucket(stack, app):
-    webhook = padded(LIMIT)
+    webhook = padded(MAX_BODY)
     assert webhook.send(stack.url("kyc")).status_code == 200
     delivered_once(stack, app, webhook)
     objects = stack.emulator.s3.list_objects_v2(Bucket=stack.outputs["Bucket"])["Contents"]
-    assert LIMIT in [stored["Size"] for stored in objects]
+    assert MAX_BODY in [stored["Size"] for stored in objects]
 
 
 def test_one_byte_more_is_answered_413(stack):
-    assert padded(LIMIT + 1).send(stack.url("kyc")).status_code == 413
+    assert padded(MAX_BODY + 1).send(stack.url("kyc")).status_code == 413
 
 
 def test_an_unknown_source_is_404_and_a_wrong_method_405(stack):
@@ -154,19 +153,7 @@ def test_an_unknown_source_is_404_and_a_wrong_method_405(stack):
         assert (response.status_code, response.headers["allow"]) == (405, "POST")
 
 
-@pytest.mark.parametrize(
-    ("body", "content_type"),
-    [
-        pytest.param(b'\xef\xbb\xbf{"bom": true}', "application/json", id="bom"),
-        pytest.param(b'{\r\n\t"crlf": true\r\n}\r\n', "application/json", id="crlf"),
-        pytest.param('{"a":"jambo 漢字 مرحبا 🦀"}'.encode(), "application/json", id="scripts"),
-        pytest.param(b'{"charset": 1}', "application/json; charset=ISO-8859-1", id="charset"),
-        pytest.param(b"\xff\xfe\x00\x80", "application/octet-stream", id="invalid-utf-8"),
-        pytest.param(b"a=1&b=%20+", "application/x-www-form-urlencoded", id="form"),
-        pytest.param(b"", "application/json", id="empty"),
-        pytest.param(b"[" * 100_000, "application/json", id="deep"),
-    ],
-)
+@pytest.mark.parametrize(("body", "content_type"), ODD_BODIES.values(), ids=list(ODD_BODIES))
 def test_an_odd_body_arrives_unchanged(stack, app, body, content_type):
     webhook = myaza(body=body).with_headers({"Content-Type": content_type})
     assert webhook.send(stack.url("kyc")).status_code == 200
