@@ -21,7 +21,6 @@
 pub mod board;
 pub mod callbacks;
 pub mod config;
-pub mod json;
 pub mod keys;
 pub mod ports;
 pub mod record;
@@ -32,6 +31,8 @@ mod pointer;
 mod receive;
 mod text;
 mod time;
+
+pub use pokea_verify::json;
 
 pub use self::{
     config::Config,

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use pokea_inbox::json;
+use pokea_verify::json;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
@@ -41,36 +41,21 @@ pub struct DiffLine {
 /// The body as text, indented if it is JSON. Unlike a parse and print, this leaves every number,
 /// escape and repeated name as the sender wrote it.
 pub fn formatted(body: &[u8]) -> String {
-    let Some(document) = json::document(body) else {
+    if !(json::is_container(body) && json::is_valid(body)) {
         return String::from_utf8_lossy(body).into_owned();
-    };
-    let mut out = String::with_capacity(body.len());
-    let (mut depth, mut in_string, mut escaped, mut opened) = (0, false, false, false);
-    let new_line = |out: &mut String, depth: usize| {
-        out.push('\n');
-        out.extend(std::iter::repeat_n("  ", depth.min(MAX_DEPTH)));
-    };
-    for char in document.get().chars() {
-        if in_string {
-            in_string = escaped || char != '"';
-            escaped = !escaped && char == '\\';
-            out.push(char);
-        } else if !char.is_ascii_whitespace() {
-            let closes = matches!(char, '}' | ']');
-            depth -= usize::from(closes);
-            if opened != closes {
-                new_line(&mut out, depth);
-            }
-            out.push(char);
-            opened = matches!(char, '{' | '[');
-            depth += usize::from(opened);
-            match char {
-                '"' => in_string = true,
-                ',' => new_line(&mut out, depth),
-                ':' => out.push(' '),
-                _ => {}
-            }
+    }
+    let (mut out, mut depth, mut previous) = (String::with_capacity(body.len()), 0, &b""[..]);
+    for token in json::tokens(body) {
+        let (opened, closes) = (matches!(previous, b"{" | b"["), matches!(token, b"}" | b"]"));
+        depth = depth + usize::from(opened) - usize::from(closes);
+        if previous == b"," || opened != closes {
+            out.push('\n');
+            out.extend(std::iter::repeat_n("  ", depth.min(MAX_DEPTH)));
+        } else if previous == b":" {
+            out.push(' ');
         }
+        out.push_str(&String::from_utf8_lossy(token));
+        previous = token;
     }
     out
 }

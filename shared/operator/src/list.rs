@@ -5,10 +5,11 @@ use std::str::FromStr;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use pokea_inbox::{
-    Fault, Loaded, Scan, Time, json,
+    Fault, Loaded, Scan, Time,
     ports::{Entry, Key, Order, Position},
     record::{DeliveryKey, Lane, State, VARIANT_PREFIX, tag, untag},
 };
+use pokea_verify::json;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
@@ -58,15 +59,22 @@ impl FromStr for FieldMatch {
 }
 
 impl FieldMatch {
-    /// In a form, the pointer's one step is a field's name.
+    /// In a form the pointer's one step is a field's name, or it points into the JSON that GitHub
+    /// and Slack send as `payload`.
     fn matches(&self, body: &[u8]) -> bool {
-        match json::document(body) {
-            Some(document) => {
-                json::text(document, &self.pointer).is_some_and(|it| it == self.value)
-            }
-            None => form_urlencoded::parse(body)
-                .any(|(name, value)| name == self.pointer[1..] && value == self.value),
+        if json::is_container(body) {
+            return self.matches_json(body);
         }
+        form_urlencoded::parse(body).any(|(name, value)| {
+            (name == self.pointer[1..] && value == self.value)
+                || (name == "payload" && self.matches_json(value.as_bytes()))
+        })
+    }
+
+    /// An erasure must not miss, so neither damage nor a repeated key hides a value.
+    fn matches_json(&self, body: &[u8]) -> bool {
+        let mut values = json::every(body, &self.pointer).into_iter().filter_map(json::scalar);
+        values.any(|value| String::from_utf8_lossy(&value) == self.value)
     }
 }
 

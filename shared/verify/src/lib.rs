@@ -24,7 +24,7 @@ mod diagnose;
 mod fields;
 mod freshness;
 mod identity;
-mod json;
+pub mod json;
 mod manual;
 mod message;
 mod refusal;
@@ -34,6 +34,7 @@ mod sample;
 mod scheme;
 mod sign;
 mod template;
+mod url;
 mod verified;
 mod verify;
 

@@ -2,6 +2,7 @@ use std::mem::discriminant;
 
 use async_trait::async_trait;
 use pokea_inbox::Config;
+use pokea_verify::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -31,14 +32,19 @@ struct Settings {
 impl Settings {
     /// Settings that cannot match are a failure. As a "no" they would quietly refund nobody.
     fn authorise(&self, state: &RawValue) -> Result<bool, Failure> {
-        let state: Value = serde_json::from_str(state.get()).unwrap_or_default();
-        let found = state.pointer(&self.authorised_field);
-        let found = found.ok_or_else(|| Failure::new("missing_authorised_field"))?;
-        let is_alike = |value| discriminant(value) == discriminant(found);
-        if !found.is_null() && !self.authorised_values.iter().any(is_alike) {
-            return Err(Failure::new("authorised_field_of_other_type"));
-        }
-        Ok(self.authorised_values.contains(found))
+        let Some(found) = json::sole(state, &self.authorised_field) else {
+            return Err(match json::first(state.get().as_bytes(), &self.authorised_field) {
+                Some(_) => Failure::new("repeated_authorised_field"),
+                None => Failure::new("missing_authorised_field"),
+            });
+        };
+        let is_comparable = |found: &Value| {
+            let is_alike = |value| discriminant(value) == discriminant(found);
+            found.is_null() || self.authorised_values.iter().any(is_alike)
+        };
+        let found = serde_json::from_slice(found).ok().filter(is_comparable);
+        let found = found.ok_or_else(|| Failure::new("authorised_field_of_other_type"))?;
+        Ok(self.authorised_values.contains(&found))
     }
 }
 

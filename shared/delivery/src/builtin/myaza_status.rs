@@ -2,6 +2,7 @@ use std::cmp::Ordering;
 
 use async_trait::async_trait;
 use pokea_inbox::Config;
+use pokea_verify::json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,12 +39,14 @@ struct Latest {
 #[async_trait]
 impl Handler for MyazaStatus {
     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
+        // Read as ordering reads them, so that an event that supersedes others is also kept.
+        let read = |pointer: &str| json::first(event.body, pointer).and_then(json::text);
         // The type header is unsigned, so the body's shape decides.
-        if event.field("/id").is_some() {
+        if read("/id").is_some() {
             return Ok(());
         }
         let settings: Settings = event.settings()?;
-        let field = |pointer| event.field(pointer).ok_or_else(|| Failure::new("missing_field"));
+        let field = |pointer| read(pointer).ok_or_else(|| Failure::new("missing_field"));
         let name = format!("verification:{}", field(&settings.verification_id)?);
         let status = field(&settings.status)?;
         let changed_at =

@@ -5,7 +5,8 @@ mod context;
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use pokea_inbox::{Config, config::Target, json};
+use pokea_inbox::{Config, config::Target};
+use pokea_verify::json;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
@@ -65,6 +66,7 @@ pub struct Incoming<'a> {
     pub reference: Option<&'a str>,
     /// The same on every attempt, for a call to the outside that cannot be an [`Effect`].
     pub idempotency_key: &'a str,
+    pub(crate) document: Option<&'a RawValue>,
     pub(crate) settings: &'a Value,
 }
 
@@ -76,8 +78,11 @@ impl Incoming<'_> {
     }
 
     /// The string, number or boolean at a JSON pointer, as text.
+    ///
+    /// It may be an amount, so there is none unless the whole body is valid JSON, and no key on the
+    /// way to it is repeated, even in another case.
     pub fn field(&self, pointer: &str) -> Option<String> {
-        Some(json::text(json::document(self.body)?, pointer)?.into_owned())
+        json::text(json::sole(self.document?, pointer)?)
     }
 
     /// The destination's `settings` table.

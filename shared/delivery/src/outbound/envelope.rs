@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use pokea_inbox::{config::Service, json, record::Placement};
+use pokea_inbox::{config::Service, record::Placement};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -53,7 +53,7 @@ impl<'a> Payload<'a> {
     fn of(parcel: &'a Parcel<'_>) -> Self {
         let bytes = || Content::Bytes(STANDARD.encode(parcel.body));
         Self {
-            content: json::document(parcel.body).map_or_else(bytes, Content::Json),
+            content: parcel.document.map_or_else(bytes, Content::Json),
             state: parcel.state.as_ref().map(|state| &*state.json),
             fetched_at: parcel.state.as_ref().map(|state| state.fetched_at.into()),
         }

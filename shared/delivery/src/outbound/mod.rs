@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::{Response, header::RETRY_AFTER};
 use jiff::fmt::rfc2822::DateTimeParser;
 use pokea_inbox::{Time, record::Event};
+use serde_json::value::RawValue;
 
 pub use self::credentials::{check_signing_key, generate_signing_key, secrets_needed};
 pub(crate) use self::{
@@ -26,6 +27,8 @@ pub(crate) struct Parcel<'a> {
     pub environment: &'a str,
     pub event: &'a Event,
     pub body: &'a Bytes,
+    /// The body, if it is valid JSON and is not simply passed on.
+    pub document: Option<&'a RawValue>,
     pub idempotency_key: &'a str,
     pub attempt: u32,
     pub version: Option<&'a Version>,

@@ -6,9 +6,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pokea_inbox::{
     Time,
     config::{Reconcile, UrlPart},
-    json,
     ports::Host,
 };
+use pokea_verify::json;
 use serde_json::value::RawValue;
 
 use super::judge;
@@ -28,12 +28,12 @@ pub(crate) struct State {
 pub(crate) async fn fetch_state(
     reconcile: &Reconcile,
     headers: &HeaderMap,
-    body: &[u8],
+    event: Option<&RawValue>,
     http: &dyn Http,
     host: &dyn Host,
 ) -> Result<State, Failure> {
     let fetch = async {
-        let url = fill(&reconcile.url, body).ok_or_else(|| Failure::new("field"))?;
+        let url = fill(&reconcile.url, event).ok_or_else(|| Failure::new("field"))?;
         let mut request = Request::get(url).body(Bytes::new()).map_err(|_| Failure::new("url"))?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
         request.headers_mut().extend(headers.clone());
@@ -47,12 +47,12 @@ pub(crate) async fn fetch_state(
     fetch.await.map_err(|f: Failure| Failure { class: format!("reconcile_{}", f.class), ..f })
 }
 
-fn fill(template: &[UrlPart], body: &[u8]) -> Option<String> {
-    let document = json::document(body);
+/// The state must be that of the thing which the destination, too, finds named in the event.
+fn fill(template: &[UrlPart], event: Option<&RawValue>) -> Option<String> {
     let fill_part = |part: &UrlPart| match part {
         UrlPart::Text(text) => Some(text.clone()),
         UrlPart::Field(pointer) => {
-            let value = json::text(document?, pointer)?;
+            let value = json::text(json::sole(event?, pointer)?)?;
             // No encoding keeps an empty or dot segment from naming another resource.
             let climbs = value.bytes().all(|byte| byte == b'.');
             (!climbs).then(|| utf8_percent_encode(&value, RESERVED).to_string())

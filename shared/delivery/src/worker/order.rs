@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering::Less;
 
-use pokea_inbox::{Fault, Keyed, config::Ordering, json, record::Lease};
+use pokea_inbox::{Fault, Keyed, config::Ordering, record::Lease};
+use pokea_verify::json;
 use serde::{Deserialize, Serialize};
 
 use super::Worker;
@@ -42,12 +43,12 @@ impl Worker {
         lease: Lease,
     ) -> Result<Turn, Fault> {
         let Some(Ordering { key, version, unless }) = ordering else { return Ok(Turn::Free) };
-        let Some(document) = json::document(body) else { return Ok(Turn::Unordered) };
-        if unless.as_ref().is_some_and(|field| json::field(document, field).is_some()) {
+        let field = |pointer: &str| json::first(body, pointer);
+        if unless.as_deref().and_then(field).is_some_and(|value| value != b"null") {
             return Ok(Turn::Free);
         }
-        let entity = json::text(document, key).filter(|entity| !entity.is_empty());
-        let version = json::text(document, version).and_then(|text| Version::parse(&text));
+        let entity = field(key).and_then(json::text).filter(|entity| !entity.is_empty());
+        let version = field(version).and_then(json::text).and_then(|text| Version::parse(&text));
         let (Some(entity), Some(version)) = (entity, version) else { return Ok(Turn::Unordered) };
 
         // The pointer is part of the name: an order 7 must not supersede a customer 7.

@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 use pokea_inbox::config::{Service, Target};
+use pokea_verify::json;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
@@ -50,10 +51,13 @@ impl Worker {
     ) -> Result<Sent, Failure> {
         let (http, host) = (&*self.http, &*self.ledger.ports.host);
         let body = job.body.as_ref().ok_or_else(|| Failure::new("body_missing"))?;
+        let goes_unread =
+            way.reconcile.is_none() && matches!(way.destination.target, Target::Http { .. });
+        let document = if goes_unread { None } else { json::document(body) };
         let headers = &way.credentials.reconcile_headers;
         let state = match way.reconcile {
             Some(reconcile) => {
-                Some(outbound::fetch_state(reconcile, headers, body, http, host).await?)
+                Some(outbound::fetch_state(reconcile, headers, document, http, host).await?)
             }
             None => None,
         };
@@ -68,6 +72,7 @@ impl Worker {
             environment: &self.ledger.config.environment,
             event: &job.event,
             body,
+            document,
             idempotency_key: &delivery.idempotency_key(&job.pointer.event, name),
             attempt: delivery.attempts,
             version: lock.map(|lock| &lock.version),
@@ -125,6 +130,7 @@ impl Worker {
             state: parcel.state.as_ref().map(|state| &*state.json),
             reference: parcel.event.reference.as_deref(),
             idempotency_key: parcel.idempotency_key,
+            document: parcel.document,
             settings,
         };
         let mut context = Context::new(&self.ledger, &job.pointer.event);

@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
+use pokea_verify::json::without_bom;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{digest, json::without_bom};
+use crate::digest;
 
 /// The document, or one name in it, is not as it should be. The text quotes nothing from it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,6 +13,7 @@ mod interruptions;
 mod keys;
 mod listing;
 mod myaza;
+mod odd_json;
 mod ordering;
 mod reconciliation;
 mod refunds;
