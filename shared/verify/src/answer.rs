@@ -27,7 +27,7 @@ pub(crate) struct Answer {
     unless: Option<Place>,
     pub(crate) unsigned: bool,
     pub(crate) token: Option<Place>,
-    pub(crate) status: StatusCode,
+    status: StatusCode,
     body: Body,
     headers: Vec<(HeaderName, Template)>,
     pub(crate) mac_label: Option<String>,
@@ -104,12 +104,13 @@ impl Answer {
         let body = match &self.body {
             Body::Empty => Vec::new(),
             Body::Text(text) => vec![text],
-            Body::Json(members) => {
-                let texts = members
-                    .iter()
-                    .map(|(_, member)| if let Member::Text(t) = member { Some(t) } else { None });
-                texts.flatten().collect()
-            }
+            Body::Json(members) => members
+                .iter()
+                .filter_map(|(_, member)| match member {
+                    Member::Text(text) => Some(text),
+                    Member::Fixed(_) => None,
+                })
+                .collect(),
         };
         body.into_iter()
             .chain(self.headers.iter().map(|(_, value)| value))

@@ -120,7 +120,7 @@ pub enum UrlForm {
     /// The configured URL and the request's query, as they are.
     #[default]
     Exact,
-    /// The same, with or without the port.
+    /// The same, with or without the port, and with the query escaped in any way that Twilio signs it.
     AnyPort,
     /// The same, with the escapes of ``:/?@!$'()*,;`` decoded.
     PartlyDecoded,

@@ -1,8 +1,9 @@
 //! Reads the values that places name.
 
-use std::{borrow::Cow, cell::OnceCell};
+use std::{borrow::Cow, cell::OnceCell, mem};
 
 use http::{HeaderMap, HeaderName};
+use memchr::memchr_iter;
 use percent_encoding::percent_decode;
 
 use crate::{
@@ -123,10 +124,16 @@ fn without_repeats(list: Value<'_>) -> Value<'_> {
 
 /// A form's names and values, as bytes: decoding them as text would make different forms equal.
 pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = (Value<'_>, Value<'_>)> {
-    form.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
+    written_pairs(form).filter(|pair| !pair.is_empty()).map(|pair| {
         let mut halves = pair.splitn(2, |&byte| byte == b'=').map(form_decode);
         (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
     })
+}
+
+/// `split` would test a long value byte by byte.
+fn written_pairs(form: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr_iter(b'&', form).chain([form.len()]);
+    ends.scan(0, |start, end| Some(&form[mem::replace(start, end + 1)..end]))
 }
 
 fn form_decode(text: &[u8]) -> Value<'_> {
@@ -139,9 +146,8 @@ fn form_decode(text: &[u8]) -> Value<'_> {
 
 /// The form without any parameter of this name; the rest keeps its bytes.
 pub(crate) fn without_parameter(form: &[u8], name: &str) -> Vec<u8> {
-    let others = form
-        .split(|&byte| byte == b'&')
-        .filter(|pair| pairs(pair).all(|(known, _)| known != name.as_bytes()));
+    let others =
+        written_pairs(form).filter(|pair| pairs(pair).all(|(known, _)| known != name.as_bytes()));
     others.collect::<Vec<_>>().join(&b'&')
 }
 

@@ -55,7 +55,7 @@ impl Scheme {
 
     fn identify(&self, fields: &Fields<'_>, body: Bytes) -> Result<Verified, Refusal> {
         let rules = &*self.rules;
-        let mut ids: Vec<_> = rules
+        let ids: Vec<_> = rules
             .ids
             .iter()
             .filter_map(|id| Some((fields.render(id)?, rules.signs_all(id))))
@@ -64,7 +64,7 @@ impl Scheme {
             return Err(Refusal::IdMismatch);
         }
         let id_is_signed = ids.iter().any(|(_, signed)| *signed);
-        let id = match ids.drain(..).next() {
+        let id = match ids.into_iter().next() {
             Some((id, _)) => Id::Given(into_text(id)),
             None if rules.twins == Twins::Routine => Id::Fresh,
             None => Id::Content,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderName, Method};
+use http::Method;
 
 use crate::{
     Algorithm, Description, Encoding, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
@@ -203,8 +203,7 @@ fn names(field: &'static str, list: &Option<OneOrMore<String>>) -> Result<Vec<Te
 }
 
 fn header(field: &'static str, name: &str) -> Result<Place, Invalid> {
-    let name: HeaderName = header_name(field, name.strip_prefix("header:").unwrap_or(name))?;
-    Ok(Place::Header(name))
+    header_name(field, name.strip_prefix("header:").unwrap_or(name)).map(Place::Header)
 }
 
 fn stamp(text: &str) -> Result<Stamp, Invalid> {

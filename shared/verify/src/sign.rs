@@ -12,10 +12,11 @@ use crate::{
     crypto::{Key, sha256},
     fields::{Fields, into_text, without_parameter},
     json,
-    message::BODY_HASH,
+    message::{BODY_HASH, Message},
     rules::Stamp,
     sample::Blanks,
     template::{Piece, Place, Template, header_name},
+    url,
 };
 
 /// An event to sign.
@@ -124,7 +125,7 @@ impl Scheme {
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
         let keys = self.signing_keys(keys)?;
-        let (url, query) = event.url.map(|url| url.split_once('?').unwrap_or((url, ""))).unzip();
+        let (url, query) = event.url.map(url::split).unzip();
         let method = rules
             .methods
             .iter()
@@ -237,11 +238,10 @@ impl Scheme {
     ) -> Result<String, Invalid> {
         let rules = &*self.rules;
         let fields = Fields::new(request, request.body, &rules.proof_pointers);
-        let urls = self.urls(request).map_err(unsignable)?;
-        let message =
-            self.message(request, &fields, &urls[0], Some(time.as_bytes())).map_err(unsignable)?;
+        let message = Message::new(self, request, &fields).map_err(unsignable)?;
+        let parts = message.parts(&message.urls[0], Some(time.as_bytes())).map_err(unsignable)?;
         let signatures = keys.iter().map(ExposeSecret::expose_secret).map(|key| {
-            let mac = rules.algorithm().mac(key, &message);
+            let mac = rules.algorithm().mac(key, &parts);
             format!("{}{}", rules.prefix, rules.encoding.encode(mac.as_deref().unwrap_or(key)))
         });
         let separator = rules.separator.to_string();

@@ -9,6 +9,7 @@ use crate::{
     crypto::Key,
     fields::{Fields, Value, pairs},
     json,
+    message::Message,
     template::Place,
 };
 
@@ -87,14 +88,15 @@ impl Scheme {
         if self.is_ambiguous(&fields) {
             return Err(Refusal::Malformed);
         }
-        for url in self.urls(request)? {
+        let message = Message::new(self, request, &fields)?;
+        for url in &message.urls {
             for claim in &claims {
-                let message = self.message(request, &fields, &url, claim.timestamp.as_deref())?;
+                let parts = message.parts(url, claim.timestamp.as_deref())?;
                 let made_by = |key: &&Key| {
                     rules
                         .algorithms
                         .iter()
-                        .any(|a| a.verifies(key.expose_secret(), &message, &claim.signatures))
+                        .any(|a| a.verifies(key.expose_secret(), &parts, &claim.signatures))
                 };
                 if let Some(key) = keys.iter().find(made_by) {
                     return Ok(Proof { key: key.clone(), timestamp: claim.timestamp.clone() });

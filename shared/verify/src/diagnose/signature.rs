@@ -6,8 +6,8 @@ use super::{Case, Cause, Finding, body};
 use crate::{
     Algorithm, Encoding, Keys, OneOrMore, Request, Scheme,
     fields::{Fields, into_text},
-    message::with_port_toggled,
     template::Place,
+    url::{self, with_and_without_port},
 };
 
 impl Case<'_> {
@@ -93,7 +93,7 @@ impl Case<'_> {
     }
 
     fn url(&self) -> Option<Finding> {
-        let url = self.request.url.filter(|_| self.scheme.signs_url())?;
+        let (url, _) = url::split(self.request.url.filter(|_| self.scheme.signs_url())?);
         let (_, rest) = url.split_once("://")?;
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let fields = Fields::new(self.request, &[], &[]);
@@ -118,8 +118,9 @@ impl Case<'_> {
             hosts.flat_map(|host| ["https", "http"].map(|scheme| format!("{scheme}://{host}")));
         let urls = origins
             .flat_map(|origin| paths.each_ref().map(|path: &String| format!("{origin}{path}")));
-        let urls = urls.flat_map(|url| [Some(url.clone()), with_port_toggled(&url)]).flatten();
-        let mut targets = urls.flat_map(|url| [(url.clone(), self.request.query), (url, "")]);
+        let mut targets = urls
+            .flat_map(with_and_without_port)
+            .flat_map(|url| [(url.clone(), self.request.query), (url, "")]);
         let (url, query) = targets.find(|(url, query)| {
             self.holds_for(Request { url: Some(url), query, ..*self.request })
         })?;

@@ -1,0 +1,75 @@
+//! The ways in which a sender may have written the URL that it signed.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::{UrlForm, fields::pairs};
+
+/// What JavaScript's `encodeURIComponent` escapes.
+const NOT_IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'!')
+    .remove(b'~')
+    .remove(b'*')
+    .remove(b'\'')
+    .remove(b'(')
+    .remove(b')');
+
+impl UrlForm {
+    /// Each spelling of the configured URL with the request's query, the likeliest first.
+    pub(crate) fn spellings(self, configured: &str, query: &str) -> Vec<String> {
+        let (base, _) = split(configured);
+        let with = |query: &str| match query {
+            "" => base.to_owned(),
+            _ => format!("{base}?{query}"),
+        };
+        match self {
+            Self::Exact => vec![with(query)],
+            Self::PartlyDecoded => vec![unescaped(&with(query), ":/?@!$'()*,;")],
+            Self::AnyPort => twilio_queries(query)
+                .iter()
+                .map(|query| with(query))
+                .flat_map(with_and_without_port)
+                .collect(),
+        }
+    }
+}
+
+/// What comes before the query, and the query.
+pub(crate) fn split(url: &str) -> (&str, &str) {
+    url.split_once('?').unwrap_or((url, ""))
+}
+
+/// The URL, and then the same without its port or, if it names none, with the default one.
+pub(crate) fn with_and_without_port(url: String) -> impl Iterator<Item = String> {
+    let other = url.split_once("://").map(|(scheme, rest)| {
+        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        match authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
+            Some((host, _)) => format!("{scheme}://{host}{path}"),
+            None if scheme == "http" => format!("{scheme}://{authority}:80{path}"),
+            None => format!("{scheme}://{authority}:443{path}"),
+        }
+    });
+    [url].into_iter().chain(other)
+}
+
+/// Twilio may escape a query in one way to sign it and in another to send it. All of these decode alike.
+fn twilio_queries(sent: &str) -> Vec<String> {
+    let escape = |text: &[u8]| percent_encode(text, NOT_IN_COMPONENT).to_string();
+    let fields: Vec<_> =
+        pairs(sent.as_bytes()).map(|(name, value)| escape(&name) + "=" + &escape(&value)).collect();
+    let mut queries = vec![sent.to_owned()];
+    for other in [fields.join("&"), sent.replace('\'', "%27"), unescaped(sent, ":@")] {
+        if !queries.contains(&other) {
+            queries.push(other);
+        }
+    }
+    queries
+}
+
+fn unescaped(text: &str, marks: &str) -> String {
+    marks.chars().fold(text.to_owned(), |text, mark| {
+        text.replace(&format!("%{:02X}", u32::from(mark)), &mark.to_string())
+    })
+}
