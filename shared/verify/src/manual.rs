@@ -24,8 +24,8 @@ No scheme has been tried against live deliveries. *SDK* means that the sender's 
 scheme's test vectors. *Docs* means that they rest on a written description alone. Senders
 move their menus, so take the place of a secret as a hint.
 
-Where a sender leaves a verdict to the receiver, the default is the strictest one that refuses no honest retry. A
-source's `window` replaces both limits on the time.
+Where a sender leaves a verdict to the receiver, the default is the strictest one that refuses no honest retry;
+[Mailgun](#mailgun) is the exception. A source's `window` replaces both limits on the time.
 
 | Scheme | Body signed | Time signed | Id signed | Checked against |
 |---|---|---|---|---|
