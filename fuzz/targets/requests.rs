@@ -2,71 +2,45 @@
 
 #![no_main]
 
-use std::{collections::BTreeMap, fs, slice, sync::LazyLock};
+#[expect(dead_code, reason = "only the tests read what a case expects of an event")]
+#[path = "../../shared/verify/tests/verify/case.rs"]
+mod case;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use case::Case;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use jiff::Timestamp;
 use libfuzzer_sys::fuzz_target;
 use pokea_fuzz::{Edit, apply, is_event};
-use pokea_verify::{Keys, Outgoing, Request, Scheme, Settings};
-use secrecy::SecretString;
-use serde::Deserialize;
+use pokea_verify::{Outgoing, Request, Scheme};
 
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/verify/tests/vectors");
 
-#[derive(Deserialize)]
-struct Vector {
-    #[serde(alias = "public_key")]
-    secret: SecretString,
-    verify_token: Option<SecretString>,
-    endpoint_id: Option<String>,
-    now: i64,
-    method: String,
-    url: String,
-    headers: BTreeMap<String, String>,
-    body_base64: String,
-    expect: String,
-}
-
-static HONEST: LazyLock<Vec<(Scheme, Vector)>> = LazyLock::new(|| {
-    let mut honest = Vec::new();
-    for (name, scheme) in Scheme::builtins() {
-        let json = fs::read(format!("{VECTORS}/{name}.json")).expect("each scheme has vectors");
-        let vectors: Vec<Vector> = serde_json::from_slice(&json).expect("vectors are JSON");
-        for vector in vectors.into_iter().filter(|vector| vector.expect != "reject") {
-            let settings = Settings { endpoint_id: vector.endpoint_id.clone(), window: None };
-            honest.push((scheme.with(settings).expect("the vector's settings fit"), vector));
-        }
-    }
-    honest
-});
+static HONEST: LazyLock<Vec<(&str, Scheme, Case)>> =
+    LazyLock::new(|| Case::all(VECTORS).filter(|(.., case)| case.expect != "reject").collect());
 
 fuzz_target!(|input: (u16, bool, Vec<Edit<'_>>)| {
     let (choice, sign_again, edits) = input;
-    let (scheme, vector) = &HONEST[usize::from(choice) % HONEST.len()];
-    let (url, query) = vector.url.split_once('?').unwrap_or((&vector.url, ""));
-    let signed_body = STANDARD.decode(&vector.body_base64).expect("base64");
+    let (_, scheme, case) = &HONEST[usize::from(choice) % HONEST.len()];
+    let (url, signed_body) = (Some(case.url.as_str()), case.body());
 
-    let mut parts = vec![signed_body.clone(), query.into()];
-    parts.extend(vector.headers.values().map(|value| value.clone().into_bytes()));
+    let mut parts = vec![signed_body.clone(), case.query().into()];
+    parts.extend(case.headers.values().map(|value| value.clone().into_bytes()));
     apply(&edits, &mut parts);
     let body = Bytes::from(parts[0].clone());
     let mut headers = HeaderMap::new();
-    for (name, values) in vector.headers.keys().zip(&parts[2..]) {
+    for (name, values) in case.headers.keys().zip(&parts[2..]) {
         // A line end makes a repeated header.
         for value in values.split(|byte| *byte == b'\n').flat_map(HeaderValue::from_bytes) {
             headers.append(name.parse::<HeaderName>().expect("a header's name"), value);
         }
     }
 
-    let now = Timestamp::from_second(vector.now).expect("a time");
-    let signing = slice::from_ref(&vector.secret);
-    let keys = Keys { signing, verify_token: vector.verify_token.as_slice() };
+    let (keys, now) = (case.keys(), case.now());
     let request = Request {
-        method: &vector.method.parse().expect("a method"),
-        url: Some(url),
+        method: &case.method.parse().expect("a method"),
+        url,
         query: &String::from_utf8_lossy(&parts[1]),
         headers: &headers,
         body: &body,
@@ -78,8 +52,8 @@ fuzz_target!(|input: (u16, bool, Vec<Edit<'_>>)| {
     }
 
     // Only a valid signature reaches the code that reads ids, types and batches.
-    let event = Outgoing { id: "evt_1", event_type: "fuzzed", body: &body, url: Some(&vector.url) };
-    if sign_again && let Ok(signed) = scheme.sign(&event, signing, now) {
-        is_event(scheme, &signed.request(Some(url)), keys, now);
+    let event = Outgoing { id: "evt_1", event_type: "fuzzed", body: &body, url };
+    if sign_again && let Ok(signed) = scheme.sign(&event, keys.signing, now) {
+        is_event(scheme, &signed.request(url), keys, now);
     }
 });

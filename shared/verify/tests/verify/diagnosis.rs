@@ -119,6 +119,7 @@ fn the_url_that_was_signed_is_named() {
         with_header(signed_by("extends = 'square'"), "x-forwarded-host", "hooks.example.com");
     let wrong = [
         "https://hooks.example.com/webhooks/test/",
+        "https://hooks.example.com/webhooks/test/?shop=1",
         "http://hooks.example.com:8080/webhooks/test",
         "https://internal.example.com/prod/webhooks/test",
     ];

@@ -2,12 +2,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod batches;
+mod case;
 mod descriptions;
 mod diagnosis;
+mod freshness;
 mod handshakes;
 mod identity;
 mod manual;
 mod properties;
 mod signatures;
 mod support;
+mod urls;
 mod vectors;

@@ -1,8 +1,6 @@
-use std::time::Duration;
-
 use http::Method;
 use jiff::SignedDuration;
-use pokea_verify::{Keys, MAX_FORM_FIELDS, MAX_SIGNATURES, Outgoing, Refusal, Settings, Signed};
+use pokea_verify::{Keys, MAX_FORM_FIELDS, MAX_SIGNATURES, Outgoing, Refusal, Signed};
 
 use crate::support::*;
 
@@ -150,61 +148,9 @@ fn a_header_may_carry_only_so_many_signatures() {
 }
 
 #[test]
-fn the_window_includes_its_ends_and_a_source_may_replace_it() {
-    let (myaza, linear) = (builtin("myaza"), builtin("linear"));
-    let narrow =
-        linear.with(Settings { window: Some(Duration::from_secs(10)), endpoint_id: None }).unwrap();
-    for (scheme, behind, ahead) in [(myaza, 300, 300), (linear, 8 * 3600, 60), (narrow, 10, 10)] {
-        let judge = |seconds| {
-            refusal(
-                &scheme,
-                &sign_sample(&scheme, &[KEY], NOW + SignedDuration::from_secs(seconds)),
-            )
-        };
-        assert_eq!([-behind, ahead].map(judge), [None; 2]);
-        assert_eq!([-behind - 1, ahead + 1].map(judge), [Some(Refusal::Timestamp); 2]);
-    }
-}
-
-#[test]
-fn the_window_header_only_narrows() {
-    let scheme = builtin("myaza");
-    let judge = |age, window| {
-        let request = sign_sample(&scheme, &[KEY], NOW - SignedDuration::from_secs(age));
-        refusal(&scheme, &with_header(request, "x-myaza-replay-window", window))
-    };
-    assert_eq!([judge(100, "60"), judge(400, "9999")], [Some(Refusal::Timestamp); 2]);
-    for nonsense in ["", "0", "-5", "+5", "soon", "1.5", "99999999999999999999999"] {
-        assert_eq!(judge(100, nonsense), None, "{nonsense}");
-    }
-}
-
-#[test]
 fn myaza_never_falls_back_to_its_legacy_signature() {
     let legacy = sign_sample(&builtin("myaza-legacy"), &[KEY], NOW);
     assert_eq!(refusal(&builtin("myaza"), &legacy), Some(Refusal::Missing));
-}
-
-#[test]
-fn a_signed_url_comes_only_from_the_configuration() {
-    let scheme = builtin("square");
-    let request = with_header(sign_sample(&scheme, &[KEY], NOW), "host", "hooks.example.com");
-    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
-    assert_eq!(scheme.verify(&request.request(None), keys, NOW).unwrap_err().status(), 503);
-}
-
-#[test]
-fn a_public_url_may_be_configured_with_its_query() {
-    let url = format!("{URL}?shop=1");
-    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
-    for scheme in ["hubspot", "square", "twilio"].map(builtin) {
-        let sample = scheme.sample("evt_1", None, NOW);
-        let mut request = scheme.sign(&sample.outgoing(Some(&url)), keys.signing, NOW).unwrap();
-        assert_eq!(scheme.verify(&request.request(Some(&url)), keys, NOW).err(), None);
-        request.query = "shop=2".into();
-        let refusal = scheme.verify(&request.request(Some(&url)), keys, NOW).err();
-        assert_eq!(refusal, Some(Refusal::Signature));
-    }
 }
 
 #[test]
