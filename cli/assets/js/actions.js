@@ -102,9 +102,10 @@ export async function replayDead(filter) {
 }
 
 /** @param {Plan} plan */
-function describe({ keys, destinations }) {
+function describe({ keys, destinations, paused }) {
   const lines = Object.entries(destinations).map(([name, deliveries]) => {
-    return h("li", {}, h("strong", {}, name), plural(deliveries, "delivery", "deliveries"));
+    const wait = paused.includes(name) && ", to wait while it is paused";
+    return h("li", {}, h("strong", {}, name), plural(deliveries, "delivery", "deliveries"), wait);
   });
   return [
     h(

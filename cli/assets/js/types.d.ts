@@ -123,6 +123,7 @@ interface Diff {
 interface Plan {
   keys: string[];
   destinations: Record<string, number>;
+  paused: string[];
 }
 
 /** The answer to each GET, by its path under `/api`. */

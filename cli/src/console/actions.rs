@@ -27,6 +27,8 @@ pub struct Plan {
     keys: Vec<Key>,
     /// How many deliveries go to each.
     destinations: BTreeMap<String, usize>,
+    /// Deliveries to these would wait.
+    paused: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +52,9 @@ pub async fn plan(
     Query(Scope { to }): Query<Scope>,
 ) -> Answer<Plan> {
     let run = operator.run(Replay { to, ..Replay::default() })?;
-    let mut plan = Plan::default();
+    let board = operator.ledger().board().await.map_err(Error::Fault)?;
+    let paused = board.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
+    let mut plan = Plan { paused, ..Plan::default() };
     for planned in operator.plan(&run, &selection.into()).await? {
         plan.keys.push(planned.summary.key);
         for destination in planned.destinations {

@@ -87,6 +87,22 @@ fn a_pause_spends_no_attempts() {
 }
 
 #[test]
+fn a_replay_or_a_release_to_a_paused_destination_names_the_pause() {
+    let project = Project::new(SHIPPED);
+    let _dev = project.dev();
+    project.send(r#"{"id":"a","amount":10}"#, "kyc -");
+    project.wait_for("done", &["a"]);
+    project.send(r#"{"id":"a","amount":99}"#, "kyc -");
+    let names_it =
+        |action: &str| project.run(&format!("events {action}")).ok().err.contains("resume app");
+    assert!(!names_it("replay a --again --dry-run"));
+
+    project.run("pause app").ok();
+    let actions = ["replay a --again --dry-run", "replay a --again --yes", "release a --yes"];
+    assert_eq!(actions.map(names_it), [true; 3]);
+}
+
+#[test]
 fn a_variant_is_shown_as_a_diff_and_released_by_its_id() {
     let app = App::answering(200);
     let project = Project::delivering_to(&app.url);

@@ -22,7 +22,7 @@ pub struct FilterArgs {
     #[arg(long = "type", value_name = "PATTERN")]
     event_type: Option<String>,
     /// Only in this state, which is that of an event's worst delivery
-    #[arg(long, value_parser = PossibleValuesParser::new(State::ALL.map(State::as_str)).try_map(|it| it.parse::<State>()))]
+    #[arg(long, value_parser = states())]
     state: Option<State>,
     /// Only those that arrived from then on: 2h (ago), 2027-01-02 (UTC) or 2027-01-02T03:04:05Z
     #[arg(long, value_name = "TIME")]
@@ -33,6 +33,10 @@ pub struct FilterArgs {
     /// Only with this value in the body, such as /data/customer=cus_1; it reads every body
     #[arg(long = "where", value_name = "POINTER=VALUE")]
     pub field: Option<FieldMatch>,
+}
+
+fn states() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::ALL.map(State::as_str)).try_map(|it| it.parse::<State>())
 }
 
 impl FilterArgs {

@@ -2,7 +2,7 @@ use anyhow::{Result, bail};
 use pokea_inbox::record::State;
 use serde_json::json;
 
-use super::{Common, ambiguous, find_all};
+use super::{Common, ambiguous, find_all, warn_of_waits};
 use crate::{
     error::problem,
     input,
@@ -37,6 +37,9 @@ impl Args {
             }
             _ => bail!(ambiguous(format!("several held events have the id {:?}", self.id), &held)),
         };
+        if let Some(loaded) = target.ledger().load(&event.key).await? {
+            warn_of_waits(target, &loaded.event().destinations(target.config())).await?;
+        }
         let id = Line(&event.id);
         let question = format!("Deliver {id}, although an earlier event may have had its effect?");
         input::confirm(&question, common.yes)?;

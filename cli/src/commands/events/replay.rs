@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     Common,
     filter::{FilterArgs, NOT_WITH_ID},
-    find_all, preview,
+    find_all, preview, warn_of_waits,
 };
 use crate::{
     input,
     output::{self, words},
-    target::{Place, Target},
+    target::Target,
 };
 
 const AT_ONCE: usize = 16;
@@ -83,7 +83,9 @@ impl Args {
         } else if self.dry_run {
             plan.iter().try_for_each(output::json)?;
         }
-        let to = destinations(&plan);
+        let destinations = plan.iter().flat_map(|planned| planned.destinations.clone()).collect();
+        warn_of_waits(target, &destinations).await?;
+        let to = Vec::from_iter(destinations).join(", ");
         if self.dry_run {
             tell!("This would replay {events} to {to}.");
             return Ok(ExitCode::SUCCESS);
@@ -111,9 +113,6 @@ impl Args {
         let count = result.context(stopped)?;
         target.operator.end(&run).await?;
         tell!("Replayed {} to {to}.", words::count(count, "event"));
-        if matches!(target.place, Place::Local(_)) && target.url("/").is_none() {
-            tell!("Delivery begins when `pokea dev` runs.");
-        }
         Ok(ExitCode::SUCCESS)
     }
 
@@ -173,9 +172,4 @@ impl Args {
         }
         Ok(count)
     }
-}
-
-fn destinations(plan: &[Replayed]) -> String {
-    let names = plan.iter().flat_map(|planned| &planned.destinations).map(String::as_str);
-    Vec::from_iter(std::collections::BTreeSet::from_iter(names)).join(", ")
 }
