@@ -80,7 +80,10 @@ impl Observer for Printer {
         self.refusals.note(note);
         let is_trouble = match note {
             Note::Swept(_) => return,
-            Note::Received { .. } | Note::Attempted { state: DeliveryState::Done, .. } => false,
+            Note::Received { outcome, .. } => outcome == Outcome::Variant,
+            Note::Attempted { state: DeliveryState::Done | DeliveryState::Superseded, .. }
+            | Note::Greeted { .. }
+            | Note::Split { .. } => false,
             _ => true,
         };
         if self.counts[usize::from(is_trouble)].fetch_add(1, Relaxed) < MAX_LINES
@@ -174,4 +177,28 @@ fn describe(note: Note<'_>) -> Option<Entry> {
     };
     let [source, id, event_type] = [event.source, event.id, event.event_type].map(str::to_owned);
     Some(Entry { time: Timestamp::now(), what, source, id, event_type, detail, like })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_routine_notes_is_cut_short_and_hides_no_trouble() {
+        let (queue, messages) = mpsc::channel();
+        let printer = Printer { queue, counts: Arc::default(), refusals: Arc::default() };
+        let event = About { source: "kyc", id: "a", event_type: "" };
+        for _ in 0..MAX_LINES {
+            printer.note(Note::Received { event, outcome: Outcome::Accepted });
+            printer.note(Note::Split { event, items: 2 });
+        }
+        printer.note(Note::Received { event, outcome: Outcome::Variant });
+        printer.note(Note::Unrouted(event));
+
+        let rest = messages.try_iter().skip(MAX_LINES).map(|message| match message {
+            Message::Entry(entry) => entry.what,
+            Message::Finish(_) => "finish",
+        });
+        assert_eq!(rest.collect::<Vec<_>>(), ["variant", "unrouted"]);
+    }
 }
