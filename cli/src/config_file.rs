@@ -1,12 +1,12 @@
 //! Reads `pokea.toml`, and points at its mistakes.
 
-use std::{fs, io, path::Path};
+use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::Result;
 use pokea_inbox::{Config, config::ConfigError};
 
-use crate::error::{Problem, problem};
+use crate::{error::Problem, input};
 
 /// A line with one of these may hold a secret that was pasted where none belongs.
 const SENSITIVE: [&str; 8] = ["secret", "key", "token", "password", "auth", "header", "@", "?"];
@@ -14,18 +14,8 @@ const SENSITIVE: [&str; 8] = ["secret", "key", "token", "password", "auth", "hea
 const LONGEST_NAME: usize = 21;
 
 pub fn read(path: &Path) -> Result<Config> {
-    let name = path.display();
-    let text = fs::read_to_string(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => problem(
-            format!("there is no {name} here"),
-            "start a project with `pokea init`, or name one with --config FILE or --stack NAME",
-        ),
-        io::ErrorKind::InvalidData => {
-            problem(format!("{name} is not UTF-8 text"), "save it again, as UTF-8")
-        }
-        _ => problem(format!("cannot read {name}: {error}"), "name the file with --config FILE"),
-    })?;
-    parse(&text, &name.to_string())
+    let help = "start a project with `pokea init`, or name one with --config FILE or --stack NAME";
+    parse(&input::text_file(path, help)?, &path.display().to_string())
 }
 
 /// `origin` says where the text is from.

@@ -2,7 +2,8 @@
 
 use std::{
     env,
-    fs::File,
+    fmt::Display,
+    fs::{self, File},
     io::{self, IsTerminal, Read},
     path::Path,
 };
@@ -55,8 +56,7 @@ pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
 
 /// The line ends and the BOM that an editor or a shell adds are no part of a key.
 fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
-    let text = String::from_utf8(bytes)
-        .map_err(|_| problem(format!("{what} is not UTF-8 text"), "save it again, as UTF-8"))?;
+    let text = String::from_utf8(bytes).map_err(|_| not_text(what))?;
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
     let keys: Vec<_> = lines.filter(|line| !line.trim().is_empty()).map(Into::into).collect();
     if keys.is_empty() {
@@ -81,12 +81,33 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A project's file, without the BOM that an editor adds. `if_missing` is the fix for its absence.
+pub fn text_file(path: impl AsRef<Path>, if_missing: &str) -> Result<String> {
+    let name = path.as_ref().display();
+    let text = fs::read_to_string(&path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => problem(format!("there is no {name} here"), if_missing),
+        io::ErrorKind::InvalidData => not_text(name),
+        _ => problem(format!("cannot read {name}: {error}"), "check that you may read that file"),
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The error for what was saved in another encoding.
+pub fn not_text(what: impl Display) -> anyhow::Error {
+    problem(format!("{what} is not UTF-8 text"), "save it again, as UTF-8")
+}
+
+/// Whether a person can be asked.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 /// Goes on only if a person agrees, now or by `--yes`.
 pub fn confirm(question: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());
     }
-    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+    if !can_ask() {
         let message = format!("there is no terminal to ask on: {question}");
         bail!(problem(message, "pass --yes to go ahead"));
     }

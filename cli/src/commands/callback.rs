@@ -1,8 +1,8 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use pokea_inbox::{
-    callbacks::{Callbacks, Issued, Secret},
-    keys::{KeyCache, KeySet, SEALING},
+    callbacks::{Issued, Secret},
+    keys::{KeySet, SEALING},
 };
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -10,9 +10,8 @@ use serde_json::json;
 use super::Common;
 use crate::{
     error::{problem, warn},
-    input, keys,
+    input,
     output::{self, table::Table, text::Line},
-    target::Target,
 };
 
 /// Make a callback URL that has a secret of its own
@@ -51,13 +50,15 @@ impl Args {
             (_, true) => Secret::Later,
             _ => Secret::Generate,
         };
-        provide_sealing_key(&target).await?;
+        let lacks_key = |set: &KeySet| set.live(Timestamp::now()).is_empty();
+        if target.generate_if(&target.slot(SEALING)?, lacks_key).await?.is_some() {
+            tell!("Made the key that encrypts callbacks' secrets: {SEALING}.");
+        }
 
-        let ledger = target.ledger();
-        let keys = KeyCache::new(target.source_keys.clone(), ledger.ports.host.clone());
-        let callbacks = Callbacks::new(ledger.clone(), keys);
-        let Issued { reference, path, secret, replaced } =
-            callbacks.issue(&self.source, &self.subject, &self.attempt_key, secret).await?;
+        let Issued { reference, path, secret, replaced } = target
+            .callbacks()
+            .issue(&self.source, &self.subject, &self.attempt_key, secret)
+            .await?;
         let (url, secret) = (target.url(&path), secret.as_ref().map(ExposeSecret::expose_secret));
         if common.json {
             return output::json(&json!({
@@ -81,20 +82,4 @@ impl Args {
         }
         Ok(())
     }
-}
-
-async fn provide_sealing_key(target: &Target) -> Result<()> {
-    let slot = keys::pick(&keys::slots(target.config()), SEALING)?;
-    let lacks_key = |set: &KeySet| set.live(Timestamp::now()).is_empty();
-    if lacks_key(&target.key_set(&slot).await?) {
-        let add = |set: &mut KeySet| {
-            if lacks_key(set) {
-                set.add(slot.generate()?);
-            }
-            Ok(())
-        };
-        target.edit_keys(&slot, add).await?;
-        tell!("Made the key that encrypts callbacks' secrets: {SEALING}.");
-    }
-    Ok(())
 }

@@ -11,12 +11,12 @@ use url::Url;
 
 use super::{Common, verdict};
 use crate::{
-    error::{problem, unknown},
+    error::problem,
     http, input,
     keys::Side,
     output::{self, text::Line},
     sender::{self, Answer, Signer},
-    target::Target,
+    target::{self, Target},
 };
 
 const START_IT: &str = "start `pokea dev` in another terminal, or pass --url URL or --stack NAME";
@@ -95,14 +95,8 @@ impl Args {
     ) -> Result<(Source, Vec<SecretString>, Option<Url>)> {
         let given = input::secrets_in_environment()?;
         if let Some(keys) = given.clone().filter(|_| self.url.is_some() || self.lambda_event) {
-            let sources = common.target.config().await?.sources;
-            let names = sources.keys().map(String::as_str);
-            let source = sources.get(&self.source);
-            return Ok((
-                source.ok_or_else(|| unknown("source", &self.source, names))?.clone(),
-                keys,
-                None,
-            ));
+            let config = common.target.config().await?;
+            return Ok((target::source(&config, &self.source)?.clone(), keys, None));
         }
         let target = common.target.open().await?;
         let source = target.source(&self.source)?.clone();

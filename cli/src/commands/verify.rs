@@ -4,7 +4,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use bytes::Bytes;
 use console::style;
@@ -131,9 +131,8 @@ impl Captured {
     fn read(path: &Path) -> Result<Self> {
         let bad = |what: &str| problem(format!("{}: {what}", path.display()), SHAPE);
         let bytes = input::read(path, 2 * MAX_BODY)?;
-        let Ok(text) = std::str::from_utf8(without_bom(&bytes)) else {
-            bail!(problem(format!("{} is not UTF-8 text", path.display()), "save it as UTF-8"));
-        };
+        let text =
+            str::from_utf8(without_bom(&bytes)).map_err(|_| input::not_text(path.display()))?;
         let written: Written =
             serde_json::from_str(text).map_err(|error| match error.to_string() {
                 message if !error.is_data() || message.starts_with("missing") => bad(&message),

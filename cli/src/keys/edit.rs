@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use pokea_inbox::{
     Keyed, Time,
-    keys::{KeyRing, KeySet, Malformed},
+    callbacks::Callbacks,
+    keys::{KeyCache, KeyRing, KeySet, Malformed},
     ports::Vault,
 };
 use secrecy::SecretString;
@@ -24,6 +25,11 @@ impl Target {
     pub async fn ring(&self, side: Side) -> Result<KeyRing> {
         let text = self.vault(side).read().await?;
         KeyRing::parse(text.as_ref()).map_err(|error| self.malformed(side, "the keys", &error))
+    }
+
+    /// The slot of this name, among those that the configuration calls for.
+    pub fn slot(&self, name: &str) -> Result<Slot> {
+        super::pick(&super::slots(self.config()), name)
     }
 
     /// The slots that the configuration calls for, and any others that hold keys.
@@ -46,7 +52,7 @@ impl Target {
     /// A source's live keys, newest first: at least one.
     pub async fn signing_keys(&self, source: &str) -> Result<Vec<SecretString>> {
         self.source(source)?;
-        let slot = super::pick(&super::slots(self.config()), source)?;
+        let slot = self.slot(source)?;
         let keys = self.key_set(&slot).await?.live(self.ledger().now().into());
         let help = format!("add one with `{}`", self.args.command(&slot.add_command()));
         match keys.is_empty() {
@@ -55,17 +61,37 @@ impl Target {
         }
     }
 
-    /// Changes the keys in one slot. If `change` fails, nothing is written.
+    pub fn callbacks(&self) -> Callbacks {
+        let keys = KeyCache::new(self.source_keys.clone(), self.ledger().ports.host.clone());
+        Callbacks::new(self.ledger().clone(), keys)
+    }
+
+    /// Adds a random key to a slot that `lacks` one, and returns it.
+    pub async fn generate_if(
+        &self,
+        slot: &Slot,
+        lacks: impl Fn(&KeySet) -> bool,
+    ) -> Result<Option<SecretString>> {
+        if !lacks(&self.key_set(slot).await?) {
+            return Ok(None);
+        }
+        let key = slot.generate()?;
+        // Another command may have been first.
+        let add = |set: &mut KeySet| lacks(set).then_some(key).inspect(|key| set.add(key.clone()));
+        self.edit_keys(slot, add).await
+    }
+
+    /// Changes the keys in one slot.
     pub async fn edit_keys<T>(
         &self,
         slot: &Slot,
-        change: impl FnOnce(&mut KeySet) -> Result<T>,
+        change: impl FnOnce(&mut KeySet) -> T,
     ) -> Result<T> {
         let lock = self.lock_keys().await?;
         let edit = async {
             let mut ring = self.ring(slot.side).await?;
             let mut set = self.set_in(&ring, slot)?;
-            let value = change(&mut set)?;
+            let value = change(&mut set);
             ring.set(&slot.name, set);
             self.vault(slot.side).write(ring.to_secret()).await?;
             Ok(value)

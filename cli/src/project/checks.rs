@@ -47,6 +47,8 @@ pub async fn update(stack: &Stack, config: &Config) -> Result<()> {
     let (name, wanted) = (&stack.name, &config.environment);
     let help = format!("give environment {wanted:?} a stack_name of its own in {SAMCONFIG}");
     match stack.output("ConfigLayer").and(stack.output("Environment")) {
+        // A first deployment that is under way, or has failed, has no outputs yet.
+        Err(error) if !stack.status.ends_with("_COMPLETE") => return Err(error),
         Err(_) => bail!(problem(format!("stack {name:?} exists, and is not Pokea's"), help)),
         Ok(found) if found != wanted => {
             bail!(problem(format!("stack {name:?} is for environment {found:?}"), help))

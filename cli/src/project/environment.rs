@@ -1,13 +1,13 @@
 //! Which configuration goes to which stack.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use pokea_inbox::Config;
 use toml::{Table, Value};
 
 use super::{CONFIG, SAMCONFIG};
-use crate::{config_file, error::problem, target::TargetArgs};
+use crate::{config_file, error::problem, input, target::TargetArgs};
 
 /// One environment of the project in this folder.
 pub struct Environment {
@@ -51,25 +51,24 @@ impl Environment {
             let under = |command| sections.get(section)?.get(command)?.get("parameters")?.get(key);
             under("deploy").or_else(|| under("global"))
         };
-        let text = |given: &Option<String>, key| {
-            given.clone().or_else(|| Some(setting(key)?.as_str()?.to_owned()))
-        };
-        if setting("stack_name").is_none() {
+        let text = |key| Some(setting(key)?.as_str()?.to_owned()).filter(|it| !it.is_empty());
+        let Some(stack) = text("stack_name") else {
             bail!(problem(
                 format!("{SAMCONFIG} names no stack for environment {found:?}"),
                 format!("copy a section as [{found}.deploy.parameters], with its own stack_name"),
             ));
-        }
+        };
+        let stack = args.stack.clone().unwrap_or(stack);
         let target = TargetArgs {
-            stack: text(&args.stack, "stack_name"),
-            profile: text(&args.profile, "profile"),
-            region: text(&args.region, "region"),
+            stack: Some(stack.clone()),
+            profile: args.profile.clone().or_else(|| text("profile")),
+            region: args.region.clone().or_else(|| text("region")),
             ..TargetArgs::default()
         };
         Ok(Self {
             section: section.to_owned(),
             overrides: setting("parameter_overrides").map(arguments).unwrap_or_default(),
-            stack: target.stack.clone().unwrap_or_default(),
+            stack,
             target,
             samconfig,
             config_path,
@@ -79,13 +78,10 @@ impl Environment {
 }
 
 fn read_samconfig() -> Result<(String, Table)> {
-    let text = fs::read_to_string(SAMCONFIG).map_err(|error| {
-        let help = "go to your project's folder, or start one with `pokea init`";
-        problem(format!("cannot read {SAMCONFIG}: {error}"), help)
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
+    let help = "go to your project's folder, or start one with `pokea init`";
+    let text = input::text_file(SAMCONFIG, help)?;
     match text.parse() {
-        Ok(sections) => Ok((text.to_owned(), sections)),
+        Ok(sections) => Ok((text, sections)),
         Err(error) => Err(problem(format!("{SAMCONFIG}: {error}"), "correct that line")),
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::{self, IsTerminal, Write},
+    io::Write,
 };
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ use super::{
     parse_pair,
     scaffold::{self, DEMO_URL, FILES, Plan},
 };
-use crate::{commands::Common, error::problem, http::is_loopback, output};
+use crate::{commands::Common, error::problem, http::is_loopback, input, output};
 
 const EXAMPLE_SOURCES: [(&str, &str); 2] = [("kyc", "myaza"), ("returns", "alkax")];
 /// The longest name that the template derives from a stack's must still fit.
@@ -50,8 +50,7 @@ impl Init {
             let help = "edit the project that is here, or start one in an empty folder";
             bail!(problem(format!("there is a {file} here already, so nothing was written"), help));
         }
-        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
-        if self.sources.is_empty() && can_ask && !common.yes {
+        if self.sources.is_empty() && input::can_ask() && !common.yes {
             self.ask()?;
         }
         let plan = self.plan(common.target.stack.as_deref().unwrap_or("pokea"))?;

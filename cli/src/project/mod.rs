@@ -11,10 +11,10 @@ mod scaffold;
 mod summary;
 pub mod template;
 
-pub use self::{deploy::Deploy, init::Init};
+pub use self::{deploy::Deploy, init::Init, sam::GRANTS};
 
 /// The command, the template and the functions of a deployment all have this version.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const CONFIG: &str = "pokea.toml";
 const SAMCONFIG: &str = "samconfig.toml";

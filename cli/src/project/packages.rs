@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::VERSION;
-use crate::error::problem;
+use crate::{error::problem, input};
 
 pub const FUNCTIONS: [&str; 4] = ["receive", "worker", "sweep", "admin"];
 pub const VERSION_FILE: &str = "VERSION";
@@ -35,10 +35,8 @@ impl Packages {
         let shown = folder.display();
         let help =
             format!("pass --packages with the `packages` folder of Pokea {VERSION}'s archive");
-        let version = fs::read_to_string(folder.join(VERSION_FILE)).map_err(|error| {
-            problem(format!("cannot read {VERSION_FILE} in {shown}: {error}"), &help)
-        })?;
-        let version = version.trim_start_matches('\u{feff}').trim();
+        let text = input::text_file(folder.join(VERSION_FILE), &help)?;
+        let version = text.trim();
         if version != VERSION {
             let message = format!("the packages in {shown} are of Pokea {version}, not {VERSION}");
             bail!(problem(message, help));

@@ -21,7 +21,7 @@ use super::{
 use crate::error::problem;
 
 /// The template's parameters that let the worker reach each service.
-const GRANTS: [(Service, &str); 3] = [
+pub const GRANTS: [(Service, &str); 3] = [
     (Service::Sqs, "DestinationQueueArns"),
     (Service::EventBridge, "DestinationBusArns"),
     (Service::Lambda, "DestinationFunctionArns"),

@@ -5,7 +5,6 @@ use std::fs;
 use anyhow::Result;
 use console::style;
 use pokea_delivery::Handlers;
-use pokea_inbox::keys::KeySet;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -16,7 +15,7 @@ use crate::{
     http::{is_loopback, parse_url},
     keys::{self, Purpose},
     output::{self, table::Table},
-    target::{Place, Target},
+    target::Target,
 };
 
 pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()> {
@@ -28,12 +27,8 @@ pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()
     for (name, source) in &config.sources {
         let url = target.url(&format!("/webhooks/{name}")).map(String::from).unwrap_or_default();
         let scheme = &source.scheme_name;
-        if source
-            .url
-            .iter()
-            .flat_map(|it| parse_url(it))
-            .any(|it| is_loopback(&it) && *it.as_str() != url)
-        {
+        let signed = source.url.as_deref().and_then(|it| parse_url(it).ok());
+        if signed.is_some_and(|it| is_loopback(&it) && it.as_str() != url) {
             let message = format!("the sender of {name:?} signs a URL, and `url` is a local one");
             warn(message, format!("set url = \"{url}\" and deploy again, before you add its key"));
         }
@@ -55,15 +50,9 @@ pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()
 pub async fn generate_keys(target: &Target, json: bool) -> Result<()> {
     let slots = keys::slots(target.config());
     for slot in slots.iter().filter(|slot| matches!(slot.purpose, Purpose::Destination)) {
-        if !target.key_set(slot).await?.keys.is_empty() {
+        let Some(key) = target.generate_if(slot, |set| set.keys.is_empty()).await? else {
             continue;
-        }
-        let key = slot.generate()?;
-        let add = |set: &mut KeySet| {
-            set.add(key.clone());
-            Ok(())
         };
-        target.edit_keys(slot, add).await?;
         let (name, key) = (&slot.name, key.expose_secret());
         match json {
             true => output::json(&json!({ "destination": name, "key": key }))?,
@@ -75,10 +64,7 @@ pub async fn generate_keys(target: &Target, json: bool) -> Result<()> {
 
 /// What `pokea doctor` would have a person do, and in any case whom the alarms reach.
 pub async fn findings(target: &Target, handlers: &Handlers, json: bool) -> Result<()> {
-    let mut findings = doctor::examine_project(target, handlers).await;
-    if let Place::Stack(stack) = &target.place {
-        findings.extend(doctor::examine_stack(stack, target.config()).await);
-    }
+    let findings = doctor::examine(target, handlers).await;
     if !json {
         say!();
     }

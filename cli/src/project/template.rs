@@ -1,11 +1,9 @@
 //! The SAM template, of which a project has its own copy.
 
-use std::fs;
-
 use anyhow::{Result, bail};
 
 use super::VERSION;
-use crate::error::problem;
+use crate::{error::problem, input};
 
 pub const FILE: &str = "template.yaml";
 
@@ -16,12 +14,10 @@ const _: () = assert!(TEXT.len() > 100, "check Pokea out with git's core.symlink
 
 /// The project's template, which must be of this version. The user may have added to it.
 pub fn read() -> Result<String> {
-    let text = fs::read_to_string(FILE).map_err(|error| {
-        let help = format!("go to your project's folder, or run `pokea template > {FILE}`");
-        problem(format!("cannot read {FILE}: {error}"), help)
-    })?;
+    let help = format!("go to your project's folder, or run `pokea template > {FILE}`");
+    let text = input::text_file(FILE, &help)?;
     match version_of(&text) {
-        Some(VERSION) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Some(VERSION) => Ok(text),
         Some(other) => bail!(problem(
             format!("{FILE} is for Pokea {other}, and this is {VERSION}"),
             format!(
@@ -38,8 +34,9 @@ pub fn read() -> Result<String> {
 
 /// The value of the output `Version`.
 pub fn version_of(template: &str) -> Option<&str> {
-    let lines = template.lines().map(str::trim_end).skip_while(|line| *line != "Outputs:");
-    let mut output = lines.skip_while(|line| line.trim_start() != "Version:");
+    let lines = template.split(['\r', '\n']).filter_map(|line| line.split('#').next());
+    let outputs = lines.map(str::trim_end).skip_while(|line| *line != "Outputs:");
+    let mut output = outputs.skip_while(|line| line.trim_start() != "Version:");
     let value = output.find_map(|line| line.trim_start().strip_prefix("Value:"))?;
     Some(value.trim().trim_matches(['"', '\'']))
 }
@@ -51,5 +48,13 @@ mod tests {
     #[test]
     fn the_template_has_the_version_of_the_command() {
         assert_eq!(version_of(TEXT), Some(VERSION));
+    }
+
+    #[test]
+    fn comments_and_line_ends_do_not_hide_the_version() {
+        let text = "Outputs: # ours too\n  Version: # Pokea's\n    Value: '1.2.3' # keep\n";
+        for end in ["\n", "\r\n", "\r"] {
+            assert_eq!(version_of(&text.replace('\n', end)), Some("1.2.3"));
+        }
     }
 }

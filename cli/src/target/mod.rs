@@ -8,7 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use clap::builder::NonEmptyStringValueParser;
 use pokea_inbox::{Config, Ledger, config::Source, ports::Vault};
 use pokea_local::Local;
 use pokea_operator::Operator;
@@ -23,6 +24,8 @@ use crate::{
 
 /// Where a running `pokea dev` leaves its URL, in the data folder.
 const ENDPOINT_FILE: &str = "inbox.url";
+/// Names the environment that a data folder is for.
+const ENVIRONMENT_FILE: &str = "environment";
 
 /// Which inbox.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -35,7 +38,7 @@ pub struct TargetArgs {
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// A deployed stack, with its deployed configuration
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub stack: Option<String>,
     /// The AWS profile for --stack
     #[arg(long, global = true, value_name = "NAME")]
@@ -89,6 +92,7 @@ impl TargetArgs {
         } else {
             config = config_file::read(self.config_path())?;
             let local = Local::open(self.data())?;
+            self.claim_data(&config.environment)?;
             ports = local.ports(Arc::new(()));
             (source_keys, destination_keys) = (local.source_keys(), local.destination_keys());
             place = Place::Local(local);
@@ -111,6 +115,20 @@ impl TargetArgs {
         let options: String =
             given.map(|(name, value)| format!(" --{name} {}", shell_word(&value))).collect();
         format!("pokea {arguments}{options}")
+    }
+
+    /// A folder has one environment, as a stack has. In a shared one, the sandbox's unfinished
+    /// events would be delivered to production's destinations.
+    fn claim_data(&self, wanted: &str) -> Result<()> {
+        let (folder, file) = (self.data().display(), self.data().join(ENVIRONMENT_FILE));
+        match fs::read_to_string(&file).unwrap_or_default().trim() {
+            "" => fs::write(&file, wanted).with_context(|| format!("cannot write to {folder}")),
+            found if found == wanted => Ok(()),
+            found => Err(problem(
+                format!("the data folder {folder} is for environment {found:?}, not {wanted:?}"),
+                format!("give {wanted:?} a folder of its own, with --data .pokea/{wanted}"),
+            )),
+        }
     }
 
     async fn deployed(&self) -> Result<Option<Stack>> {
@@ -153,8 +171,7 @@ impl Target {
     }
 
     pub fn source(&self, name: &str) -> Result<&Source> {
-        let sources = &self.config().sources;
-        sources.get(name).ok_or_else(|| unknown("source", name, sources.keys().map(String::as_str)))
+        source(self.config(), name)
     }
 
     pub fn require_destination(&self, name: &str) -> Result<()> {
@@ -173,4 +190,9 @@ impl Target {
         };
         Url::parse(&format!("{}{path}", endpoint.trim().trim_end_matches('/'))).ok()
     }
+}
+
+pub fn source<'a>(config: &'a Config, name: &str) -> Result<&'a Source> {
+    let sources = &config.sources;
+    sources.get(name).ok_or_else(|| unknown("source", name, sources.keys().map(String::as_str)))
 }

@@ -83,6 +83,17 @@ fn no_key_is_made_up_beside_a_real_one_or_for_a_real_application() {
 }
 
 #[test]
+fn a_data_folder_serves_one_environment() {
+    let project = Project::new(SHIPPED);
+    project.write("sandbox.toml", SHIPPED.replace("\"production\"", "\"sandbox\""));
+    project.pipe("key", "secret add kyc").ok();
+    project.run("status --config sandbox.toml").fails_with("--data .pokea/sandbox");
+    project.run("dev --listen 0 --config sandbox.toml").fails_with("environment \"production\"");
+    project.pipe("key", "secret add kyc --config sandbox.toml --data .pokea/sandbox").ok();
+    project.run("status").ok();
+}
+
+#[test]
 fn destinations_that_cannot_work_here_are_reported() {
     let queue = "[destinations.q]\nsqs = 'arn:aws:sqs:us-east-1:123456789012:q'";
     let project = Project::new(&format!("{SHIPPED}\n{queue}"));

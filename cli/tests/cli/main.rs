@@ -5,6 +5,7 @@
 
 mod app;
 mod checks;
+mod deploy;
 mod dev;
 mod events;
 mod manners;

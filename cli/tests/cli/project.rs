@@ -14,6 +14,15 @@ use tempfile::TempDir;
 
 pub const SHIPPED: &str = include_str!("../../../pokea.toml");
 
+/// Keeps the SDK on this machine. Nothing can listen on port 0.
+const NO_AWS: [(&str, &str); 5] = [
+    ("AWS_ACCESS_KEY_ID", "test"),
+    ("AWS_SECRET_ACCESS_KEY", "test"),
+    ("AWS_REGION", "us-east-1"),
+    ("AWS_ENDPOINT_URL", "http://127.0.0.1:0"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+];
+
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(90);
     while !holds() {
@@ -82,6 +91,7 @@ impl Project {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pokea"));
         command.args(arguments.split(' ')).current_dir(self.0.path()).env_clear();
+        command.envs(NO_AWS);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

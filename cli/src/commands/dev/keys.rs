@@ -4,7 +4,7 @@
 //! some senders take as final. So a folder that has ever had a key gets no more by itself.
 
 use anyhow::Result;
-use pokea_inbox::{config::Target as Kind, keys::KeySet};
+use pokea_inbox::config::Target as Kind;
 
 use super::is_demo;
 use crate::{
@@ -28,15 +28,12 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
             _ => false,
         };
         for slot in keys::slots(target.config()) {
-            if slot.side == side && is_safe(&slot) && ring.names().all(|name| name != slot.name) {
-                let add = |set: &mut KeySet| {
-                    if set.keys.is_empty() {
-                        set.add(slot.generate()?);
-                        made.push(slot.name.clone());
-                    }
-                    Ok(())
-                };
-                target.edit_keys(&slot, add).await?;
+            if slot.side == side
+                && is_safe(&slot)
+                && ring.names().all(|name| name != slot.name)
+                && target.generate_if(&slot, |set| set.keys.is_empty()).await?.is_some()
+            {
+                made.push(slot.name);
             }
         }
     }

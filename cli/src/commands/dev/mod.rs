@@ -79,7 +79,7 @@ impl Args {
         } else {
             greet(&target, &url, &console.url(), &made);
         }
-        for finding in doctor::examine_project(&target, &handlers).await {
+        for finding in doctor::examine(&target, &handlers).await {
             finding.help.inspect(|help| warn(&finding.message, help));
         }
 

@@ -8,7 +8,6 @@ use console::style;
 use pokea_delivery::Handlers;
 use serde::Serialize;
 
-pub use self::{project::examine as examine_project, stack::examine as examine_stack};
 use super::{Common, verdict};
 use crate::{
     error::Problem,
@@ -69,10 +68,7 @@ impl Finding {
 impl Args {
     pub async fn run(self, common: &Common, handlers: &Handlers) -> Result<ExitCode> {
         let target = common.target.open().await?;
-        let mut findings = examine_project(&target, handlers).await;
-        if let Place::Stack(stack) = &target.place {
-            findings.extend(stack::examine(stack, target.config()).await);
-        }
+        let mut findings = examine(&target, handlers).await;
         findings
             .extend(work(&target).await.unwrap_or_else(|it| vec![Finding::failed("work", &it)]));
 
@@ -84,6 +80,15 @@ impl Args {
         tell!("\n{}, {}.", words::count(errors, "error"), words::count(warnings, "warning"));
         Ok(verdict(errors == 0))
     }
+}
+
+/// Checks how an inbox is set up, and not what has become of its events.
+pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
+    let mut findings = project::examine(target, handlers).await;
+    if let Place::Stack(stack) = &target.place {
+        findings.extend(stack::examine(stack, target.config()).await);
+    }
+    findings
 }
 
 pub fn print(Finding { level, message, help, .. }: &Finding) {

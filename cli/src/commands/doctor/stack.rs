@@ -6,16 +6,14 @@ use aws_sdk_eventbridge::types::RuleState;
 use aws_sdk_lambda::types::FunctionResponseType;
 use futures_util::future::{FutureExt, join_all};
 use pokea_aws::{WorkQueue, unavailable};
-use pokea_inbox::{
-    Config,
-    config::{Service, Target},
-    ports::Queue,
-};
+use pokea_inbox::{Config, config::Target, ports::Queue};
 
 use super::Finding;
-use crate::{output::words, target::Stack};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::{
+    output::words,
+    project::{GRANTS, VERSION},
+    target::Stack,
+};
 
 pub async fn examine(stack: &Stack, config: &Config) -> Vec<Finding> {
     let checks = [
@@ -63,11 +61,7 @@ fn deployment(stack: &Stack, config: &Config) -> Finding {
 fn grants(stack: &Stack, config: &Config) -> Vec<Finding> {
     let examine = |(name, target): (&String, &Target)| {
         let Target::Service { service, arn } = target else { return None };
-        let parameter = match service {
-            Service::Sqs => "DestinationQueueArns",
-            Service::EventBridge => "DestinationBusArns",
-            Service::Lambda => "DestinationFunctionArns",
-        };
+        let (_, parameter) = GRANTS.into_iter().find(|(granted, _)| granted == service)?;
         let granted = stack.parameters.get(parameter).map_or("", String::as_str);
         Some(match granted.split(',').any(|it| it.trim() == arn) {
             true => Finding::ok("grants", format!("the worker may send to destination {name:?}")),

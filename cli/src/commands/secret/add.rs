@@ -10,7 +10,7 @@ use super::Common;
 use crate::{
     error::problem,
     input,
-    keys::{self, Purpose},
+    keys::{Purpose, Side},
     output,
     target::Place,
 };
@@ -46,7 +46,7 @@ impl Args {
             ));
         }
         let target = common.target.open_or_create().await?;
-        let slot = keys::pick(&keys::slots(target.config()), &self.name)?;
+        let slot = target.slot(&self.name)?;
         let name = &slot.name;
         let key = match self.generate {
             true => slot.generate()?,
@@ -59,7 +59,7 @@ impl Args {
             set.keys.retain(|key| key.expires.is_none_or(|end| end > long_ago));
             set.add(key.clone());
             let older = set.keys[1..].iter().filter(|key| key.expires.is_none());
-            Ok((set.keys[0].fingerprint(), older.count()))
+            (set.keys[0].fingerprint(), older.count())
         };
         let (fingerprint, older) = target.edit_keys(&slot, add).await?;
 
@@ -79,7 +79,7 @@ impl Args {
             }
             say!("{key}");
         }
-        if slot.side == keys::Side::Destination && matches!(target.place, Place::Stack(_)) {
+        if slot.side == Side::Destination && matches!(target.place, Place::Stack(_)) {
             tell!("Workers take it up within five minutes.");
         }
         if older > 0 {

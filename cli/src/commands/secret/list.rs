@@ -46,7 +46,11 @@ impl Args {
 }
 
 fn print_json(slot: &Slot, set: &KeySet, now: Timestamp) -> Result<()> {
-    let key = |key: &StoredKey| json!({ "fingerprint": key.fingerprint(), "live": key.is_live(now), "expires": key.expires });
+    let key = |key: &StoredKey| {
+        json!({
+            "fingerprint": key.fingerprint(), "live": key.is_live(now), "expires": key.expires,
+        })
+    };
     output::json(&json!({
         "name": slot.name,
         "for": slot.side,

@@ -5,13 +5,11 @@ mod retire;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pokea_inbox::keys::KeySet;
 use serde_json::json;
 
 use super::Common;
 use crate::{
     error::problem,
-    keys,
     output::{self, words},
 };
 
@@ -70,13 +68,9 @@ impl Expect {
         }
         let target = common.target.open().await?;
         target.source(&source)?;
-        let slot = keys::pick(&keys::slots(target.config()), &source)?;
+        let slot = target.slot(&source)?;
         let until = (!within.is_zero()).then(|| (target.ledger().now() + within).into());
-        let expect = |set: &mut KeySet| {
-            set.expect_until = until;
-            Ok(())
-        };
-        target.edit_keys(&slot, expect).await?;
+        target.edit_keys(&slot, |set| set.expect_until = until).await?;
         match until {
             _ if common.json => output::json(&json!({ "name": source, "expect_until": until }))?,
             Some(until) => say!(

@@ -2,10 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use pokea_inbox::{
-    callbacks::Callbacks,
-    keys::{KeyCache, KeySet, SEALING, StoredKey},
-};
+use pokea_inbox::keys::{KeySet, SEALING, StoredKey};
 use serde_json::json;
 
 use super::Common;
@@ -63,7 +60,7 @@ impl Args {
             let shorten = |key: &mut StoredKey| {
                 (key.fingerprint(), *key.expires.insert(key.expires.map_or(end, |it| it.min(end))))
             };
-            Ok(chosen.map(shorten).collect::<Vec<_>>())
+            chosen.map(shorten).collect::<Vec<_>>()
         };
         for (fingerprint, end) in target.edit_keys(&slot, retire).await? {
             if common.json {
@@ -115,9 +112,7 @@ impl Args {
 async fn reseal(target: &Target) -> Result<()> {
     // Whoever makes callbacks must have seen the newest sealing key.
     tokio::time::sleep(keys::SETTLE).await;
-    let ledger = target.ledger();
-    let keys = KeyCache::new(target.source_keys.clone(), ledger.ports.host.clone());
-    let count = Callbacks::new(ledger.clone(), keys).reseal().await?;
+    let count = target.callbacks().reseal().await?;
     tell!("Moved {} to the newest sealing key.", words::count(count, "callback secret"));
     Ok(())
 }
