@@ -37,6 +37,10 @@ impl Worker {
                 None => self.ledger.update(loaded, |event| advance(event, Stage::New)).await?,
             }
         }
+        // Also for a message that has come again: the whole batch would outlast an item's erasure.
+        if let Event { stage: Stage::Split(_), former_object: Some(name), .. } = loaded.event() {
+            self.ledger.ports.objects.delete(name).await.map_err(Fault::from)?;
+        }
         Ok(())
     }
 
@@ -105,9 +109,6 @@ impl Worker {
         };
         if self.ledger.replace_body(loaded, &batch.envelope, finish).await? {
             self.ledger.note(Note::Split { event: loaded.event().about(), items });
-        }
-        if let Some(name) = &loaded.event().former_object {
-            self.ledger.ports.objects.delete(name).await?;
         }
         Ok(())
     }

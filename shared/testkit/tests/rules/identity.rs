@@ -118,6 +118,25 @@ async fn erasing_an_item_leaves_no_copy_in_its_batch_however_large_the_rest() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_split_that_is_interrupted_at_any_call_leaves_no_copy_once_its_message_comes_again() {
+    for step in 0.. {
+        let world = world_with("batches");
+        let items: Vec<_> =
+            (0..2).map(|id| json!({ "id": id, "note": noise(3000 + id) })).collect();
+        world.post(&world.signed("other", "", json!({ "items": items }).to_string())).await;
+        assert_eq!(world.memory.objects.all().len(), 1);
+        let pointer = world.memory.queue.take_due().remove(0);
+        world.store.after(step, Trouble::LostAnswer);
+        if world.worker.work(&pointer, TURN).await.is_ok() {
+            assert!(step > 3);
+            break;
+        }
+        world.worker.work(&pointer, TURN).await.unwrap();
+        assert!(world.memory.objects.all().is_empty(), "interrupted at call {step}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_that_cannot_be_split_is_delivered_whole() {
     let world = world_with("batches");
     world.deliver(&world.signed("other", "", "not json")).await;
