@@ -51,7 +51,7 @@ impl Worker {
             }
             Ok(Turn::Ours(lock)) => {
                 let result = self.run(job, claim, Some(&lock)).await;
-                self.unlock(&lock).await;
+                self.unlock(lock).await;
                 result
             }
             Ok(Turn::Superseded) => self.supersede(job, claim).await,

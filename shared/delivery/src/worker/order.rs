@@ -71,9 +71,9 @@ impl Worker {
     }
 
     /// If this fails, the lock runs out with the lease.
-    pub(super) async fn unlock(&self, lock: &Lock) {
+    pub(super) async fn unlock(&self, lock: Lock) {
         let release = |mark: &mut Mark| mark.lock.take_if(|held| held.owner == lock.owner);
-        if let Err(fault) = self.ledger.change(lock.mark.key.clone(), release).await {
+        if let Err(fault) = self.ledger.change_from(lock.mark, release).await {
             self.ledger.report("unlock", &fault);
         }
     }

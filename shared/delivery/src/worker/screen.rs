@@ -1,7 +1,7 @@
 //! The checks between storing an event and routing it, which the sender does not wait for.
 
 use pokea_inbox::{
-    Fault, Loaded,
+    Fault, Keyed, Loaded,
     ports::Key,
     record::{Hold, Stage},
 };
@@ -21,11 +21,11 @@ impl Worker {
             return Ok(Some(Stage::Superseded));
         }
         if event.guarded {
-            let guard = ledger.keyed("content", &[&event.source, &event.hash]);
+            let guard = Keyed::absent(ledger.keyed("content", &[&event.source, &event.hash]));
             let is_first = |first: &mut Option<Key>| {
                 first.get_or_insert_with(|| loaded.key().clone()) == loaded.key()
             };
-            if !ledger.change(guard, is_first).await?.0 {
+            if !ledger.change_from(guard, is_first).await?.0 {
                 return Ok(Some(Stage::Held(Hold::RepeatedContent)));
             }
         }

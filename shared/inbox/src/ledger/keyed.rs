@@ -78,13 +78,25 @@ impl Ledger {
     pub async fn change<T, R>(
         &self,
         key: Key,
+        change: impl FnMut(&mut T) -> R,
+    ) -> Result<(R, Keyed<T>), Fault>
+    where
+        T: Clone + Default + PartialEq + Serialize + DeserializeOwned,
+    {
+        self.change_from(self.read(key).await?, change).await
+    }
+
+    /// [`Self::change`] without its first read, for a caller that has a good guess at the record.
+    /// Only a write tests the guess, so `change` must change it.
+    pub async fn change_from<T, R>(
+        &self,
+        mut seen: Keyed<T>,
         mut change: impl FnMut(&mut T) -> R,
     ) -> Result<(R, Keyed<T>), Fault>
     where
         T: Clone + Default + PartialEq + Serialize + DeserializeOwned,
     {
         for _ in 0..MAX_RACES {
-            let seen: Keyed<T> = self.read(key.clone()).await?;
             let before = seen.value.clone().unwrap_or_default();
             let mut value = before.clone();
             let result = change(&mut value);
@@ -94,9 +106,10 @@ impl Ledger {
             let mut revision = None;
             let write = self.put_with(&seen, &value, |item| revision = Some(item.revision));
             if self.try_write(vec![write]).await? {
-                return Ok((result, Keyed { key, revision, value: Some(value) }));
+                return Ok((result, Keyed { key: seen.key, revision, value: Some(value) }));
             }
+            seen = self.read(seen.key).await?;
         }
-        Err(Fault::Contended(key))
+        Err(Fault::Contended(seen.key))
     }
 }

@@ -1,8 +1,6 @@
 use pokea_simulation::{Counts, Invariant, Options, Sabotage, run};
 
 const QUICK: std::ops::Range<u64> = 0..300;
-/// Rare races: an erasure beside another event's body, and a late write after its event expires.
-const RARE: [u64; 4] = [11_926, 36_636, 39_879, 43_825];
 
 /// What the quick seeds must bring about, or their passing would say little.
 const EXERCISED: &str = include_str!("exercised.txt");
@@ -10,7 +8,7 @@ const EXERCISED: &str = include_str!("exercised.txt");
 #[test]
 fn every_invariant_holds_whatever_fails() {
     let mut totals = Counts::new();
-    for seed in QUICK.chain(RARE) {
+    for seed in QUICK {
         let report = run(seed, Options::default());
         assert_eq!(report.violation, None, "see `pokea-simulation trace {seed}`");
         totals.extend(report.counts);

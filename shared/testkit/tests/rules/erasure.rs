@@ -112,3 +112,18 @@ async fn a_held_copy_under_another_id_goes_too() {
     world.operator.erase(vec![world.key("kyc", "evt_1")]).await.unwrap();
     assert!(!world.holds(MARKER));
 }
+
+#[tokio::test(start_paused = true)]
+async fn erasing_a_variant_leaves_the_object_of_a_later_event_with_its_id_and_content() {
+    let world = World::new(TO_APP);
+    let post = |person| about(&world, "evt_1", person, 100_000);
+    world.deliver(&post("first")).await;
+    world.post(&post("second")).await;
+    world.age(91 * DAY).await;
+    world.deliver(&post("second")).await;
+
+    let key = world.key("kyc", "evt_1");
+    let variant = world.operator.family(&key).await.unwrap().remove(1);
+    assert_eq!(world.operator.erase(vec![variant]).await.unwrap().objects, 1);
+    assert!(world.operator.body(&key).await.unwrap() == post("second").body);
+}

@@ -88,6 +88,17 @@ async fn a_replay_cannot_take_an_entity_backwards_even_after_the_newer_event_has
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_status_update_costs_a_worker_seven_calls_to_the_store() {
+    let world = World::new(TO_APP);
+    world.deliver(&step(&world, 0)).await;
+    world.post(&step(&world, 1)).await;
+    world.store.after(7, Trouble::Refused);
+    world.work().await;
+    assert!(world.store.disarm(), "there was an eighth call");
+    assert_eq!(steps_seen(&world), [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn equal_versions_and_other_entities_are_all_delivered() {
     let world = World::new(TO_APP);
     world.deliver(&world.status_update("a", "ver_1", "one", "2027-01-01T10:00:00Z")).await;
