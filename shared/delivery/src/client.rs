@@ -59,7 +59,7 @@ impl Http for HttpClient {
         let mut reply = self.prepare()?.execute(request).await.map_err(classify)?;
         let mut response = http::Response::new(Bytes::new());
         *response.status_mut() = reply.status();
-        *response.headers_mut() = reply.headers().clone();
+        *response.headers_mut() = std::mem::take(reply.headers_mut());
 
         if read_limit == 0 {
             // The status is the verdict, so a body that stalls or breaks must not change it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pokea_inbox::{
     Fault, Keyed, Loaded, ObjectName, Scan,
     ports::{Key, Order},
-    record::{DeliveryState, Event, Lane, Stage, State, VARIANT_PREFIX},
+    record::{DeliveryState, Event, Lane, Stage, State, is_variant},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
@@ -130,7 +130,7 @@ impl Operator {
     /// where a sender's ids are not unique, a variant is somebody else's event.
     async fn family_to_erase(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
         let source = self.ledger.config.sources.get(&loaded.event().source);
-        let goes_alone = loaded.key().member.starts_with(VARIANT_PREFIX)
+        let goes_alone = is_variant(loaded.key())
             || source.is_some_and(|source| source.scheme.variants() == Variants::Deliver);
         if goes_alone { Ok(Vec::new()) } else { self.family(loaded.key()).await }
     }

@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use pokea_inbox::{
     Fault, Loaded, Scan, Time,
     ports::{Entry, Key, Order, Position},
-    record::{DeliveryKey, Lane, State, VARIANT_PREFIX, tag, untag},
+    record::{DeliveryKey, Lane, State, is_variant, tag, untag},
 };
 use pokea_verify::json;
 use serde::Serialize;
@@ -20,7 +20,7 @@ const CONCURRENT_READS: usize = 16;
 const MAX_EXAMINED: usize = 2000;
 
 /// Which events. The default is all, newest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     /// Only this source's.
     pub source: Option<String>,
@@ -39,7 +39,7 @@ pub struct Filter {
 }
 
 /// `POINTER=VALUE`: a string, number or boolean in the body, compared as text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldMatch {
     pointer: String,
     value: String,
@@ -113,7 +113,7 @@ impl From<&Loaded> for Summary {
             received: event.received.into(),
             size: event.size,
             attempts: event.deliveries.values().map(|it| it.attempts).fold(0, u32::saturating_add),
-            variant: loaded.key().member.starts_with(VARIANT_PREFIX),
+            variant: is_variant(loaded.key()),
             key: loaded.key().clone(),
         }
     }
@@ -178,13 +178,10 @@ impl Operator {
             let mut entries = page.entries;
             entries
                 .retain(|entry| pattern.as_ref().is_none_or(|it| it.matches(untag(&entry.tag).1)));
-            let mut judged =
-                stream::iter(entries)
-                    .map(|entry| async move {
-                        Ok::<_, Fault>((self.judge(filter, &entry).await, entry))
-                    })
-                    .buffered(CONCURRENT_READS);
-            while let Some((verdict, entry)) = judged.try_next().await? {
+            let mut judged = stream::iter(entries)
+                .map(|entry| async move { (self.judge(filter, &entry).await, entry) })
+                .buffered(CONCURRENT_READS);
+            while let Some((verdict, entry)) = judged.next().await {
                 match verdict {
                     Ok(None) | Err(Fault::Gone(_)) => {}
                     Ok(Some(loaded)) => {

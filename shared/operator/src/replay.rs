@@ -16,7 +16,7 @@ const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What to replay of each event. By default: dead deliveries start afresh, retrying ones become
 /// due now, and an unrouted event meets today's routes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Replay {
     /// Only the delivery to this destination, which is made if today's routes call for one.
     pub to: Option<String>,

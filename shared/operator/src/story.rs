@@ -5,9 +5,7 @@ use jiff::Timestamp;
 use pokea_inbox::{
     Loaded,
     ports::Key,
-    record::{
-        Attempt, Delivery, DeliveryState, Hold, Origin, Stage, VARIANT_PREFIX, Wait, event_key,
-    },
+    record::{Attempt, Delivery, DeliveryState, Hold, Origin, Stage, Wait, event_key, is_event},
 };
 use serde::Serialize;
 
@@ -109,12 +107,9 @@ impl Operator {
             found
                 .extend(self.family(&event_key(environment, source, id)).await?.into_iter().next());
         }
-        let is_events = |key: &Key| {
-            key.group.bytes().all(|byte| byte.is_ascii_hexdigit())
-                && (key.member == "e" || key.member.starts_with(VARIANT_PREFIX))
-        };
+        let is_key = |key: &Key| key.group.bytes().all(|b| b.is_ascii_hexdigit()) && is_event(key);
         if found.is_empty() {
-            found.extend(id.parse().ok().filter(is_events));
+            found.extend(id.parse().ok().filter(is_key));
         }
         self.summaries(&found).await
     }
@@ -123,7 +118,7 @@ impl Operator {
     pub async fn family(&self, key: &Key) -> Result<Vec<Key>, Error> {
         let members = self.ledger.ports.store.members(&key.group, "").await;
         let mut members = members.map_err(pokea_inbox::Fault::from)?;
-        members.retain(|key| key.member == "e" || key.member.starts_with(VARIANT_PREFIX));
+        members.retain(is_event);
         Ok(members)
     }
 

@@ -17,7 +17,7 @@ use pokea_inbox::{
     record::{DeliveryKey, Event},
 };
 use pokea_operator::{Filter, Operator, Replay};
-use pokea_testkit::memory::{Memory, MemoryHost};
+use pokea_testkit::memory::Memory;
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -64,8 +64,7 @@ pub fn specimens() -> &'static [Specimen] {
 /// if any of that does. Returns the record as the worker and the sweeper have left it.
 pub fn survive(Specimen { item, scene }: Specimen) -> Option<Item> {
     on_paused_time(async {
-        let host = Arc::new(MemoryHost::starting_at(scene.time.into(), 0));
-        let memory = Memory { host, ..Memory::new(0) };
+        let memory = Memory::starting_at(scene.time.into(), 0);
         let ledger = Ledger::new(memory.ports(Arc::new(())), CONFIG.clone());
         scene.items.iter().chain([&item]).for_each(|item| memory.store.plant(item.clone()));
         scene

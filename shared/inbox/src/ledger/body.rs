@@ -9,7 +9,7 @@ use super::{Fault, Keyed, Ledger, Loaded};
 use crate::{
     Time,
     ports::Key,
-    record::{Event, Placement, variant_key},
+    record::{Event, Placement, first_key, variant_key},
 };
 
 /// A body up to this size shares a kilobyte, the unit of billing, with its record.
@@ -84,7 +84,7 @@ impl Ledger {
     /// The event whose body an object is; `None` if it is an orphan.
     pub async fn owner_of(&self, name: &ObjectName) -> Result<Option<Loaded>, Fault> {
         let placement = Placement::Object(name.to_string());
-        for key in [Key::new(&name.group, "e"), variant_key(&name.group, &name.hash)] {
+        for key in [first_key(&name.group), variant_key(&name.group, &name.hash)] {
             if let Some(owner) = self.load(&key).await?.filter(|it| it.event().body == placement) {
                 return Ok(Some(owner));
             }

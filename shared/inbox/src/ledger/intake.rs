@@ -60,8 +60,9 @@ impl Ledger {
     ) -> Result<Intake, Fault> {
         let mut key = event_key(&self.config.environment, &event.source, &event.id);
         let bytes = self.prepare(&key, &mut event, body).await?;
-        let mut standing = self.put_once(&key, &mut event, &bytes).await?;
-        let mut is_blocked = self.blocks_late_writes(&standing);
+        let mut found = self.put_once(&key, &mut event, &bytes).await?;
+        let standing = found.as_ref().unwrap_or(&event);
+        let mut is_blocked = self.blocks_late_writes(standing);
 
         let conflicts = standing.hash != event.hash;
         let delivers = variants == Variants::Deliver;
@@ -71,21 +72,22 @@ impl Ledger {
             if !delivers {
                 event.stage = Stage::Held(Hold::Variant);
             }
-            standing = self.put_once(&key, &mut event, &bytes).await?;
-            is_blocked &= self.blocks_late_writes(&standing);
+            found = self.put_once(&key, &mut event, &bytes).await?;
+            is_blocked &= self.blocks_late_writes(found.as_ref().unwrap_or(&event));
         }
 
+        let standing = found.as_ref().unwrap_or(&event);
         let outcome = match (standing.nonce == event.nonce, conflicts && !delivers) {
             (false, _) => Outcome::Duplicate,
             (true, false) => Outcome::Accepted,
             (true, true) => Outcome::Variant,
         };
         self.note(Note::Received { event: event.about(), outcome });
+        let pointer = standing.is_untouched().then(|| Pointer::to_event(key));
         let orphan = match event.body {
             Placement::Object(name) if outcome == Outcome::Duplicate && is_blocked => Some(name),
             _ => None,
         };
-        let pointer = standing.is_untouched().then(|| Pointer::to_event(key));
         Ok(Intake { outcome, conflicts, pointer, orphan })
     }
 
@@ -113,12 +115,17 @@ impl Ledger {
         Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent)
     }
 
-    /// The event that stands under `key` afterwards: this one, or an earlier one.
-    async fn put_once(&self, key: &Key, event: &mut Event, bytes: &Bytes) -> Result<Event, Fault> {
+    /// Returns the event that already stood under `key`, if one did.
+    async fn put_once(
+        &self,
+        key: &Key,
+        event: &mut Event,
+        bytes: &Bytes,
+    ) -> Result<Option<Event>, Fault> {
         match self.write(vec![self.put_new(key, event, bytes.clone())]).await {
-            Ok(()) => Ok(event.clone()),
+            Ok(()) => Ok(None),
             Err(WriteError::Conflict { found: Some(item), .. }) => {
-                Ok(layout::decode::<Head>(&item)?.event)
+                Ok(Some(layout::decode::<Head>(&item)?.event))
             }
             Err(WriteError::Conflict { found: None, .. }) => Err(Fault::Contended(key.clone())),
             Err(WriteError::Unavailable(error)) => Err(error.into()),

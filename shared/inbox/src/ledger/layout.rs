@@ -4,7 +4,7 @@
 //! stays in its event's item only while it is fresh and once it is finished. In between it stands
 //! apart, where retries do not pay for the body and each destination has a lane.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,9 +21,9 @@ use crate::{
 
 /// The data of an event's own item.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Head {
+pub(super) struct Head<E = Event> {
     /// Without the deliveries that stand apart.
-    pub event: Event,
+    pub event: E,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub apart: Vec<String>,
 }
@@ -81,15 +81,11 @@ pub(super) fn items(
         let unfinished = delivery.is_open() || delivery.state == DeliveryState::Dead;
         unfinished && (was_apart(name) || !delivery.is_fresh())
     };
-    let mut rest = event.clone();
-    let apart: BTreeMap<_, _> = rest
-        .deliveries
-        .extract_if(.., |name, delivery| stands_apart(name, delivery))
-        .map(|(name, delivery)| {
-            let item = delivery_item(key, event, &name, &delivery);
-            (name, item)
-        })
-        .collect();
+    let (mut rest, mut apart) = (Cow::Borrowed(event), BTreeMap::new());
+    for (name, delivery) in event.deliveries.iter().filter(|(name, it)| stands_apart(name, it)) {
+        rest.to_mut().deliveries.remove(name);
+        apart.insert(name.clone(), delivery_item(key, event, name, delivery));
+    }
 
     let first_due = rest.deliveries.values().filter(|d| d.is_open()).map(|d| d.due).min();
     let place = match event.state() {

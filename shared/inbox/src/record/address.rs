@@ -12,20 +12,35 @@ use crate::{
 /// about a thousand writes a second. It may be raised, never lowered.
 const SHARDS: u8 = 16;
 
-/// Starts the member part of a variant's key.
-pub const VARIANT_PREFIX: &str = "v.";
+/// The member part of the key of an id's first event, and the start of a variant's.
+const FIRST: &str = "e";
+const VARIANT_PREFIX: &str = "v.";
 
 /// The longest event id that is kept whole.
 pub(super) const MAX_ID: usize = 256;
 
 /// The key of the first event with this id.
 pub fn event_key(environment: &str, source: &str, id: &str) -> Key {
-    Key::new(digest(&[environment, source, &bounded(id, MAX_ID)]), "e")
+    first_key(digest(&[environment, source, &bounded(id, MAX_ID)]))
+}
+
+pub(crate) fn first_key(group: impl Into<String>) -> Key {
+    Key::new(group, FIRST)
 }
 
 /// The key of a later event with the same id and other content.
 pub(crate) fn variant_key(group: &str, content_hash: &str) -> Key {
     Key::new(group, format!("{VARIANT_PREFIX}{content_hash}"))
+}
+
+/// Whether the key is a variant's.
+pub fn is_variant(key: &Key) -> bool {
+    key.member.starts_with(VARIANT_PREFIX)
+}
+
+/// Whether the key is an event's: the first of its id, or a variant.
+pub fn is_event(key: &Key) -> bool {
+    key.member == FIRST || is_variant(key)
 }
 
 /// The key of a delivery that has a record of its own. It carries the event's arrival, so the age
@@ -108,7 +123,7 @@ impl fmt::Display for Lane {
 }
 
 /// The partitions of the log that hold a source's events.
-pub fn log_partitions(source: &str) -> impl Iterator<Item = String> {
+pub(crate) fn log_partitions(source: &str) -> impl Iterator<Item = String> {
     (0..SHARDS).map(move |shard| format!("{source}#{shard}"))
 }
 

@@ -1,14 +1,10 @@
 //! An event with all its deliveries.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    str::FromStr,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, DeliveryState, address::MAX_ID, is_default};
+use super::{Delivery, State, address::MAX_ID, is_default};
 use crate::{About, Config, Time, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
@@ -233,90 +229,5 @@ impl Event {
             && (self.former_object.is_some()
                 || !self.records.is_empty()
                 || !self.effects.is_empty())
-    }
-}
-
-/// An event's state as people see it, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    /// A delivery has run out of attempts.
-    Dead,
-    /// It waits for a person to release it.
-    Held,
-    /// A delivery has failed and will be tried again.
-    Retrying,
-    /// A delivery has yet to be tried.
-    Pending,
-    /// Delivered.
-    Done,
-    /// A newer event has made it pointless.
-    Superseded,
-    /// No route takes it.
-    Unrouted,
-    /// Its content has been removed on request.
-    Erased,
-}
-
-impl State {
-    /// Every state, worst first.
-    pub const ALL: [Self; 8] = [
-        Self::Dead,
-        Self::Held,
-        Self::Retrying,
-        Self::Pending,
-        Self::Done,
-        Self::Superseded,
-        Self::Unrouted,
-        Self::Erased,
-    ];
-
-    /// Its name in all output.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Dead => "dead",
-            Self::Held => "held",
-            Self::Retrying => "retrying",
-            Self::Pending => "pending",
-            Self::Done => "done",
-            Self::Superseded => "superseded",
-            Self::Unrouted => "unrouted",
-            Self::Erased => "erased",
-        }
-    }
-
-    /// Whether nothing more is owed, so that retention can run.
-    pub fn is_at_rest(self) -> bool {
-        self >= Self::Done
-    }
-}
-
-impl From<DeliveryState> for State {
-    fn from(state: DeliveryState) -> Self {
-        match state {
-            DeliveryState::Pending => Self::Pending,
-            DeliveryState::Retrying => Self::Retrying,
-            DeliveryState::Done => Self::Done,
-            DeliveryState::Superseded => Self::Superseded,
-            DeliveryState::Dead => Self::Dead,
-            DeliveryState::Cancelled => Self::Erased,
-        }
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl FromStr for State {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::ALL
-            .into_iter()
-            .find(|state| state.as_str() == text)
-            .ok_or_else(|| format!("a state is one of {}", Self::ALL.map(Self::as_str).join(", ")))
     }
 }

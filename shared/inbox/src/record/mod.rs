@@ -3,12 +3,14 @@
 mod address;
 mod delivery;
 mod event;
+mod state;
 
-pub(crate) use self::address::{log_partition, variant_key};
+pub(crate) use self::address::{first_key, log_partition, log_partitions, variant_key};
 pub use self::{
-    address::{DeliveryKey, Lane, VARIANT_PREFIX, event_key, log_partitions, tag, untag},
+    address::{DeliveryKey, Lane, event_key, is_event, is_variant, tag, untag},
     delivery::{Attempt, Delivery, DeliveryState, Lease, Wait},
-    event::{Event, Hold, Origin, Placement, Stage, State},
+    event::{Event, Hold, Origin, Placement, Stage},
+    state::State,
 };
 
 /// The version of the stored format. A record of a later one is left alone and reported.

@@ -6,7 +6,7 @@ use pokea_inbox::{
     Loaded,
     config::OUTBOX,
     ports::{Key, Write},
-    record::{DeliveryKey, Event, Hold, Placement, Stage, VARIANT_PREFIX},
+    record::{DeliveryKey, Event, Hold, Placement, Stage, is_event, is_variant},
 };
 
 use super::{Audit, Facts, Record};
@@ -22,9 +22,7 @@ impl Audit {
     pub fn written(&mut self, world: &World, actor: Actor, writes: &[Write]) {
         let event_of = |key: &Key| match DeliveryKey::parse(key) {
             Some(delivery) => Some(delivery.event),
-            None => {
-                (key.member == "e" || key.member.starts_with(VARIANT_PREFIX)).then(|| key.clone())
-            }
+            None => is_event(key).then(|| key.clone()),
         };
         for key in writes.iter().filter_map(|write| event_of(write.key())).collect::<BTreeSet<_>>()
         {
@@ -142,7 +140,7 @@ impl Audit {
         let Record { event, name: name @ (body, id), released, .. } = &self.records[key];
         let facts = &self.signed[body];
         // HubSpot means its variants to be delivered.
-        let is_variant = key.member.starts_with(VARIANT_PREFIX) && event.source != "crm";
+        let is_variant = is_variant(key) && event.source != "crm";
         let mut twins = self.stories_of(body).filter(|(other, _)| *other != id);
         let (invariant, holds, outcome) = match event.stage {
             Stage::New | Stage::Batch(_) if *released => (AcceptedOnce, true, "stage: released"),

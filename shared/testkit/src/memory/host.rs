@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::lock;
 
-/// Where a [`MemoryHost`]'s clock starts: 2027-01-15T08:00:00Z.
+/// Where a [`MemoryHost`]'s clock starts by default: 2027-01-15T08:00:00Z.
 pub const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// Wall time that follows tokio's clock, which a test can pause and advance, and seeded chance.
@@ -18,13 +18,7 @@ pub struct MemoryHost {
 }
 
 impl MemoryHost {
-    /// Starts at [`START`].
-    pub fn new(seed: u64) -> Self {
-        Self::starting_at(START, seed)
-    }
-
-    /// Starts at another time, such as a captured request's.
-    pub fn starting_at(start: Timestamp, seed: u64) -> Self {
+    pub(super) fn new(start: Timestamp, seed: u64) -> Self {
         Self { start, started: Instant::now(), dice: Mutex::new(fastrand::Rng::with_seed(seed)) }
     }
 }

@@ -8,6 +8,7 @@ mod vault;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use jiff::Timestamp;
 use pokea_inbox::ports::{Observer, Ports};
 
 pub use self::{
@@ -38,7 +39,12 @@ pub struct Memory {
 impl Memory {
     /// Empty ports, with the clock at [`START`].
     pub fn new(seed: u64) -> Self {
-        let host = Arc::new(MemoryHost::new(seed));
+        Self::starting_at(START, seed)
+    }
+
+    /// Empty ports, with the clock at another time, such as a captured request's.
+    pub fn starting_at(start: Timestamp, seed: u64) -> Self {
+        let host = Arc::new(MemoryHost::new(start, seed));
         Self {
             store: Arc::default(),
             objects: Arc::default(),

@@ -20,8 +20,8 @@ pub struct MemoryQueue {
 }
 
 impl MemoryQueue {
-    /// An empty queue whose delays run on the host's clock.
-    pub fn new(host: Arc<dyn Host>) -> Self {
+    /// Its delays run on the host's clock.
+    pub(super) fn new(host: Arc<dyn Host>) -> Self {
         Self { host, by_visible_at: Mutex::default() }
     }
 

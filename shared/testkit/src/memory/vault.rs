@@ -17,11 +17,6 @@ pub struct MemoryVault {
 }
 
 impl MemoryVault {
-    /// A vault that starts with this text.
-    pub fn holding(text: &str) -> Self {
-        Self { text: Mutex::new(Some(text.into())), reads: AtomicUsize::new(0) }
-    }
-
     /// Replaces the text, as a person at the console would.
     pub fn set(&self, text: &str) {
         *lock(&self.text) = Some(text.into());

@@ -19,8 +19,8 @@ async fn every_kind_of_body_arrives_byte_for_byte() {
         "\u{feff}{\"a\":\r\n\"ሰላም 👋\"}\r\n".into(),
         b"\xff\xfe\0 not text"[..].into(),
         "[".repeat(200_000).into(),
-        "a".repeat(64 * 1024).into(),
-        "a".repeat(64 * 1024 + 1).into(),
+        "a".repeat(32 * 1024).into(),
+        "a".repeat(32 * 1024 + 1).into(),
         noise(500).into(),
         noise(9_000).into(),
         noise(20_000).into(),
@@ -33,7 +33,7 @@ async fn every_kind_of_body_arrives_byte_for_byte() {
         assert!(seen.body == body, "body {number}");
         assert_eq!(seen.header("content-type"), "text/plain; charset=ISO-8859-1");
     }
-    assert!(world.memory.store.items().iter().all(|item| item.body.len() <= 16 * 1024));
+    assert!(world.memory.store.items().iter().all(|item| item.body.len() <= 4 * 1024));
 }
 
 #[tokio::test(start_paused = true)]

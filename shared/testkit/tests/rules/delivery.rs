@@ -7,7 +7,7 @@ use pokea_inbox::{
     Pointer,
     record::{DeliveryState, State, Wait},
 };
-use pokea_testkit::memory::{Memory, MemoryHost};
+use pokea_testkit::memory::Memory;
 use serde_json::json;
 use standardwebhooks::Webhook;
 use tokio::time::Instant;
@@ -26,9 +26,7 @@ fn gaps(world: &World, host: &str) -> Vec<Duration> {
 
 #[tokio::test(start_paused = true)]
 async fn the_standard_webhooks_library_verifies_a_delivery_under_each_live_key() {
-    let host = MemoryHost::starting_at(jiff::Timestamp::now(), 1).into();
-    let queue = pokea_testkit::memory::MemoryQueue::new(std::sync::Arc::<MemoryHost>::clone(&host));
-    let world = Ground::new(Memory { host, queue: queue.into(), ..Memory::new(1) }).deploy(TO_APP);
+    let world = Ground::new(Memory::starting_at(jiff::Timestamp::now(), 1)).deploy(TO_APP);
     let newer = pokea_delivery::generate_signing_key(&*world.memory.host);
     let newer = secrecy::ExposeSecret::expose_secret(&newer);
     world.memory.destination_keys.set(&json!({ "app": [newer, APP_KEY] }).to_string());

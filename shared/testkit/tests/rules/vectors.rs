@@ -1,9 +1,9 @@
 //! Every scheme's signed cases, through the whole receive path and on to a destination.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use pokea_testkit::memory::{Memory, MemoryHost, MemoryQueue};
+use pokea_testkit::memory::Memory;
 use pokea_verify::Scheme;
 use serde_json::{Value, json};
 
@@ -23,9 +23,7 @@ fn text<'a>(case: &'a Value, field: &str) -> &'a str {
 
 fn world_for(scheme: &str, case: &Value) -> World {
     let now = jiff::Timestamp::from_second(case["now"].as_i64().unwrap()).unwrap();
-    let host = Arc::new(MemoryHost::starting_at(now, 1));
-    let queue = MemoryQueue::new(host.clone()).into();
-    let ground = Ground::new(Memory { host, queue, ..Memory::new(1) });
+    let ground = Ground::new(Memory::starting_at(now, 1));
     let key = case.get("secret").unwrap_or(&case["public_key"]);
     let keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token") });
     ground.memory.source_keys.set(&keys.to_string());
