@@ -10,8 +10,10 @@ use bytes::Bytes;
 use console::style;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use jiff::Timestamp;
-use pokea_inbox::{MAX_BODY, json::without_bom};
-use pokea_verify::{Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose};
+use pokea_inbox::MAX_BODY;
+use pokea_verify::{
+    Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose, json::without_bom,
+};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -5,8 +5,9 @@ use axum::{
     extract::{Query, State},
 };
 use bytes::Bytes;
-use pokea_inbox::{json, ports::Key};
+use pokea_inbox::ports::Key;
 use pokea_operator::{DiffLine, Operator};
+use pokea_verify::json;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 

@@ -32,8 +32,6 @@ mod receive;
 mod text;
 mod time;
 
-pub use pokea_verify::json;
-
 pub use self::{
     config::Config,
     ledger::{Fault, Intake, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},

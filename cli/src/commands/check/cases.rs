@@ -6,8 +6,8 @@ use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
-use pokea_inbox::{Time, json};
-use pokea_verify::{Id, Sample, Signed, Variants};
+use pokea_inbox::Time;
+use pokea_verify::{Id, Sample, Signed, Variants, json};
 use secrecy::SecretString;
 
 use crate::{
