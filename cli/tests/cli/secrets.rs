@@ -149,3 +149,14 @@ fn a_senders_callback_secret_is_imported() {
     assert_eq!((&imported["path"], &imported["secret"]), (&awaited["path"], &json!("theirs")));
     project.run("callback kyc customer first").fails_with("no callbacks");
 }
+
+#[test]
+fn an_event_through_a_replaced_callback_is_shown_as_superseded() {
+    let project = Project::new(SHIPPED);
+    let _dev = project.dev();
+    let first = project.json("callback returns customer first").remove(0);
+    project.run("callback returns customer second").ok();
+    project
+        .send("", &format!("returns --id a --reference {}", first["reference"].as_str().unwrap()));
+    eventually("its line", || project.read("dev.log").contains("superseded returns  a"));
+}

@@ -62,6 +62,8 @@ pub enum Note<'a> {
     },
     /// No route takes the event.
     Unrouted(About<'a>),
+    /// A later callback has replaced the one that the event came through, so it is not delivered.
+    Superseded(About<'a>),
     /// A batch has been turned into events.
     Split {
         /// The batch.

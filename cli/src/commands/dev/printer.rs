@@ -150,6 +150,9 @@ fn describe(note: Note<'_>) -> Option<Entry> {
         ),
         Note::Held { event, hold } => ("held", State::Held, event, words::hold(hold).into()),
         Note::Unrouted(event) => ("unrouted", State::Unrouted, event, "no route takes it".into()),
+        Note::Superseded(event) => {
+            ("superseded", State::Superseded, event, "a later callback has replaced its own".into())
+        }
         Note::Split { event, items } => {
             ("split", State::Pending, event, words::count(items, "item"))
         }

@@ -62,6 +62,7 @@ fn describe(note: Note<'_>) -> Line {
         .maybe("source", source),
         Note::Held { event, hold } => about(event, warning().count("Held")).field("hold", hold),
         Note::Unrouted(event) => about(event, line.count("Unrouted")),
+        Note::Superseded(event) => about(event, line.count("Superseded")),
         Note::Split { event, items } => about(event, line.field("Split", items)),
         Note::Unordered(event) => about(event, warning().count("Unordered")),
         Note::Attempted { event, destination, attempt, state, retry_in } => {

@@ -65,6 +65,7 @@ impl Worker {
         match loaded.event().stage {
             Stage::Held(hold) if routed => self.ledger.note(Note::Held { event, hold }),
             Stage::Unrouted if routed => self.ledger.note(Note::Unrouted(event)),
+            Stage::Superseded if routed => self.ledger.note(Note::Superseded(event)),
             _ => {}
         }
         let mut claims = Vec::new();

@@ -83,6 +83,9 @@ impl Ledger {
             (true, true) => Outcome::Variant,
         };
         self.note(Note::Received { event: event.about(), outcome });
+        if outcome == Outcome::Accepted && event.stage == Stage::Superseded {
+            self.note(Note::Superseded(event.about()));
+        }
         let pointer = standing.is_untouched().then(|| Pointer::to_event(key));
         let orphan = match event.body {
             Placement::Object(name) if outcome == Outcome::Duplicate && is_blocked => Some(name),
