@@ -116,7 +116,7 @@ impl Operator {
 
     /// The keys of all events that share this one's source and id, the first event first.
     pub async fn family(&self, key: &Key) -> Result<Vec<Key>, Error> {
-        let members = self.ledger.ports.store.members(&key.group, "").await;
+        let members = self.ledger.ports.store.members(&key.group).await;
         let mut members = members.map_err(pokea_inbox::Fault::from)?;
         members.retain(is_event);
         Ok(members)

@@ -227,9 +227,9 @@ impl Store for Meter {
         self.store.write(writes).await
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
         lock(&self.readings).round.item_calls += 1;
-        self.store.members(group, prefix).await
+        self.store.members(group).await
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {

@@ -49,23 +49,17 @@ impl Store for Table {
         self.apply(&writes).await
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
         let request = self
             .client
             .query()
             .table_name(&self.name)
             .consistent_read(true)
+            .key_condition_expression("#group = :group")
             .projection_expression("#member")
             .expression_attribute_names("#group", GROUP)
             .expression_attribute_names("#member", MEMBER)
             .expression_attribute_values(":group", text(group));
-        // A condition on a key cannot hold an empty string.
-        let request = match prefix {
-            "" => request.key_condition_expression("#group = :group"),
-            _ => request
-                .key_condition_expression("#group = :group AND begins_with(#member, :prefix)")
-                .expression_attribute_values(":prefix", text(prefix)),
-        };
         let items = request.into_paginator().items().send().try_collect().await;
         let items = items.map_err(|error| unavailable(SERVICE, &error))?;
         Ok(items.iter().filter_map(|item| Some(Key::new(group, text_of(item, MEMBER)?))).collect())

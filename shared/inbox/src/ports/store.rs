@@ -24,8 +24,8 @@ pub trait Store: Send + Sync {
     /// recognise their own work.
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
-    /// The keys in `group` whose member starts with `prefix`, in order, as fresh as [`Self::get`].
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable>;
+    /// The keys in `group`, in order, as fresh as [`Self::get`].
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable>;
 
     /// Reads one partition of an index, which may lag behind the items.
     async fn query(&self, query: &Query) -> Result<Page, Unavailable>;

@@ -52,13 +52,10 @@ pub fn get(db: &Connection, key: &Key) -> Result<Option<Item>> {
     .optional()
 }
 
-pub fn members(db: &Connection, group: &str, prefix: &str) -> Result<Vec<Key>> {
-    db.prepare_cached(
-        "SELECT member FROM items
-         WHERE grp = ?1 AND member >= ?2 AND member < ?2 || char(127) ORDER BY member",
-    )?
-    .query_map([group, prefix], |row| Ok(Key::new(group, row.get::<_, String>(0)?)))?
-    .collect()
+pub fn members(db: &Connection, group: &str) -> Result<Vec<Key>> {
+    db.prepare_cached("SELECT member FROM items WHERE grp = ? ORDER BY member")?
+        .query_map([group], |row| Ok(Key::new(group, row.get::<_, String>(0)?)))?
+        .collect()
 }
 
 /// Checks every condition before it changes anything, so a conflict needs no rollback.

@@ -82,9 +82,9 @@ impl Store for Sqlite {
         self.writer.commit(self.priority, move |db| items::write(db, &writes)).await?
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
-        let (group, prefix) = (group.to_owned(), prefix.to_owned());
-        self.readers.read(move |db| items::members(db, &group, &prefix)).await
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
+        let group = group.to_owned();
+        self.readers.read(move |db| items::members(db, &group)).await
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
@@ -166,7 +166,7 @@ mod tests {
             panic!("the write should not fit");
         };
         assert!(error.cause.contains("full"), "{error}");
-        assert_eq!(sqlite.members("a", "").await.unwrap(), []);
+        assert_eq!(sqlite.members("a").await.unwrap(), []);
 
         limit_pages(1_000).await.unwrap();
         sqlite.write(both()).await.unwrap();

@@ -103,7 +103,7 @@ async fn only_what_has_expired_is_removed() {
 
     local.remove_expired(Timestamp::from_second(500).unwrap()).await.unwrap();
     assert_eq!(pages(&*ports.store, log()).await, [[3, 4, 500, 501]]);
-    assert_eq!(ports.store.members("g", "").await.unwrap().len(), 4);
+    assert_eq!(ports.store.members("g").await.unwrap().len(), 4);
 }
 
 #[tokio::test]
@@ -141,5 +141,5 @@ async fn a_scrub_leaves_no_erased_byte_while_another_opener_goes_on_writing() {
     let (scrubbed, ()) = tokio::join!(operator.scrub(), create_all(&*running.store, &more));
     scrubbed.unwrap();
     assert!(!holds_marker());
-    assert_eq!(running.store.members("g", "").await.unwrap().len(), 2200);
+    assert_eq!(running.store.members("g").await.unwrap().len(), 2200);
 }

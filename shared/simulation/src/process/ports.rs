@@ -36,9 +36,9 @@ impl Store for Process {
         result
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
-        let (group, prefix) = (group.to_owned(), prefix.to_owned());
-        self.call("store", move |world| at_once(world.memory.store.members(&group, &prefix))).await
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
+        let group = group.to_owned();
+        self.call("store", move |world| at_once(world.memory.store.members(&group))).await
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {

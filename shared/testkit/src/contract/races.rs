@@ -57,7 +57,7 @@ async fn one_of_many_updaters_commits_all_its_writes(store: &Arc<dyn Store>) {
         (0..RACERS).map(|n| (item(&group, &format!("own{n}")), item(&group, "shared"))).collect();
     let writes = racers.iter().map(|(own, new)| vec![create(own), replace(&shared, new)]);
     let (own, new) = &racers[sole_winner(&race(store, writes).await)];
-    assert_eq!(store.members(&group, "own").await.unwrap(), std::slice::from_ref(&own.key));
+    assert_eq!(store.members(&group).await.unwrap(), [own.key.clone(), shared.key.clone()]);
     assert_eq!(store.get(&shared.key).await.unwrap().as_ref(), Some(new));
 }
 

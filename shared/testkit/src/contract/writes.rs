@@ -15,7 +15,7 @@ pub async fn all(store: &dyn Store) {
     one_failed_condition_stops_every_write(store).await;
     a_check_guards_a_write_and_changes_nothing(store).await;
     the_most_writes_commit_together(store).await;
-    members_come_in_byte_order_by_literal_prefix(store).await;
+    members_come_in_byte_order(store).await;
     members_of_a_large_group_all_come(store).await;
 }
 
@@ -141,22 +141,18 @@ async fn the_most_writes_commit_together(store: &dyn Store) {
     let items: Vec<_> = (0..MAX_WRITES).map(|n| item(&group, &format!("{n:03}"))).collect();
     store.write(items.iter().map(create).collect()).await.unwrap();
     let keys: Vec<_> = items.iter().map(|item| item.key.clone()).collect();
-    assert_eq!(store.members(&group, "").await.unwrap(), keys);
+    assert_eq!(store.members(&group).await.unwrap(), keys);
     store.write(items.iter().map(delete).collect()).await.unwrap();
-    assert_eq!(store.members(&group, "").await.unwrap(), []);
+    assert_eq!(store.members(&group).await.unwrap(), []);
 }
 
-async fn members_come_in_byte_order_by_literal_prefix(store: &dyn Store) {
+async fn members_come_in_byte_order(store: &dyn Store) {
     let group = unique();
     let sorted = ["!", "%", "*", "D", "_", "d", "d#10", "d#9", "d~", "d~~", "e", "~"];
     let mut writes: Vec<_> = sorted.iter().rev().map(|name| create(&item(&group, name))).collect();
     writes.push(create(&item(&format!("{group}0"), "d")));
     store.write(writes).await.unwrap();
-    for prefix in ["", "d", "d#", "d#9", "d~", "%", "_", "*", "~", "nobody"] {
-        let expected = sorted.iter().filter(|name| name.starts_with(prefix));
-        let expected: Vec<_> = expected.map(|name| Key::new(&group, *name)).collect();
-        assert_eq!(store.members(&group, prefix).await.unwrap(), expected, "prefix {prefix:?}");
-    }
+    assert_eq!(store.members(&group).await.unwrap(), sorted.map(|name| Key::new(&group, name)));
 }
 
 /// DynamoDB stops a read at 1 MB of items, however little of them is asked for.
@@ -168,5 +164,5 @@ async fn members_of_a_large_group_all_come(store: &dyn Store) {
         store.write(vec![create(&item)]).await.unwrap();
         keys.push(item.key);
     }
-    assert_eq!(store.members(&group, "").await.unwrap(), keys);
+    assert_eq!(store.members(&group).await.unwrap(), keys);
 }

@@ -102,10 +102,10 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
         let tables = lock(&self.0);
-        let keys = tables.items.range(Key::new(group, prefix)..).map(|(key, _)| key.clone());
-        Ok(keys.take_while(|key| key.group == group && key.member.starts_with(prefix)).collect())
+        let keys = tables.items.range(Key::new(group, "")..).map(|(key, _)| key.clone());
+        Ok(keys.take_while(|key| key.group == group).collect())
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {

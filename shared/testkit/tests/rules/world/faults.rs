@@ -96,8 +96,8 @@ impl Store for Faulty<dyn Store> {
         self.call(|| self.inner.write(writes.clone())).await
     }
 
-    async fn members(&self, group: &str, prefix: &str) -> Result<Vec<Key>, Unavailable> {
-        self.call(|| self.inner.members(group, prefix)).await
+    async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
+        self.call(|| self.inner.members(group)).await
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
