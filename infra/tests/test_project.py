@@ -249,3 +249,20 @@ class TestBeforeSam:
         template = json.dumps({"Resources": {"Topic": {"Type": "AWS::SNS::Topic"}}})
         emulator.cloudformation.create_stack(StackName="theirs", TemplateBody=template)
         assert "is not Pokea's" in self.refusal("--stack", "theirs")
+
+
+def test_a_stack_is_looked_for_where_samconfig_puts_it(user):
+    section = '[{}.deploy.parameters]\nstack_name = "far"\nregion = "{}"\n'
+    samconfig = user.folder / "samconfig.toml"
+    samconfig.write_text(section.format("production", "eu-west-2"))
+
+    def refusal(*options):
+        return user.pokea.run("status", "--stack", *options).stderr
+
+    assert 'no stack "far" in eu-west-2' in refusal("far")
+    assert 'no stack "far" in eu-west-3' in refusal("far", "--region", "eu-west-3")
+    assert 'no stack "near" in us-east-1' in refusal("near")
+
+    samconfig.write_text(samconfig.read_text() + section.format("sandbox", "eu-west-1"))
+    assert "several accounts or Regions" in refusal("far")
+    assert 'no stack "far" in eu-west-1' in refusal("far", "--region", "eu-west-1")

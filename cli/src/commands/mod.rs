@@ -90,7 +90,11 @@ enum Command {
 }
 
 impl Cli {
-    pub async fn run(self, handlers: Handlers) -> Result<ExitCode> {
+    pub async fn run(mut self, handlers: Handlers) -> Result<ExitCode> {
+        // For these two, `--stack` names the stack to make.
+        if !matches!(self.command, Command::Init(_) | Command::Deploy(_)) {
+            project::locate_stack(&mut self.common.target)?;
+        }
         let common = &self.common;
         match self.command {
             Command::Init(args) => args.run(common)?,

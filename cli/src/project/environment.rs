@@ -4,17 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use pokea_inbox::Config;
-use toml::{Table, Value};
+use toml::Value;
 
-use super::{CONFIG, SAMCONFIG};
-use crate::{config_file, error::problem, input, target::TargetArgs};
+use super::{CONFIG, SAMCONFIG, samconfig::Samconfig};
+use crate::{config_file, error::problem, target::TargetArgs};
 
 /// One environment of the project in this folder.
 pub struct Environment {
     pub config: Config,
     pub config_path: PathBuf,
-    /// The text of samconfig.toml, without the byte-order mark that SAM cannot read.
-    pub samconfig: String,
+    pub samconfig: Samconfig,
     /// Its section there.
     pub section: String,
     /// That section's `parameter_overrides`, as SAM's arguments.
@@ -43,46 +42,30 @@ impl Environment {
             ));
         }
 
-        let (samconfig, sections) = read_samconfig()?;
+        let samconfig = Samconfig::read()?;
         // A checkout's samconfig.toml has only SAM's default, as its template has production.
-        let is_default = found == "production" && !sections.contains_key(found);
+        let is_default = found == "production" && !samconfig.has(found);
         let section = if is_default { "default" } else { found };
-        let setting = |key: &str| {
-            let under = |command| sections.get(section)?.get(command)?.get("parameters")?.get(key);
-            under("deploy").or_else(|| under("global"))
-        };
-        let text = |key| Some(setting(key)?.as_str()?.to_owned()).filter(|it| !it.is_empty());
-        let Some(stack) = text("stack_name") else {
+        let Some(stack) = samconfig.stack(section) else {
             bail!(problem(
                 format!("{SAMCONFIG} names no stack for environment {found:?}"),
                 format!("copy a section as [{found}.deploy.parameters], with its own stack_name"),
             ));
         };
         let stack = args.stack.clone().unwrap_or(stack);
-        let target = TargetArgs {
-            stack: Some(stack.clone()),
-            profile: args.profile.clone().or_else(|| text("profile")),
-            region: args.region.clone().or_else(|| text("region")),
-            ..TargetArgs::default()
-        };
+        let (profile, region) = samconfig.account(section, args);
+        let target =
+            TargetArgs { stack: Some(stack.clone()), profile, region, ..TargetArgs::default() };
+        let overrides = samconfig.setting(section, "parameter_overrides");
         Ok(Self {
             section: section.to_owned(),
-            overrides: setting("parameter_overrides").map(arguments).unwrap_or_default(),
+            overrides: overrides.map(arguments).unwrap_or_default(),
             stack,
             target,
             samconfig,
             config_path,
             config,
         })
-    }
-}
-
-fn read_samconfig() -> Result<(String, Table)> {
-    let help = "go to your project's folder, or start one with `pokea init`";
-    let text = input::text_file(SAMCONFIG, help)?;
-    match text.parse() {
-        Ok(sections) => Ok((text, sections)),
-        Err(error) => Err(problem(format!("{SAMCONFIG}: {error}"), "correct that line")),
     }
 }
 

@@ -7,11 +7,12 @@ mod environment;
 mod init;
 mod packages;
 mod sam;
+mod samconfig;
 mod scaffold;
 mod summary;
 pub mod template;
 
-pub use self::{deploy::Deploy, init::Init, sam::GRANTS};
+pub use self::{deploy::Deploy, init::Init, sam::GRANTS, samconfig::locate_stack};
 
 /// The command, the template and the functions of a deployment all have this version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -111,6 +111,6 @@ fn stage(environment: &Environment, text: &str, packages: &Packages) -> io::Resu
         copy(bootstrap, &format!("functions/{name}"), "bootstrap")?;
     }
     fs::write(folder.join(template::FILE), text)?;
-    fs::write(folder.join(SAMCONFIG), &environment.samconfig)?;
+    fs::write(folder.join(SAMCONFIG), &environment.samconfig.text)?;
     Ok(folder)
 }
