@@ -52,6 +52,8 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
     let workspace = path::absolute(WORKSPACE)?;
     let folder = workspace.join("packages");
     let target = target_folder(&workspace)?;
+    // A build that stops halfway must not leave a mixture that passes for one version.
+    let _ = fs::remove_file(folder.join(VERSION_FILE));
     for name in FUNCTIONS {
         let package = format!("pokea-{name}");
         let (source, profile) = match own.ends_with("cli") {
@@ -84,6 +86,12 @@ fn unpack(own: &Path, package: &str) -> Result<PathBuf> {
     if !unpacked.exists() {
         // To describe a crate, Cargo unpacks it there.
         run(Command::new("cargo").args(["info", "--quiet", &format!("{package}@{VERSION}")]))?;
+    }
+    if !unpacked.exists() {
+        bail!(problem(
+            format!("Cargo did not put the source of {package} in {}", unpacked.display()),
+            format!("use the CARGO_HOME and the registry that installed this command, {INSTEAD}"),
+        ));
     }
     Ok(unpacked)
 }

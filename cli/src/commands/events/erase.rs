@@ -1,6 +1,7 @@
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
+use clap::ArgGroup;
 use jiff::Timestamp;
 use pokea_inbox::ports::Key;
 use pokea_operator::{Receipt, Summary};
@@ -31,9 +32,10 @@ const RECOVERY: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 #[command(after_help = "Examples:
   pokea events erase evt_123
   pokea events erase --where /data/externalUserId=user-1001 --dry-run")]
+#[command(group(ArgGroup::new("events").args(["id", "field"]).required(true)))]
 pub struct Args {
     /// One event, by the sender's id or by its key
-    #[arg(required_unless_present = "field", conflicts_with_all = NOT_WITH_ID)]
+    #[arg(conflicts_with_all = NOT_WITH_ID)]
     id: Option<String>,
     /// List the events that match, and change nothing
     #[arg(long)]
