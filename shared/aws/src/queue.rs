@@ -34,13 +34,13 @@ impl WorkQueue {
         Self { client: Client::new(sdk), url: url.into() }
     }
 
+    async fn send_one(&self, pointer: &Pointer, delay: i32) -> Result<(), Unavailable> {
+        let request = self.client.send_message().queue_url(&self.url).delay_seconds(delay);
+        let reply = request.message_body(message(pointer)).send().await;
+        reply.map(drop).map_err(|error| unavailable(SERVICE, &error))
+    }
+
     async fn send_batch(&self, pointers: &[Pointer], delay: i32) -> Result<(), Unavailable> {
-        let message = |pointer| serde_json::to_string(pointer).expect("a pointer is plain JSON");
-        if let [pointer] = pointers {
-            let request = self.client.send_message().queue_url(&self.url).delay_seconds(delay);
-            let reply = request.message_body(message(pointer)).send().await;
-            return reply.map(drop).map_err(|error| unavailable(SERVICE, &error));
-        }
         let entries = pointers.iter().enumerate().map(|(index, pointer)| {
             let entry = SendMessageBatchRequestEntry::builder().id(index.to_string());
             let entry = entry.message_body(message(pointer)).delay_seconds(delay);
@@ -60,6 +60,9 @@ impl WorkQueue {
 impl Queue for WorkQueue {
     async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
         let delay = delay_seconds(delay);
+        if let [pointer] = pointers {
+            return self.send_one(pointer, delay).await;
+        }
         let batches: Vec<_> =
             pointers.chunks(MAX_BATCH).map(|batch| self.send_batch(batch, delay)).collect();
         let mut replies = stream::iter(batches).buffer_unordered(BATCHES_IN_FLIGHT);
@@ -77,6 +80,10 @@ impl Queue for WorkQueue {
             .and_then(|attributes| attributes.get(&ApproximateNumberOfMessages)?.parse().ok())
             .ok_or_else(|| Unavailable::new(SERVICE, "no depth in the reply"))
     }
+}
+
+fn message(pointer: &Pointer) -> String {
+    serde_json::to_string(pointer).expect("a pointer is plain JSON")
 }
 
 /// Rounded up, or the message would come before its work is due.
