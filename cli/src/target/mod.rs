@@ -25,7 +25,7 @@ use crate::{
 /// Where a running `pokea dev` leaves its URL, in the data folder.
 const ENDPOINT_FILE: &str = "inbox.url";
 /// Names the environment that a data folder is for.
-const ENVIRONMENT_FILE: &str = "environment";
+const ENVIRONMENT_FILE: &str = "inbox.environment";
 
 /// Which inbox.
 #[derive(Clone, Debug, Default, clap::Args)]
