@@ -84,11 +84,12 @@ impl Args {
         }
 
         // Before the inbox lets go of the folder, when the file may be another's.
-        let shutdown = async {
+        let shutdown = async move {
             shutdown.await;
             let _ = fs::remove_file(url_file);
         };
-        inbox.run(shutdown).await;
+        // On this thread, every event would have to wake it.
+        tokio::spawn(inbox.run(shutdown)).await?;
         printer.finish().await;
         Ok(())
     }
