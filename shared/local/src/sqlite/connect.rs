@@ -33,12 +33,13 @@ pub fn connect_writer(path: &Path) -> Result<Option<Connection>> {
     if version > SCHEMA_VERSION {
         return Ok(None);
     }
-    // With a long log, a page that many commits touch is copied to the database only once.
+    // With a long log, a page that many commits touch is copied to the database only once. The
+    // cache is small because a commit that has split a page walks through all of it.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA wal_autocheckpoint = 12000;
          PRAGMA journal_size_limit = 67108864;
-         PRAGMA cache_size = -65536;",
+         PRAGMA cache_size = -8192;",
     )?;
     if version == 0 {
         let schema = include_str!("schema.sql");
