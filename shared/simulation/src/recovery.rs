@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    num::NonZeroU8,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -217,6 +218,10 @@ impl Http for Meter {
 
 #[async_trait]
 impl Store for Meter {
+    fn shards(&self) -> NonZeroU8 {
+        self.store.shards()
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         lock(&self.readings).round.item_calls += 1;
         self.store.get(key).await

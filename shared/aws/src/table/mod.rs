@@ -4,6 +4,8 @@ mod index;
 mod item;
 mod write;
 
+use std::num::NonZeroU8;
+
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::Client;
@@ -18,6 +20,9 @@ use self::{
 use crate::error::unavailable;
 
 const SERVICE: &str = "DynamoDB";
+
+/// An index partition takes only about a thousand writes a second.
+const SHARDS: NonZeroU8 = NonZeroU8::new(16).expect("it is not zero");
 
 /// DynamoDB limits a page before it filters, so a filtered query looks at least this far.
 const FILTERED_PAGE: usize = 1000;
@@ -38,6 +43,10 @@ impl Table {
 
 #[async_trait]
 impl Store for Table {
+    fn shards(&self) -> NonZeroU8 {
+        SHARDS
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         let request = self.client.get_item().table_name(&self.name).set_key(Some(address(key)));
         let reply = request.consistent_read(true).send().await;

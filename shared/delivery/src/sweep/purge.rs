@@ -8,7 +8,7 @@ use pokea_inbox::{
     Fault, Keyed, ObjectName, Scan, Sweep, Time,
     config::DEFAULT_RETENTION,
     ports::{Key, Order},
-    record::Lane,
+    record::{self, Lane},
 };
 use tokio::time::Instant;
 
@@ -72,7 +72,8 @@ impl Sweeper {
         // Someone else's object is not ours to remove.
         let Some(object) = ObjectName::parse(name) else { return Ok(false) };
         if let Some(later) = self.needed_until(&object).await? {
-            let place = Lane::Purge.place(&ticket.key, later);
+            let place =
+                record::place(Lane::Purge, self.ledger.ports.store.shards(), &ticket.key, later);
             ledger
                 .try_write(vec![ledger.put_with(&ticket, &name, |it| it.open = Some(place))])
                 .await?;

@@ -6,13 +6,14 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{Callback, generate_secret, seal};
 use crate::{
-    Fault, Keyed, Ledger, Scan,
+    Fault, Keyed, Ledger, Scan, Time,
     keys::{KeyCache, KeyRing, SEALING},
-    ports::{Index, Order, Place, Write},
+    ports::{Order, Write},
+    record,
 };
 
-/// The part of the log that lists all callbacks. No source can have this name.
-const PARTITION: &str = "#callbacks";
+/// The log that lists all callbacks. No source can have this name.
+const LOG: &str = "#callbacks";
 const MAX_SECRET: usize = 1024;
 const MAX_RACES: usize = 10;
 
@@ -124,7 +125,7 @@ impl Callbacks {
     /// be retired. Returns how many there were. Safe to interrupt and run again.
     pub async fn reseal(&self) -> Result<usize, CallbackError> {
         let ring = self.keys.fresh().await.map_err(Fault::from)?;
-        let mut scan = Scan::new(Order::OldestFirst).partitions(Index::Log, [PARTITION.into()], "");
+        let mut scan = Scan::new(Order::OldestFirst).log(LOG, "");
         let mut count = 0;
         loop {
             let page = self.ledger.scan(&scan, 100).await?;
@@ -200,7 +201,8 @@ impl Callbacks {
     /// Every callback stands at the same time in the log, so a rewrite never moves one past a
     /// reseal that is under way.
     fn put(&self, seen: &Keyed<Callback>, callback: &Callback) -> Write {
-        let place = Place { partition: PARTITION.to_owned(), at: 0 };
+        let place =
+            record::place(LOG, self.ledger.ports.store.shards(), &seen.key, Time::default());
         self.ledger.put_with(seen, callback, |item| item.log = Some(place))
     }
 

@@ -175,8 +175,9 @@ impl Ledger {
             Stage::Erased(_) => Bytes::new(),
             _ => body.unwrap_or_else(|| old.head.body.clone()),
         };
+        let shards = self.ports.store.shards();
         let (mut head, mut apart) =
-            layout::items(old.key(), &event, body, |name| old.apart.contains_key(name));
+            layout::items(old.key(), &event, body, shards, |name| old.apart.contains_key(name));
 
         let mut writes = Vec::from_iter(self.put_if_changed(&mut head, Some(&old.head)));
         for (name, item) in &mut apart {

@@ -114,7 +114,7 @@ impl Ledger {
 
     fn put_new(&self, key: &Key, event: &mut Event, bytes: Bytes) -> Write {
         self.apply_retention(event);
-        let (head, _) = layout::items(key, event, bytes, |_| false);
+        let (head, _) = layout::items(key, event, bytes, self.ports.store.shards(), |_| false);
         Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent)
     }
 

@@ -4,7 +4,7 @@
 //! stays in its event's item only while it is fresh and once it is finished. In between it stands
 //! apart, where retries do not pay for the body and each destination has a lane.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU8};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::Fault;
 use crate::{
     Time,
-    ports::{Item, Key, Place, Revision},
+    ports::{Item, Key, Revision},
     record::{
-        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, Origin, State, log_partition,
-        tag,
+        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, Origin, State, place, tag,
     },
 };
 
@@ -75,6 +74,7 @@ pub(super) fn items(
     key: &Key,
     event: &Event,
     body: Bytes,
+    shards: NonZeroU8,
     was_apart: impl Fn(&str) -> bool,
 ) -> (Item, BTreeMap<String, Item>) {
     let stands_apart = |name: &str, delivery: &Delivery| {
@@ -84,11 +84,11 @@ pub(super) fn items(
     let (mut rest, mut apart) = (Cow::Borrowed(event), BTreeMap::new());
     for (name, delivery) in event.deliveries.iter().filter(|(name, it)| stands_apart(name, it)) {
         rest.to_mut().deliveries.remove(name);
-        apart.insert(name.clone(), delivery_item(key, event, name, delivery));
+        apart.insert(name.clone(), delivery_item(key, event, name, delivery, shards));
     }
 
     let first_due = rest.deliveries.values().filter(|d| d.is_open()).map(|d| d.due).min();
-    let place = match event.state() {
+    let open = match event.state() {
         State::Held => Some((Lane::Held, event.received)),
         State::Unrouted => Some((Lane::Unrouted, event.received)),
         State::Superseded => Some((Lane::Superseded, event.received)),
@@ -99,8 +99,8 @@ pub(super) fn items(
     };
     let head = Item {
         body,
-        open: place.map(|(lane, at)| lane.place(key, at)),
-        log: Some(Place { partition: log_partition(&event.source, key), at: event.received.0 }),
+        open: open.map(|(lane, at)| place(lane, shards, key, at)),
+        log: Some(place(&event.source, shards, key, event.received)),
         tag: tag(&event.source, &event.event_type),
         expires: event.expires.map(|time| time.0 / 1000 + 1),
         ..encode(key.clone(), &Head { event: rest, apart: apart.keys().cloned().collect() })
@@ -108,14 +108,20 @@ pub(super) fn items(
     (head, apart)
 }
 
-fn delivery_item(key: &Key, event: &Event, destination: &str, delivery: &Delivery) -> Item {
-    let place = if delivery.is_open() {
-        Lane::Destination(destination.to_owned()).place(key, delivery.due)
+fn delivery_item(
+    key: &Key,
+    event: &Event,
+    destination: &str,
+    delivery: &Delivery,
+    shards: NonZeroU8,
+) -> Item {
+    let (lane, at) = if delivery.is_open() {
+        (Lane::Destination(destination.to_owned()), delivery.due)
     } else {
-        Lane::Dead.place(key, event.received)
+        (Lane::Dead, event.received)
     };
     Item {
-        open: Some(place),
+        open: Some(place(lane, shards, key, at)),
         tag: tag(&event.source, &event.event_type),
         ..encode(delivery_key(key, event, destination), delivery)
     }

@@ -7,15 +7,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Fault, Ledger};
 use crate::{
     ports::{Index, Order, Page, Position, Query},
-    record::{Lane, log_partitions},
+    record::{Lane, partitions},
 };
 
 const CONCURRENT_QUERIES: usize = 32;
 
-/// A walk through some partitions of an index, in one order.
+/// A walk through some lanes and logs, in one order.
 #[derive(Clone, Debug)]
 pub struct Scan {
-    /// An index, a partition of it and a tag prefix. No two may match the same entry.
+    /// An index, a lane or a log in it, and a tag prefix. No two may match the same entry.
     parts: Vec<(Index, String, String)>,
     /// Only entries with a time in this range.
     pub within: RangeInclusive<i64>,
@@ -33,22 +33,14 @@ impl Scan {
     }
 
     /// Adds the entries of a lane whose tag starts so.
-    pub fn lane(self, lane: &Lane, tag_prefix: &str) -> Self {
-        self.partitions(Index::Open, lane.partitions(), tag_prefix)
+    pub fn lane(mut self, lane: &Lane, tag_prefix: &str) -> Self {
+        self.parts.push((Index::Open, lane.to_string(), tag_prefix.to_owned()));
+        self
     }
 
     /// Adds the events of a source whose tag starts so.
-    pub fn log(self, source: &str, tag_prefix: &str) -> Self {
-        self.partitions(Index::Log, log_partitions(source), tag_prefix)
-    }
-
-    pub(crate) fn partitions(
-        mut self,
-        index: Index,
-        partitions: impl IntoIterator<Item = String>,
-        tag_prefix: &str,
-    ) -> Self {
-        self.parts.extend(partitions.into_iter().map(|name| (index, name, tag_prefix.to_owned())));
+    pub fn log(mut self, source: &str, tag_prefix: &str) -> Self {
+        self.parts.push((Index::Log, source.to_owned(), tag_prefix.to_owned()));
         self
     }
 }
@@ -58,16 +50,20 @@ impl Ledger {
     pub async fn scan(&self, scan: &Scan, limit: usize) -> Result<Page, Fault> {
         // Entries spread evenly over a lane's shards, so a fraction from each nearly always fills
         // the page.
-        let share = if scan.parts.len() > 1 { limit.min(limit / 8 + 8) } else { limit };
-        let queries = scan.parts.iter().map(|(index, partition, tag_prefix)| Query {
-            index: *index,
-            partition: partition.clone(),
-            within: scan.within.clone(),
-            after: scan.after.clone(),
-            tag_prefix: tag_prefix.clone(),
-            tag_pattern: scan.tag_pattern.clone(),
-            order: scan.order,
-            limit: share.max(1),
+        let shards = self.ports.store.shards();
+        let share =
+            limit.min((limit / usize::from(shards.get())).saturating_mul(2).saturating_add(8));
+        let queries = scan.parts.iter().flat_map(|(index, name, tag_prefix)| {
+            partitions(name, shards).map(|partition| Query {
+                index: *index,
+                partition,
+                within: scan.within.clone(),
+                after: scan.after.clone(),
+                tag_prefix: tag_prefix.clone(),
+                tag_pattern: scan.tag_pattern.clone(),
+                order: scan.order,
+                limit: share.max(1),
+            })
         });
         let pages: Vec<Page> = stream::iter(queries.collect::<Vec<_>>())
             .map(|query| async move { self.ports.store.query(&query).await })

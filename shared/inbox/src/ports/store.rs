@@ -1,6 +1,6 @@
 //! A versioned key-value store with two sparse indexes.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::{fmt, num::NonZeroU8, ops::RangeInclusive, str::FromStr};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +14,10 @@ pub const MAX_WRITES: usize = 100;
 /// Where Pokea's records live.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// How many index partitions a lane, or a source's log, needs to take this store's traffic.
+    /// For stored data it may be raised, never lowered.
+    fn shards(&self) -> NonZeroU8;
+
     /// Reads an item, seeing every write that has succeeded. An expired item stays until the store
     /// gets round to removing it.
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable>;

@@ -1,16 +1,12 @@
 //! Where records stand in the store and its indexes.
 
-use std::fmt;
+use std::{fmt, num::NonZeroU8};
 
 use crate::{
     Time, digest,
     ports::{Key, Place},
     text::bounded,
 };
-
-/// Each lane and each source's log is spread over this many index partitions, since one takes only
-/// about a thousand writes a second. It may be raised, never lowered.
-const SHARDS: u8 = 16;
 
 /// The member part of the key of an id's first event, and the start of a variant's.
 const FIRST: &str = "e";
@@ -95,18 +91,6 @@ pub enum Lane {
     Purge,
 }
 
-impl Lane {
-    /// The index partitions that make it up.
-    pub fn partitions(&self) -> impl Iterator<Item = String> {
-        (0..SHARDS).map(move |shard| format!("{self}#{shard}"))
-    }
-
-    /// Where a record stands in it.
-    pub fn place(&self, key: &Key, at: Time) -> Place {
-        Place { partition: format!("{self}#{}", shard(key)), at: at.0.max(0) }
-    }
-}
-
 impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -122,19 +106,21 @@ impl fmt::Display for Lane {
     }
 }
 
-/// The partitions of the log that hold a source's events.
-pub(crate) fn log_partitions(source: &str) -> impl Iterator<Item = String> {
-    (0..SHARDS).map(move |shard| format!("{source}#{shard}"))
+/// The index partitions that make up a lane, or a source's log.
+pub(crate) fn partitions(name: &str, shards: NonZeroU8) -> impl Iterator<Item = String> {
+    (0..shards.get()).map(move |shard| partition(name, shard))
 }
 
-pub(crate) fn log_partition(source: &str, key: &Key) -> String {
-    format!("{source}#{}", shard(key))
-}
-
-/// A group ends in a digest, whose last byte spreads evenly.
-fn shard(key: &Key) -> u8 {
+/// Where a record stands in a lane, or in a source's log.
+pub fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: Time) -> Place {
+    // A group ends in a digest, whose last byte spreads evenly.
     let last = key.group.get(key.group.len().saturating_sub(2)..).unwrap_or_default();
-    u8::from_str_radix(last, 16).unwrap_or_default() % SHARDS
+    let shard = u8::from_str_radix(last, 16).unwrap_or_default() % shards;
+    Place { partition: partition(name, shard), at: at.0.max(0) }
+}
+
+fn partition(name: impl fmt::Display, shard: u8) -> String {
+    format!("{name}#{shard}")
 }
 
 /// What both indexes know of an event. The line end lets a prefix match a whole type.

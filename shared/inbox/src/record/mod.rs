@@ -5,9 +5,9 @@ mod delivery;
 mod event;
 mod state;
 
-pub(crate) use self::address::{first_key, log_partition, log_partitions, variant_key};
+pub(crate) use self::address::{first_key, partitions, variant_key};
 pub use self::{
-    address::{DeliveryKey, Lane, event_key, is_event, is_variant, tag, untag},
+    address::{DeliveryKey, Lane, event_key, is_event, is_variant, place, tag, untag},
     delivery::{Attempt, Delivery, DeliveryState, Lease, Wait},
     event::{Event, Hold, Origin, Placement, Stage},
     state::State,

@@ -7,6 +7,7 @@ mod readers;
 mod writer;
 
 use std::{
+    num::NonZeroU8,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -73,6 +74,11 @@ impl Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
+    fn shards(&self) -> NonZeroU8 {
+        // More would only spread each commit over more pages.
+        NonZeroU8::MIN
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         let key = key.clone();
         self.readers.read(move |db| items::get(db, &key)).await

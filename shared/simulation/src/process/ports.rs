@@ -1,6 +1,6 @@
 //! The ports as one process sees them.
 
-use std::time::Duration;
+use std::{num::NonZeroU8, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -23,6 +23,10 @@ const QUERY_RARITY: usize = 50;
 
 #[async_trait]
 impl Store for Process {
+    fn shards(&self) -> NonZeroU8 {
+        self.world.memory.store.shards()
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         let key = key.clone();
         let item = self.call("store", move |world| at_once(world.memory.store.get(&key))).await?;

@@ -97,7 +97,7 @@ async fn after_any_changes_an_event_reads_back_and_unfinished_work_is_indexed_an
                     _ => Lane::Destination(name.clone()),
                 };
                 assert!(
-                    lane.partitions().any(|it| it == home.open.as_ref().unwrap().partition),
+                    home.open.as_ref().unwrap().partition.starts_with(&format!("{lane}#")),
                     "seed {seed}"
                 );
             }

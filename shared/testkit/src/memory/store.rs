@@ -1,5 +1,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
+    num::NonZeroU8,
     ops::Bound,
     sync::Mutex,
 };
@@ -79,6 +80,11 @@ impl Tables {
 
 #[async_trait]
 impl Store for MemoryStore {
+    fn shards(&self) -> NonZeroU8 {
+        // As on DynamoDB.
+        NonZeroU8::new(16).expect("it is not zero")
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         Ok(lock(&self.0).items.get(key).cloned())
     }

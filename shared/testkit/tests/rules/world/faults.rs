@@ -1,6 +1,7 @@
 //! Ports that fail when a test says so.
 
 use std::{
+    num::NonZeroU8,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -88,6 +89,10 @@ impl<T: ?Sized> Faulty<T> {
 
 #[async_trait]
 impl Store for Faulty<dyn Store> {
+    fn shards(&self) -> NonZeroU8 {
+        self.inner.shards()
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         self.call(|| self.inner.get(key)).await
     }
