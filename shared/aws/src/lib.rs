@@ -2,6 +2,22 @@
 //!
 //! Every adapter takes an [`SdkConfig`]: a function's from [`sdk::for_function`], a person's from
 //! `sdk::for_operator` (feature `operator`). No error holds more than AWS's error code and request id.
+//!
+//! A Lambda function of your own, given the stack's variables, reads its events so:
+//!
+//! ```no_run
+//! use pokea_aws::{Function, Logs, sdk::Patience};
+//! use pokea_inbox::record::event_key;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let Function { ledger, .. } = Function::from_env(Logs::install(), Patience::STEADY).await?;
+//! let key = event_key(&ledger.config.environment, "pay", "evt_123");
+//! if let Some(loaded) = ledger.load(&key).await? {
+//!     println!("{}", loaded.event().state());
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod bucket;
 #[cfg(feature = "destinations")]

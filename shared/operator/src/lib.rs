@@ -2,6 +2,31 @@
 //!
 //! The command and the console are two faces of [`Operator`], on SQLite and on DynamoDB alike.
 //! Ids, types and bodies come from outside: whoever shows them must escape them.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use pokea_inbox::{Config, Ledger};
+//! use pokea_operator::Operator;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let ports = pokea_testkit::memory::Memory::new(1).ports(Arc::new(()));
+//! let config = Config::parse(
+//!     r#"
+//!     environment = "production"
+//!     sources.pay.scheme = "stripe"
+//!     destinations.app.url = "https://app.example.com/hooks"
+//!     routes = [{ source = "pay", to = "app" }]
+//!     "#,
+//! )?;
+//! // The ports come from `pokea-aws` or `pokea-local`.
+//! let operator = Operator::new(Ledger::new(ports, Arc::new(config)));
+//! operator.pause("app").await?;
+//! assert!(operator.status().await?.destinations["app"].paused.is_some());
+//! # Ok(())
+//! # }
+//! ```
 
 mod compare;
 mod erase;
