@@ -5,7 +5,6 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from statistics import median
 
 import httpx
 import pytest
@@ -102,7 +101,7 @@ def test_a_full_disk_gets_503_in_time_and_loses_nothing(project, app, is_killed)
                 assert (response.status_code, response.headers["retry-after"]) == (503, "30")
                 waits.append(response.elapsed.total_seconds())
         assert accepted
-        assert median(waits) < 2.5  # A busy machine may slow any one answer.
+        assert sorted(waits)[-2] < 2.5  # A busy machine may slow any one answer.
 
     def recover(dev):
         assert project.states().keys() >= {webhook.id for webhook in accepted}
