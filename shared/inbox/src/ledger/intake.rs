@@ -59,7 +59,7 @@ impl Ledger {
         variants: Variants,
     ) -> Result<Intake, Fault> {
         let mut key = event_key(&self.config.environment, &event.source, &event.id);
-        let bytes = self.prepare(&key, &mut event, body).await?;
+        let mut bytes = self.prepare(&key, &mut event, body).await?;
         let mut found = self.put_once(&key, &mut event, &bytes).await?;
         let standing = found.as_ref().unwrap_or(&event);
         let mut is_blocked = self.blocks_late_writes(standing);
@@ -71,6 +71,10 @@ impl Ledger {
             key = variant_key(&key.group, &event.hash);
             if !delivers {
                 event.stage = Stage::Held(Hold::Variant);
+            }
+            if !is_blocked {
+                // Two records must not share an object: the first to go would take it along.
+                bytes = self.prepare(&key, &mut event, body).await?;
             }
             found = self.put_once(&key, &mut event, &bytes).await?;
             is_blocked &= self.blocks_late_writes(found.as_ref().unwrap_or(&event));

@@ -58,6 +58,21 @@ async fn a_duplicate_of_an_expiring_event_leaves_its_object_for_a_write_that_may
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_variant_of_an_expiring_event_shares_no_object_with_a_write_that_may_yet_land() {
+    let world = World::new(TO_APP);
+    world.deliver(&world.myaza_with("evt_1", "t", json!("small"))).await;
+    world.wait(90 * DAY - MINUTE).await;
+    let variant = large(&world, "evt_1");
+    assert_eq!(world.post(&variant).await, "duplicate");
+    assert_eq!(world.memory.objects.all().len(), 2);
+
+    world.wait(2 * HOUR).await;
+    assert_eq!(world.sweep().await.purged, 1);
+    let family = world.operator.family(&world.key("kyc", "evt_1")).await.unwrap();
+    assert_eq!(world.operator.body(family.last().unwrap()).await.unwrap(), variant.body);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_orphan_is_purged_and_the_retrys_object_is_not() {
     let world = World::new(TO_APP);
     world.store.after(0, Trouble::Refused);
