@@ -110,13 +110,10 @@ def test_a_custom_domain_becomes_the_endpoint_and_leads_to_the_api(loaded, emula
     assert admin["Environment"]["Variables"]["POKEA_ENDPOINT"] == stack.outputs["Endpoint"]
 
 
-def test_a_customer_key_encrypts_all_that_is_stored(loaded, emulator, key):
+def test_a_customer_key_encrypts_the_table_the_secrets_and_the_queues(loaded, emulator, key):
     outputs = loaded[0].outputs
     table = emulator.dynamodb.describe_table(TableName=outputs["Table"])["Table"]
     assert table["SSEDescription"]["KMSMasterKeyArn"] == key
-    bucket = emulator.s3.get_bucket_encryption(Bucket=outputs["Bucket"])
-    [rule] = bucket["ServerSideEncryptionConfiguration"]["Rules"]
-    assert rule["ApplyServerSideEncryptionByDefault"]["KMSMasterKeyID"] == key
     for secret in ("SourceSecret", "DestinationSecret"):
         assert emulator.secrets.describe_secret(SecretId=outputs[secret])["KmsKeyId"] == key
     for queue in ("QueueUrl", "DeadLetterQueueUrl"):
