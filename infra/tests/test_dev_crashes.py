@@ -89,7 +89,7 @@ def test_a_hundred_kills_under_load_lose_no_acknowledged_event(project, app):
 @pytest.mark.parametrize("is_killed", [False, True], ids=["still-running", "killed-while-full"])
 def test_a_full_disk_gets_503_in_time_and_loses_nothing(project, app, is_killed):
     chance = random.Random(2)
-    accepted, refused, waits = [], [], []
+    accepted, refused = [], []
 
     def fill(dev):
         while len(refused) < 20:
@@ -99,9 +99,8 @@ def test_a_full_disk_gets_503_in_time_and_loses_nothing(project, app, is_killed)
             (accepted if response.status_code == 200 else refused).append(webhook)
             if response.status_code != 200:
                 assert (response.status_code, response.headers["retry-after"]) == (503, "30")
-                waits.append(response.elapsed.total_seconds())
+                assert response.elapsed.total_seconds() < 2.5
         assert accepted
-        assert sorted(waits)[-2] < 2.5  # A busy machine may slow any one answer.
 
     def recover(dev):
         assert project.states().keys() >= {webhook.id for webhook in accepted}

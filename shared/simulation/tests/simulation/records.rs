@@ -96,8 +96,9 @@ async fn after_any_changes_an_event_reads_back_and_unfinished_work_is_indexed_an
                     _ if home.key == *key => Lane::New,
                     _ => Lane::Destination(name.clone()),
                 };
+                let mut shards = 0..ledger.ports.store.shards().get();
                 assert!(
-                    home.open.as_ref().unwrap().partition.starts_with(&format!("{lane}#")),
+                    shards.any(|n| format!("{lane}#{n}") == home.open.as_ref().unwrap().partition),
                     "seed {seed}"
                 );
             }
