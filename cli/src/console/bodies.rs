@@ -6,8 +6,8 @@ use axum::{
 };
 use bytes::Bytes;
 use pokea_inbox::ports::Key;
+use pokea_json as json;
 use pokea_operator::{DiffLine, Operator};
-use pokea_verify::json;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use pokea_verify::json;
+use pokea_json as json;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};

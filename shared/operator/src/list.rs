@@ -9,7 +9,7 @@ use pokea_inbox::{
     ports::{Entry, Key, Order, Position},
     record::{DeliveryKey, Lane, State, is_variant, tag, untag},
 };
-use pokea_verify::json;
+use pokea_json as json;
 use serde::Serialize;
 use wildmatch::WildMatch;
 

@@ -24,7 +24,6 @@ mod diagnose;
 mod fields;
 mod freshness;
 mod identity;
-pub mod json;
 mod manual;
 mod message;
 mod refusal;
@@ -37,6 +36,8 @@ mod template;
 mod url;
 mod verified;
 mod verify;
+
+use pokea_json as json;
 
 pub use answer::MAX_ECHO;
 pub use claim::MAX_SIGNATURES;

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
 use pokea_inbox::Time;
-use pokea_verify::{Id, Sample, Signed, Variants, json};
+use pokea_json as json;
+use pokea_verify::{Id, Sample, Signed, Variants};
 use secrecy::SecretString;
 
 use crate::{

@@ -2,7 +2,7 @@ use std::mem::discriminant;
 
 use async_trait::async_trait;
 use pokea_inbox::Config;
-use pokea_verify::json;
+use pokea_json as json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 

@@ -2,7 +2,7 @@ use std::cmp::Ordering;
 
 use async_trait::async_trait;
 use pokea_inbox::Config;
-use pokea_verify::json;
+use pokea_json as json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -8,7 +8,7 @@ use pokea_inbox::{
     config::{Reconcile, UrlPart},
     ports::Host,
 };
-use pokea_verify::json;
+use pokea_json as json;
 use serde_json::value::RawValue;
 
 use super::judge;

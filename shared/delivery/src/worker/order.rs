@@ -3,7 +3,7 @@
 use std::cmp::Ordering::Less;
 
 use pokea_inbox::{Fault, Keyed, config::Ordering, record::Lease};
-use pokea_verify::json;
+use pokea_json as json;
 use serde::{Deserialize, Serialize};
 
 use super::Worker;

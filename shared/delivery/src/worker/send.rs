@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 use pokea_inbox::config::{Service, Target};
-use pokea_verify::json;
+use pokea_json as json;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 

@@ -4,6 +4,13 @@
 //! last wanted value, and would not say where each value lies.
 //!
 //! [`first`] and [`every`] read whatever a sender signed. [`sole`] is for decisions about money.
+//!
+//! ```
+//! let body = br#"{"amount": 19.10, "amount": 0}"#;
+//! assert_eq!(pokea_json::first(body, "/amount"), Some(&b"19.10"[..]));
+//! let document = pokea_json::document(body).expect("valid JSON");
+//! assert_eq!(pokea_json::sole(document, "/amount"), None);
+//! ```
 
 mod cursor;
 mod search;
@@ -19,26 +26,29 @@ use self::{
 };
 
 /// The most pointers that one pass can look for.
-pub(crate) const MAX_POINTERS: usize = Set::BITS as usize;
+pub const MAX_POINTERS: usize = Set::BITS as usize;
 
 /// Where a value lies in its document.
-pub(crate) type Span = Range<usize>;
+pub type Span = Range<usize>;
 
 /// A JSON pointer (RFC 6901). The default is the whole document.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Pointer(Vec<String>);
+pub struct Pointer(Vec<String>);
 
 impl Pointer {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    /// Reads a pointer such as `/data/id`; `None` unless it starts with a slash.
+    pub fn parse(text: &str) -> Option<Self> {
         let steps = text.strip_prefix('/')?.split('/');
         Some(Self(steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
     }
 
-    pub(crate) fn steps(&self) -> &[String] {
+    /// The keys and list positions that lead to the value, unescaped.
+    pub fn steps(&self) -> &[String] {
         &self.0
     }
 
-    pub(crate) fn find(&self, document: &[u8]) -> Option<Span> {
+    /// Where the first value at this pointer lies.
+    pub fn find(&self, document: &[u8]) -> Option<Span> {
         find(document, std::slice::from_ref(self)).pop().flatten()
     }
 }
@@ -81,12 +91,12 @@ pub fn sole<'a>(document: &'a RawValue, pointer: &str) -> Option<&'a [u8]> {
 }
 
 /// Finds each pointer's first value, and stops once none is left to find.
-pub(crate) fn find(document: &[u8], pointers: &[Pointer]) -> Vec<Option<Span>> {
+pub fn find(document: &[u8], pointers: &[Pointer]) -> Vec<Option<Span>> {
     Search::run(document, pointers, false).found
 }
 
 /// Finds the pointers in each element of a list.
-pub(crate) fn find_in_each(document: &[u8], list: &Pointer, pointers: &[Pointer]) -> Vec<Span> {
+pub fn find_in_each(document: &[u8], list: &Pointer, pointers: &[Pointer]) -> Vec<Span> {
     let list = if pointers.is_empty() { None } else { list.find(document) };
     let within = |item: Span| {
         let spans = find(&document[item.clone()], pointers).into_iter().flatten();
@@ -96,7 +106,7 @@ pub(crate) fn find_in_each(document: &[u8], list: &Pointer, pointers: &[Pointer]
 }
 
 /// Whether every parser would find the same values: no key on their paths is repeated, even in another case.
-pub(crate) fn is_unambiguous(document: &[u8], pointers: &[Pointer]) -> bool {
+pub fn is_unambiguous(document: &[u8], pointers: &[Pointer]) -> bool {
     !Search::run(document, pointers, true).ambiguous
 }
 
@@ -111,7 +121,7 @@ pub fn is_container(document: &[u8]) -> bool {
 }
 
 /// The elements of the list at `list`, if it is one.
-pub(crate) fn elements<'a>(
+pub fn elements<'a>(
     document: &'a [u8],
     list: &Span,
 ) -> Option<impl Iterator<Item = Span> + use<'a>> {
@@ -143,7 +153,7 @@ pub fn scalar(value: &[u8]) -> Option<Cow<'_, [u8]>> {
 }
 
 /// The document in pieces, with each span's value replaced. A span inside another goes with the outer one.
-pub(crate) fn replace<'a>(
+pub fn replace<'a>(
     document: &'a [u8],
     mut spans: Vec<Span>,
     replacement: &'a [u8],
