@@ -59,7 +59,7 @@ impl Rules {
             "use a comma, a semicolon, a space or the like",
         )?;
         ensure(
-            !self.signs(&self.signature),
+            !self.signature_places().any(|place| self.signs(place)),
             "signature",
             "the signature is inside what it signs",
             "list the signed fields in `signed`, and set `unsigned_body = true`",
@@ -147,10 +147,17 @@ impl Rules {
     }
 
     fn check_identity(&self) -> Result<(), Invalid> {
+        let all_signed = |list: &[Template]| list.iter().all(|template| self.signs_all(template));
+        ensure(
+            self.ids.is_empty() || !all_signed(&self.ids) || all_signed(&self.scope),
+            "scope",
+            "the id is signed and the scope is not, so a captured request could pass for a new event",
+            "read the scope from a signed place",
+        )?;
         for (field, templates) in [("id", &self.ids), ("type", &self.types)] {
             let places = || templates.iter().flat_map(Template::places);
             ensure(
-                places().all(|place| *place != self.signature),
+                places().all(|place| self.signature_places().all(|secret| secret != place)),
                 field,
                 "this would store and log the signature",
                 "read another place",

@@ -16,25 +16,26 @@ pub(crate) struct Claim {
 }
 
 impl Rules {
-    /// One claim, unless the scheme has groups.
+    /// One claim for each time that is named, so that the body is hashed no more often than that.
     pub(crate) fn claims(&self, fields: &Fields<'_>) -> Result<Vec<Claim>, Refusal> {
-        let text = fields.get(&self.signature).ok_or(Refusal::Missing)?;
-        let (mut claims, mut count) = (Vec::new(), 0);
-        for group in
-            text.split(|&byte| self.groups && byte == b' ').filter(|group| !group.is_empty())
-        {
+        let texts: Vec<_> = self.signature_places().filter_map(|place| fields.get(place)).collect();
+        if texts.is_empty() {
+            return Err(Refusal::Missing);
+        }
+        let (mut claims, mut count) = (Vec::<Claim>::new(), 0);
+        let groups = texts.iter().flat_map(|text| text.split(|&byte| self.groups && byte == b' '));
+        for group in groups.filter(|group| !group.is_empty()) {
             let signatures = self.signatures(group);
             count += signatures.len().max(1);
             if count > MAX_SIGNATURES {
                 return Err(Refusal::Malformed);
             }
-            claims.push(Claim {
-                timestamp: self.claimed_time(group, fields)?,
-                signatures: signatures
-                    .into_iter()
-                    .filter_map(|text| self.encoding.decode(text))
-                    .collect(),
-            });
+            let timestamp = self.claimed_time(group, fields)?;
+            let signatures = signatures.into_iter().filter_map(|text| self.encoding.decode(text));
+            match claims.last_mut().filter(|claim| claim.timestamp == timestamp) {
+                Some(claim) => claim.signatures.extend(signatures),
+                None => claims.push(Claim { timestamp, signatures: signatures.collect() }),
+            }
         }
         Ok(claims)
     }

@@ -16,14 +16,18 @@ use crate::{Algorithm, Encoding, TimeUnit};
 pub struct Description {
     /// A built-in scheme to start from. Each key given here replaces that scheme's.
     pub extends: Option<String>,
-    /// The place of the signature.
-    pub signature: Option<String>,
+    /// The place of the signature, or several places of which any may hold a good one.
+    pub signature: Option<OneOrMore<String>>,
     /// What comes before each signature, such as `sha256=`.
     pub prefix: Option<String>,
     /// What comes between the parts of the signature header. Default: a comma.
     pub separator: Option<char>,
     /// Whether each signature comes with its own timestamp, in groups separated by spaces.
     pub groups: Option<bool>,
+    /// Whether the sender adds a signature for each live key. If not, `sign_as = "sender"` uses the newest.
+    pub signs_with_each_key: Option<bool>,
+    /// Fixed headers that go with each signature, such as the name of its algorithm.
+    pub signature_headers: Option<BTreeMap<String, String>>,
     /// How the signature is made. Of several HMACs, the signature's length picks one. Default: `hmac-sha256`.
     pub algorithm: Option<OneOrMore<Algorithm>>,
     /// How the signature is written. Default: `hex`.
@@ -43,6 +47,10 @@ pub struct Description {
     pub methods: Option<Vec<String>>,
     /// Headers without which a request is refused.
     pub require: Option<Vec<String>>,
+    /// The headers that the sender's applications read, which destinations get. A name may end in `*`.
+    pub headers: Option<Vec<String>>,
+    /// The sender's other signatures and tokens, which are never kept: headers as in `headers`, or `query:name`.
+    pub credentials: Option<Vec<String>>,
     /// The place of the signed time, or `signature:t=` for a part of the signature header.
     pub timestamp: Option<String>,
     /// How the time is written. Default: `seconds`.
@@ -59,6 +67,8 @@ pub struct Description {
     pub window_header: Option<String>,
     /// Templates of the event id. All that are found must agree. Without one, the content is the id.
     pub id: Option<OneOrMore<String>>,
+    /// Templates of what else tells two events apart, for a sender that reuses an id for each app or endpoint.
+    pub scope: Option<OneOrMore<String>>,
     /// Templates of the event type. The first that is found is used.
     #[serde(rename = "type")]
     pub event_type: Option<OneOrMore<String>>,
@@ -79,6 +89,8 @@ pub struct Description {
     pub reply: Option<ReplyDescription>,
     /// Requests that check the endpoint. They are answered and not stored.
     pub handshakes: Option<Vec<ReplyDescription>>,
+    /// Other forms that the sender's requests take, each with its own `signature`. Each key replaces this scheme's.
+    pub alternatives: Option<Vec<Description>>,
     /// What `pokea send` sends.
     pub sample: Option<SampleDescription>,
     /// Facts for people.
@@ -91,6 +103,10 @@ impl Description {
         let names = self.id.iter().chain(&self.event_type).flat_map(OneOrMore::as_slice);
         let reads_other_fields = (names.chain(&self.timestamp).chain(&self.items))
             .any(|text| text.contains('/') || text.contains("form:"));
+        let signs_alike = self.signature.is_none()
+            && self.signed.is_none()
+            && self.algorithm.is_none()
+            && self.items.is_none();
         macro_rules! inherit {
             ($($key:ident)*) => {
                 Self {
@@ -100,6 +116,10 @@ impl Description {
                     max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
                     // The base's sample would lack them.
                     sample: self.sample.or(base.sample.filter(|_| !reads_other_fields)),
+                    // The base's scope qualifies the base's id.
+                    scope: self.scope.or(base.scope.filter(|_| self.id.is_none())),
+                    // Whoever changes the proof must not be left with other ways in.
+                    alternatives: self.alternatives.or(base.alternatives.filter(|_| signs_alike)),
                     $($key: self.$key.or(base.$key),)*
                 }
             };
@@ -107,7 +127,8 @@ impl Description {
         inherit!(
             signature prefix separator groups algorithm encoding key_encoding key_prefix signed url_form
             unsigned_body methods require timestamp timestamp_unit window window_header id event_type
-            volatile twins variants items callbacks order reply handshakes
+            volatile twins variants items callbacks order reply handshakes headers credentials
+            signs_with_each_key signature_headers
         )
     }
 }

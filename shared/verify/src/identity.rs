@@ -6,9 +6,9 @@ use http::header::CONTENT_TYPE;
 use crate::{
     Batch, Id, Refusal, Request, Scheme, Twins, Verified,
     crypto::sha256,
-    fields::{Fields, into_text, without_parameter},
+    fields::{Fields, into_text, pairs, without_parameter},
     json::{self, Pointer, Span},
-    template::Place,
+    template::{Piece, Place},
 };
 
 pub(crate) const JSON: &str = "application/json";
@@ -22,20 +22,26 @@ impl Scheme {
         fields: &Fields<'_>,
     ) -> Result<Verified, Refusal> {
         let rules = &*self.rules;
-        let event = match (&rules.items, self.without_credential(request, &content)) {
-            (Some(list), stripped) => self.batch(list, stripped.unwrap_or(content)),
+        let query = self.kept_query(request);
+        let stripped = self.without_credential(&rules.signature, request, &content);
+        let event = match (&rules.items, stripped) {
+            (Some(list), stripped) => self.batch(list, fields, stripped.unwrap_or(content), &query),
             (None, Some(body)) => {
-                self.identify(&Fields::new(request, &body, &rules.event_pointers), body.clone())?
+                let fields = Fields::new(request, &body, &rules.event_pointers);
+                self.identify(&fields, body.clone(), &query)?
             }
-            (None, None) => self.identify(fields, content)?,
+            (None, None) => self.identify(fields, content, &query)?,
         };
+        let body = rules.other_signatures.iter().fold(event.body, |body, place| {
+            self.without_credential(place, request, &body).unwrap_or(body)
+        });
         let content_type = match fields.get(&Place::Header(CONTENT_TYPE)) {
             _ if request.method.is_safe() => Some(FORM.into()),
             given => given.map(|given| into_text(given.into_owned())),
         };
         let answer = rules.reply.as_ref().filter(|answer| answer.is_for(fields));
         let reply = answer.and_then(|answer| answer.reply(self, fields, None)).map(Box::new);
-        Ok(Verified { content_type, reply, ..event })
+        Ok(Verified { method: request.method.clone(), query, body, content_type, reply, ..event })
     }
 
     /// Takes apart a stored batch, in time linear in its size. `None` means that it is to be delivered whole.
@@ -43,8 +49,9 @@ impl Scheme {
         let list = self.rules.items.as_ref()?.find(batch).filter(|_| json::is_valid(batch))?;
         let item = |span: Span| {
             let fields = Fields::of_body(&batch[span.clone()], &self.rules.event_pointers);
-            let item = self.identify(&fields, batch.slice(span)).ok()?;
-            Some(Verified { content_type: Some(JSON.into()), ..item })
+            let item = self.identify(&fields, batch.slice(span), "").ok()?;
+            let single_use = self.signed_in_item(&fields);
+            Some(Verified { content_type: Some(JSON.into()), single_use, ..item })
         };
         let items: Vec<_> = json::elements(batch, &list)?.map(item).collect::<Option<_>>()?;
         (!items.is_empty()).then(|| Batch {
@@ -53,7 +60,40 @@ impl Scheme {
         })
     }
 
-    fn identify(&self, fields: &Fields<'_>, body: Bytes) -> Result<Verified, Refusal> {
+    /// A digest of what an item's own signature covers, as far as the item tells.
+    fn signed_in_item(&self, fields: &Fields<'_>) -> Option<[u8; 32]> {
+        let rules = &*self.rules;
+        rules.signed_items().filter(|_| rules.is_single_use())?;
+        let parts = rules.signed.0.iter().filter_map(|piece| match piece {
+            Piece::Text(text) => Some(text.as_bytes().into()),
+            other => fields.get(other.place()?),
+        });
+        Some(sha256(&parts.collect::<Vec<_>>()))
+    }
+
+    /// The scope's digest. `kind` is the type and the query, which count for an event without an id.
+    fn scope(&self, fields: &Fields<'_>, kind: Option<(&str, &str)>) -> Option<[u8; 32]> {
+        let rules = &*self.rules;
+        let mut values: Vec<_> =
+            rules.scope.iter().map(|scope| fields.render(scope).unwrap_or_default()).collect();
+        match kind {
+            None if values.iter().all(Vec::is_empty) => return None,
+            None => {}
+            Some((event_type, query)) => {
+                // Gateways reorder a query, and senders escape it in more than one way.
+                let mut signed: Vec<_> = pairs(query.as_bytes())
+                    .filter(|(name, _)| rules.signs(&Place::Query(into_text(name.to_vec()))))
+                    .collect();
+                signed.sort_unstable();
+                values.push(event_type.into());
+                values.extend(signed.into_iter().flat_map(|(a, b)| [a.into(), b.into()]));
+            }
+        }
+        let framed = |value: Vec<u8>| [(value.len() as u64).to_be_bytes().to_vec(), value];
+        Some(sha256(&values.into_iter().flat_map(framed).collect::<Vec<_>>()))
+    }
+
+    fn identify(&self, fields: &Fields<'_>, body: Bytes, query: &str) -> Result<Verified, Refusal> {
         let rules = &*self.rules;
         let ids: Vec<_> = rules
             .ids
@@ -70,14 +110,16 @@ impl Scheme {
             None => Id::Content,
         };
         let volatile = rules.volatile.iter().filter_map(|pointer| fields.span(pointer)).collect();
+        let event_type = rules.types.iter().find_map(|name| fields.render(name));
+        let event_type = event_type.map(into_text).unwrap_or_default();
+        let kind = (!matches!(id, Id::Given(_))).then_some((&*event_type, query));
         Ok(Verified {
             id,
-            event_type: rules
-                .types
-                .iter()
-                .find_map(|name| fields.render(name))
-                .map(into_text)
-                .unwrap_or_default(),
+            scope: self.scope(fields, kind),
+            single_use: None,
+            method: rules.usual_method().clone(),
+            query: String::new(),
+            event_type,
             content_hash: hash_without(&body, volatile),
             body,
             content_type: None,
@@ -87,9 +129,13 @@ impl Scheme {
         })
     }
 
-    fn batch(&self, list: &Pointer, body: Bytes) -> Verified {
+    fn batch(&self, list: &Pointer, fields: &Fields<'_>, body: Bytes, query: &str) -> Verified {
         Verified {
             id: if self.rules.twins == Twins::Routine { Id::Fresh } else { Id::Content },
+            scope: self.scope(fields, Some(("", query))),
+            single_use: None,
+            method: self.rules.usual_method().clone(),
+            query: String::new(),
             event_type: String::new(),
             content_hash: hash_without(
                 &body,
@@ -103,10 +149,15 @@ impl Scheme {
         }
     }
 
-    /// The content without its token or signature, if it has one that would let a reader send other events.
-    fn without_credential(&self, request: &Request<'_>, content: &[u8]) -> Option<Bytes> {
+    /// The content without the token or signature at `place`, if that would let a reader send other events.
+    fn without_credential(
+        &self,
+        place: &Place,
+        request: &Request<'_>,
+        content: &[u8],
+    ) -> Option<Bytes> {
         let rules = &*self.rules;
-        let stripped = match (&rules.signature, rules.signed_items()) {
+        let stripped = match (place, rules.signed_items()) {
             (Place::Json(pointer), None) => {
                 json::replace(content, vec![pointer.find(content)?], b"\"\"").concat()
             }

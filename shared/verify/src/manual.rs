@@ -1,6 +1,6 @@
 //! Writes `docs/senders.md` from the descriptions, so that the page cannot promise what the engine does not do.
 
-use std::time::Duration;
+use std::{env, fs, time::Duration};
 
 use humantime_serde::re::humantime::format_duration;
 
@@ -24,15 +24,15 @@ No scheme has been tried against live deliveries. *SDK* means that the sender's 
 scheme's test vectors. *Docs* means that they rest on a written description alone. Senders
 move their menus, so take the place of a secret as a hint.
 
-Where a sender leaves a verdict to the receiver, the default is the strictest one that refuses no honest retry;
-[Mailgun](#mailgun) is the exception. A source's `window` replaces both limits on the time.
+Where a sender leaves a verdict to the receiver, the default is the strictest one that refuses no honest retry.
+A source's `window` replaces both limits on the time.
 
 | Scheme | Body signed | Time signed | Id signed | Checked against |
 |---|---|---|---|---|
 ";
 
 /// The manual's page on the built-in schemes, in Markdown.
-pub fn senders_page() -> String {
+fn senders_page() -> String {
     let schemes: Vec<_> = Scheme::builtins().collect();
     let rows = schemes.iter().map(|(name, scheme)| row(name, scheme));
     let sections = schemes.iter().map(|(name, scheme)| section(name, scheme));
@@ -106,8 +106,8 @@ fn capture(scheme: &Scheme) -> String {
             .into();
     }
     match (rules.signs_body(), id_signing(scheme).1, rules.twins) {
-        (false, ..) if signs_some_fields(scheme) => {
-            format!("{again} with other unsigned fields, and is then delivered.")
+        (false, ..) if rules.is_single_use() => {
+            format!("{again}, as a duplicate. With other unsigned fields it is held.")
         }
         (false, ..) => format!("Vouches for any body {time}."),
         (true, true, Twins::Never) => {
@@ -187,4 +187,17 @@ fn shown(template: &Template) -> String {
 
 fn span(duration: Duration) -> String {
     format_duration(duration).to_string()
+}
+
+#[test]
+fn senders_page_is_current() -> std::io::Result<()> {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/senders.md");
+    if env::var_os("POKEA_BLESS").is_some() {
+        fs::write(page, senders_page())?;
+    }
+    assert!(
+        fs::read_to_string(page)?.replace("\r\n", "\n") == senders_page(),
+        "docs/senders.md is out of date: run this with POKEA_BLESS=1"
+    );
+    Ok(())
 }

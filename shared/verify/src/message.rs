@@ -32,7 +32,7 @@ impl<'a> Message<'a> {
         fields: &'a Fields<'a>,
     ) -> Result<Self, Refusal> {
         let rules = &*scheme.rules;
-        let urls = if scheme.signs_url() {
+        let urls = if rules.signed.has(&Piece::Url) {
             rules.url_form.spellings(request.url.ok_or(Refusal::Unconfigured)?, request.query)
         } else {
             vec![String::new()]

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use http::Method;
+use http::{HeaderName, HeaderValue, Method};
 
 use crate::{
     Algorithm, Description, Encoding, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
     answer::Answer,
+    context::{Credential, HeaderPattern},
     json::Pointer,
     template::{Piece, Place, Purpose, Template, header_name, pointer},
 };
@@ -24,6 +25,9 @@ pub(crate) enum Stamp {
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub(crate) signature: Place,
+    /// Further places that may hold a good signature.
+    pub(crate) other_signatures: Vec<Place>,
+    pub(crate) signature_headers: Vec<(HeaderName, HeaderValue)>,
     pub(crate) prefix: String,
     pub(crate) separator: char,
     pub(crate) groups: bool,
@@ -36,11 +40,14 @@ pub(crate) struct Rules {
     pub(crate) url_form: UrlForm,
     pub(crate) methods: Vec<Method>,
     pub(crate) require: Vec<Place>,
+    pub(crate) headers: Vec<HeaderPattern>,
+    pub(crate) credentials: Vec<Credential>,
     pub(crate) timestamp: Option<Stamp>,
     pub(crate) unit: TimeUnit,
     pub(crate) window: Window,
     pub(crate) window_header: Option<Place>,
     pub(crate) ids: Vec<Template>,
+    pub(crate) scope: Vec<Template>,
     pub(crate) types: Vec<Template>,
     pub(crate) volatile: Vec<Pointer>,
     pub(crate) twins: Twins,
@@ -66,7 +73,8 @@ impl Rules {
             Some(Algorithm::Token) => (None, "", Encoding::Text, None),
             _ => (None, "", Encoding::Hex, Some("{body}")),
         };
-        let signature = given(&d.signature).or(signature).ok_or_else(|| {
+        let mut signatures = listed(&d.signature);
+        let signature = signatures.next().or(signature).ok_or_else(|| {
             Invalid::new(
                 "signature",
                 "the scheme does not say where the signature is",
@@ -79,6 +87,12 @@ impl Rules {
         let ahead = d.window.unwrap_or(DEFAULT_WINDOW);
         let mut rules = Self {
             signature: Place::parse("signature", signature)?,
+            other_signatures: signatures
+                .map(|text| Place::parse("signature", text))
+                .collect::<Result<_, _>>()?,
+            signature_headers: (d.signature_headers.iter().flatten())
+                .map(|(name, value)| fixed_header(name, value))
+                .collect::<Result<_, _>>()?,
             prefix: d.prefix.as_deref().unwrap_or(prefix).into(),
             separator: d.separator.unwrap_or(','),
             groups: d.groups.unwrap_or_default(),
@@ -95,6 +109,8 @@ impl Rules {
                 None => vec![Method::POST],
             },
             require: each(&d.require, |name| header("require", name))?,
+            headers: each(&d.headers, |name| HeaderPattern::parse("headers", name))?,
+            credentials: each(&d.credentials, |text| Credential::parse(text))?,
             timestamp: given(&d.timestamp).map(stamp).transpose()?,
             unit: d.timestamp_unit.unwrap_or_default(),
             window: Window { behind: d.max_age.unwrap_or(ahead), ahead },
@@ -102,6 +118,7 @@ impl Rules {
                 .map(|name| header("window_header", name))
                 .transpose()?,
             ids: names("id", &d.id)?,
+            scope: names("scope", &d.scope)?,
             types: names("type", &d.event_type)?,
             volatile: each(&d.volatile, |text| pointer("volatile", text))?,
             twins: d.twins.unwrap_or_default(),
@@ -134,6 +151,15 @@ impl Rules {
         self.methods.iter().chain(self.handshakes.iter().map(|handshake| &handshake.method))
     }
 
+    /// The method that the sender prefers for events.
+    pub(crate) fn usual_method(&self) -> &Method {
+        self.methods.iter().find(|method| !method.is_safe()).unwrap_or(&self.methods[0])
+    }
+
+    pub(crate) fn signature_places(&self) -> impl Iterator<Item = &Place> {
+        [&self.signature].into_iter().chain(&self.other_signatures)
+    }
+
     pub(crate) fn timestamp_place(&self) -> Option<&Place> {
         if let Some(Stamp::At(place)) = &self.timestamp { Some(place) } else { None }
     }
@@ -146,7 +172,7 @@ impl Rules {
 
     pub(crate) fn proof_places(&self) -> impl Iterator<Item = &Place> {
         let timestamp = self.timestamp_place().filter(|_| self.late_timestamp().is_none());
-        self.signed.places().chain([&self.signature]).chain(timestamp)
+        self.signed.places().chain(self.signature_places()).chain(timestamp)
     }
 
     fn event_places(&self) -> impl Iterator<Item = &Place> {
@@ -154,6 +180,7 @@ impl Rules {
             self.handshakes.iter().chain(&self.reply).filter_map(|answer| answer.when.as_ref());
         self.ids
             .iter()
+            .chain(&self.scope)
             .chain(&self.types)
             .flat_map(Template::places)
             .chain(self.late_timestamp())
@@ -176,6 +203,16 @@ impl Rules {
         template.places().all(|place| self.signs(place))
     }
 
+    /// Whether the signature leaves part of the body open, yet covers a value that is particular to one event.
+    /// Honest events often share a time and a type.
+    pub(crate) fn is_single_use(&self) -> bool {
+        let is_shared = |place: &Place| {
+            self.timestamp_place() == Some(place)
+                || self.types.iter().flat_map(Template::places).any(|known| known == place)
+        };
+        !self.signs_body() && !self.signed.places().all(is_shared)
+    }
+
     /// The batch's list, if each of its items carries its own signature.
     pub(crate) fn signed_items(&self) -> Option<&Pointer> {
         self.items.as_ref().filter(|_| self.signature.pointer().is_some())
@@ -195,11 +232,19 @@ fn each<T, U>(
 }
 
 fn names(field: &'static str, list: &Option<OneOrMore<String>>) -> Result<Vec<Template>, Invalid> {
-    list.iter()
-        .flat_map(OneOrMore::as_slice)
-        .filter(|text| !text.is_empty())
-        .map(|text| Template::parse(field, text, Purpose::Name))
-        .collect()
+    listed(list).map(|text| Template::parse(field, text, Purpose::Name)).collect()
+}
+
+fn listed(list: &Option<OneOrMore<String>>) -> impl Iterator<Item = &str> {
+    list.iter().flat_map(OneOrMore::as_slice).map(String::as_str).filter(|text| !text.is_empty())
+}
+
+fn fixed_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Invalid> {
+    const FIELD: &str = "signature_headers";
+    let value = value.try_into().map_err(|_| {
+        Invalid::new(FIELD, "this text cannot go in a header", "use printable ASCII on one line")
+    })?;
+    Ok((header_name(FIELD, name)?, value))
 }
 
 fn header(field: &'static str, name: &str) -> Result<Place, Invalid> {

@@ -93,7 +93,7 @@ fn valued<'a>(
 }
 
 /// The value at `pointer`, with objects made on the way to it.
-fn slot<'a>(root: &'a mut Value, pointer: &Pointer) -> &'a mut Value {
+pub(crate) fn slot<'a>(root: &'a mut Value, pointer: &Pointer) -> &'a mut Value {
     pointer.steps().iter().fold(root, |parent, step| {
         if !parent.is_object() {
             *parent = json!({});

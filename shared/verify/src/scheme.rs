@@ -5,14 +5,15 @@ use secrecy::SecretString;
 
 use crate::{
     About, Algorithm, DefaultOrder, Description, Encoding, Invalid, Variants, Window, builtin,
-    rules::Rules,
-    template::{Piece, Place},
+    forms, rules::Rules, template::Piece,
 };
 
 /// A checked description, ready to judge requests. Clones are cheap.
 #[derive(Clone)]
 pub struct Scheme {
+    /// The form in use: the description's own, until a request is seen to have another.
     pub(crate) rules: Arc<Rules>,
+    pub(crate) forms: Arc<[Arc<Rules>]>,
     pub(crate) window: Window,
     pub(crate) endpoint_id: Option<String>,
 }
@@ -55,8 +56,8 @@ impl Scheme {
             })?;
             description = Description { extends: base.extends.take(), ..description.over(base) };
         }
-        let rules = Rules::new(description)?;
-        Ok(Self { window: rules.window, rules: Arc::new(rules), endpoint_id: None })
+        let forms = forms::parse(description)?;
+        Ok(Self { window: forms[0].window, rules: Arc::clone(&forms[0]), forms, endpoint_id: None })
     }
 
     /// The scheme with a source's settings. One that signs an endpoint id must be given it.
@@ -92,23 +93,23 @@ impl Scheme {
                 "this scheme signs no endpoint id",
                 "remove `endpoint_id`",
             )),
-            _ => Ok(Self { rules: Arc::clone(&self.rules), window, endpoint_id }),
+            _ => Ok(Self { window, endpoint_id, ..self.clone() }),
         }
     }
 
     /// Whether requests need [`Request::url`](crate::Request::url).
     pub fn signs_url(&self) -> bool {
-        self.rules.signed.has(&Piece::Url)
+        self.forms.iter().any(|rules| rules.signed.has(&Piece::Url))
     }
 
     /// Whether a source needs [`Settings::endpoint_id`].
     pub fn signs_endpoint_id(&self) -> bool {
-        self.rules.signed.has(&Piece::EndpointId)
+        self.forms.iter().any(|rules| rules.signed.has(&Piece::EndpointId))
     }
 
     /// Whether a change to any part of the body breaks the signature.
     pub fn signs_body(&self) -> bool {
-        self.rules.signs_body()
+        self.forms.iter().all(|rules| rules.signs_body())
     }
 
     /// How far a signed time may be from ours; `None` if the scheme signs no time.
@@ -118,17 +119,18 @@ impl Scheme {
 
     /// The header that may narrow the window.
     pub fn window_header(&self) -> Option<&HeaderName> {
-        if let Some(Place::Header(name)) = &self.rules.window_header { Some(name) } else { None }
+        self.rules.window_header.as_ref()?.header()
     }
 
     /// Whether events or handshakes come by this method.
     pub fn accepts(&self, method: &Method) -> bool {
-        self.rules.all_methods().any(|known| known == method)
+        self.forms.iter().flat_map(|rules| rules.all_methods()).any(|known| known == method)
     }
 
     /// The methods that it [accepts](Self::accepts), in alphabetical order.
     pub fn methods(&self) -> Vec<&str> {
-        BTreeSet::from_iter(self.rules.all_methods().map(Method::as_str)).into_iter().collect()
+        let methods = self.forms.iter().flat_map(|rules| rules.all_methods());
+        BTreeSet::from_iter(methods.map(Method::as_str)).into_iter().collect()
     }
 
     /// Whether a handshake needs [`Keys::verify_token`](crate::Keys::verify_token).

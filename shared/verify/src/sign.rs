@@ -10,10 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{
     Invalid, Refusal, Request, Scheme,
     crypto::{Key, sha256},
-    fields::{Fields, into_text, without_parameter},
+    fields::{Fields, into_text, pairs, without_parameter},
     json,
     message::{BODY_HASH, Message},
-    rules::Stamp,
+    rules::{Rules, Stamp},
     sample::Blanks,
     template::{Piece, Place, Template, header_name},
     url,
@@ -58,6 +58,23 @@ impl Signed {
         }
     }
 
+    /// A request that is not signed yet. An event sent by GET goes in the query, where the URL's own names win.
+    pub(crate) fn start(method: &Method, url: Option<&str>, content: Bytes) -> Self {
+        let own = url.map_or("", |url| url::split(url).1);
+        let (query, body) = if method.is_safe() {
+            let names = pairs(own.as_bytes()).map(|(name, _)| into_text(name.into()));
+            let rest = names.fold(content.to_vec(), |rest, name| without_parameter(&rest, &name));
+            ([own, &into_text(rest)].join("&").trim_matches('&').into(), Bytes::new())
+        } else {
+            (own.into(), content)
+        };
+        Self { method: method.clone(), query, headers: HeaderMap::new(), body }
+    }
+
+    fn has(&self, place: &Place) -> bool {
+        Fields::new(&self.request(None), &self.body, &[]).has(place)
+    }
+
     fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
         match place {
             Place::Header(name) => {
@@ -86,18 +103,36 @@ impl Signed {
         Ok(())
     }
 
-    /// Writes `value` to the places outside the body from which the templates would read it.
-    fn put_name(&mut self, templates: &[Template], value: &str) -> Result<(), Invalid> {
-        // In reverse, so that the template that is read first decides a place that several share.
-        for template in templates.iter().rev().filter(|_| !value.is_empty()) {
-            let own = match template.0.get(1) {
-                Some(Piece::Text(joint)) => value.split_once(joint).map_or(value, |(own, _)| own),
-                _ => value,
-            };
-            if let Some(Piece::Value(place @ (Place::Header(_) | Place::Query(_)))) =
-                template.0.first()
-            {
-                self.put(place, own)?;
+    /// Writes the id and the type to each place outside the body that the scheme reads and the request lacks.
+    pub(crate) fn put_names(
+        &mut self,
+        rules: &Rules,
+        id: &str,
+        event_type: &str,
+    ) -> Result<(), Invalid> {
+        rules.ids.iter().try_for_each(|template| self.put_name(template, id))?;
+        // A type from a body may be one that no header can hold, which must not stop its delivery.
+        let mut types = rules.types.iter().filter(|_| !event_type.contains(char::is_control));
+        types.try_for_each(|template| self.put_name(template, event_type))
+    }
+
+    /// Divides `name` among the template's places, at the text between them.
+    fn put_name(&mut self, template: &Template, mut name: &str) -> Result<(), Invalid> {
+        for (index, piece) in template.0.iter().enumerate() {
+            match piece {
+                Piece::Text(text) => name = name.strip_prefix(text).unwrap_or(name),
+                Piece::Value(place) => {
+                    let end = match template.0.get(index + 1) {
+                        Some(Piece::Text(joint)) => name.find(joint),
+                        _ => None,
+                    };
+                    let (own, rest) = name.split_at(end.unwrap_or(name.len()));
+                    if !own.is_empty() && !place.is_in_body() && !self.has(place) {
+                        self.put(place, own)?;
+                    }
+                    name = rest;
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -125,30 +160,28 @@ impl Scheme {
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
         let keys = self.signing_keys(keys)?;
-        let (url, query) = event.url.map(url::split).unzip();
-        let method = rules
-            .methods
-            .iter()
-            .find(|method| !method.is_safe())
-            .unwrap_or(&rules.methods[0])
-            .clone();
-        let (query, body) = (query.unwrap_or_default().to_owned(), event.body.clone());
-        let mut signed = if method.is_safe() {
-            let query = [query, into_text(body.to_vec())].join("&").trim_matches('&').to_owned();
-            Signed { method, query, headers: HeaderMap::new(), body: Bytes::new() }
-        } else {
-            Signed { method, query, headers: HeaderMap::new(), body }
-        };
-
+        let mut signed = Signed::start(rules.usual_method(), event.url, event.body.clone());
+        signed.put_names(rules, event.id, event.event_type)?;
         let blanks = Blanks { id: event.id, event_type: event.event_type, now };
         for (name, value) in rules.description.sample.iter().flat_map(|sample| &sample.headers) {
-            signed.put(
-                &Place::Header(header_name("sample", name)?),
-                &blanks.fill(value, str::to_owned),
-            )?;
+            let place = Place::Header(header_name("sample", name)?);
+            if !signed.has(&place) {
+                signed.put(&place, &blanks.fill(value, str::to_owned))?;
+            }
         }
-        signed.put_name(&rules.ids, event.id)?;
-        signed.put_name(&rules.types, event.event_type)?;
+        self.seal(signed, event.url, &keys, now)
+    }
+
+    /// Adds the time and the signature.
+    pub(crate) fn seal(
+        &self,
+        mut signed: Signed,
+        url: Option<&str>,
+        keys: &[Key],
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
+        let rules = &*self.rules;
+        signed.headers.extend(rules.signature_headers.iter().cloned());
         let time = rules.unit.write(now);
         if let Some(place) = rules.timestamp_place() {
             let senseless = rules.late_timestamp().is_some()
@@ -163,9 +196,8 @@ impl Scheme {
         }
 
         match rules.signed_items() {
-            Some(list) => signed.body = self.sign_items(&signed, list, url, &keys, &time)?,
-            None => signed
-                .put(&rules.signature, &self.signature(&signed.request(url), &keys, &time)?)?,
+            Some(list) => signed.body = self.sign_items(&signed, list, url, keys, &time)?,
+            None => self.put_signature(&mut signed, url, keys, &time)?,
         }
         Ok(signed)
     }
@@ -186,7 +218,7 @@ impl Scheme {
         templates.iter().find_map(|template| fields.render(template)).map(into_text)
     }
 
-    fn signing_keys(&self, keys: &[SecretString]) -> Result<Vec<Key>, Invalid> {
+    pub(crate) fn signing_keys(&self, keys: &[SecretString]) -> Result<Vec<Key>, Invalid> {
         let rules = &*self.rules;
         if !self.can_sign() {
             let help = "have the sender send a test event";
@@ -221,12 +253,29 @@ impl Scheme {
         let span = list.find(&batch.body).ok_or_else(|| lacks(list))?;
         let items = json::elements(&batch.body, &span).ok_or_else(|| lacks(list))?.map(|item| {
             let mut item = Signed { body: batch.body.slice(item), ..batch.clone() };
-            item.put(&self.rules.signature, &self.signature(&item.request(url), keys, time)?)?;
+            self.put_signature(&mut item, url, keys, time)?;
             Ok(item.body)
         });
         let list =
             [b"[", &items.collect::<Result<Vec<_>, Invalid>>()?.join(&b',')[..], b"]"].concat();
         Ok(json::replace(&batch.body, vec![span], &list).concat().into())
+    }
+
+    /// Writes the signature to its first place, and to any other that the body has emptied.
+    fn put_signature(
+        &self,
+        signed: &mut Signed,
+        url: Option<&str>,
+        keys: &[Key],
+        time: &str,
+    ) -> Result<(), Invalid> {
+        let signature = self.signature(&signed.request(url), keys, time)?;
+        for place in &self.rules.other_signatures {
+            if signed.has(place) {
+                signed.put(place, &signature)?;
+            }
+        }
+        signed.put(&self.rules.signature, &signature)
     }
 
     /// The text for the signature's place.

@@ -17,6 +17,9 @@ pub(crate) enum Place {
 
 impl Place {
     pub(crate) fn parse(field: &'static str, text: &str) -> Result<Self, Invalid> {
+        if !text.starts_with("header:") {
+            no_trailing_space(field, text)?;
+        }
         match (Pointer::parse(text), text.split_once(':')) {
             (Some(pointer), _) => Ok(Self::Json(pointer)),
             (_, Some(("header", name))) => header_name(field, name).map(Self::Header),
@@ -32,6 +35,10 @@ impl Place {
 
     pub(crate) fn is_in_body(&self) -> bool {
         matches!(self, Self::Form(_) | Self::Json(_))
+    }
+
+    pub(crate) fn header(&self) -> Option<&HeaderName> {
+        if let Self::Header(name) = self { Some(name) } else { None }
     }
 
     pub(crate) fn pointer(&self) -> Option<&Pointer> {
@@ -61,6 +68,7 @@ pub(crate) fn header_name(field: &'static str, name: &str) -> Result<HeaderName,
 }
 
 pub(crate) fn pointer(field: &'static str, text: &str) -> Result<Pointer, Invalid> {
+    no_trailing_space(field, text)?;
     Pointer::parse(text).ok_or_else(|| {
         Invalid::new(
             field,
@@ -68,6 +76,14 @@ pub(crate) fn pointer(field: &'static str, text: &str) -> Result<Pointer, Invali
             "start it with a slash, as in `/data/id`",
         )
     })
+}
+
+/// A name that ends in a space would silently match nothing.
+fn no_trailing_space(field: &'static str, text: &str) -> Result<(), Invalid> {
+    if text.ends_with(char::is_whitespace) {
+        return Err(Invalid::new(field, format!("{text:?} ends in a space"), "remove the space"));
+    }
+    Ok(())
 }
 
 /// One step of a template.

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use bytes::Bytes;
+use http::Method;
 
 /// An answer to the sender.
 pub type Reply = http::Response<Bytes>;
@@ -37,6 +38,10 @@ pub enum Id {
 #[derive(Clone)]
 pub struct Verified {
     pub(crate) id: Id,
+    pub(crate) scope: Option<[u8; 32]>,
+    pub(crate) single_use: Option<[u8; 32]>,
+    pub(crate) method: Method,
+    pub(crate) query: String,
     pub(crate) event_type: String,
     pub(crate) content_hash: [u8; 32],
     pub(crate) body: Bytes,
@@ -50,6 +55,29 @@ impl Verified {
     /// What to deduplicate on.
     pub fn id(&self) -> &Id {
         &self.id
+    }
+
+    /// A digest of what, besides the id, tells two honest events apart: the values of the scheme's `scope`.
+    /// An event without an id always has a scope, which also takes in the type and the signed query.
+    pub fn scope(&self) -> Option<[u8; 32]> {
+        self.scope
+    }
+
+    /// A digest of what was signed, where that is particular to the event but is not its whole body.
+    /// Let each digest vouch for one content only.
+    pub fn single_use(&self) -> Option<[u8; 32]> {
+        self.single_use
+    }
+
+    /// The request's method. An item of a batch has the scheme's usual one.
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// The raw query, less the scheme's credentials. Empty for an event sent by GET, whose query is its
+    /// [`body`](Self::body), and for an item, whose batch has the query.
+    pub fn query(&self) -> &str {
+        &self.query
     }
 
     /// The event's type; empty if it has none.

@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Keys, Refusal, Reply, Request, Scheme, Verdict, Window,
-    crypto::Key,
+    Keys, Refusal, Reply, Request, Scheme, Verdict, Verified, Window,
+    crypto::{Key, sha256},
     fields::{Fields, Value, pairs},
     json,
     message::Message,
@@ -20,11 +20,22 @@ const MAX_UNSIGNED_BODY: usize = 1024;
 pub(crate) struct Proof {
     key: Key,
     timestamp: Option<Vec<u8>>,
+    /// A digest of what was signed, if that may vouch for one content only.
+    single_use: Option<[u8; 32]>,
 }
 
 impl Scheme {
     /// Judges a request at the time `now`.
     pub fn verify(
+        &self,
+        request: &Request<'_>,
+        keys: Keys<'_>,
+        now: Timestamp,
+    ) -> Result<Verdict, Refusal> {
+        self.form_of(request).judge(request, keys, now)
+    }
+
+    fn judge(
         &self,
         request: &Request<'_>,
         keys: Keys<'_>,
@@ -53,7 +64,10 @@ impl Scheme {
         if !self.rules.require.iter().all(|header| fields.has(header)) {
             return Err(Refusal::Missing);
         }
-        self.event(request, content.clone(), &fields).map(Verdict::Event)
+        let event = self.event(request, content.clone(), &fields)?;
+        // Items that carry their own signatures get theirs when the batch is split.
+        let single_use = proof.single_use.filter(|_| self.rules.signed_items().is_none());
+        Ok(Verdict::Event(Verified { single_use, ..event }))
     }
 
     /// Checks the signature and nothing else.
@@ -99,7 +113,11 @@ impl Scheme {
                         .any(|a| a.verifies(key.expose_secret(), &parts, &claim.signatures))
                 };
                 if let Some(key) = keys.iter().find(made_by) {
-                    return Ok(Proof { key: key.clone(), timestamp: claim.timestamp.clone() });
+                    return Ok(Proof {
+                        key: key.clone(),
+                        timestamp: claim.timestamp.clone(),
+                        single_use: rules.is_single_use().then(|| sha256(&parts)),
+                    });
                 }
             }
         }

@@ -85,7 +85,7 @@ pub fn diagnose(
     now: Timestamp,
 ) -> Diagnosis {
     let verdict = scheme.verify(request, keys, now);
-    let case = Case { scheme, request, keys, now };
+    let case = Case { scheme: &scheme.form_of(request), request, keys, now };
     let findings = verdict.as_ref().err().map(|&refusal| case.explain(refusal)).unwrap_or_default();
     Diagnosis { verdict, findings }
 }
@@ -117,9 +117,11 @@ impl Case<'_> {
 
     /// The scheme with part of its description changed.
     fn altered(&self, change: impl FnOnce(&mut Description)) -> Option<Scheme> {
-        let mut description = self.scheme.rules.description.clone();
+        let mut description =
+            Description { alternatives: None, ..self.scheme.rules.description.clone() };
         change(&mut description);
-        Some(Scheme { rules: Scheme::new(description).ok()?.rules, ..self.scheme.clone() })
+        let Scheme { rules, forms, .. } = Scheme::new(description).ok()?;
+        Some(Scheme { rules, forms, ..self.scheme.clone() })
     }
 
     fn time(&self) -> Option<Finding> {

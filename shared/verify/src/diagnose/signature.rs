@@ -24,7 +24,9 @@ impl Case<'_> {
     }
 
     fn holds_by(&self, scheme: Option<Scheme>) -> bool {
-        scheme.is_some_and(|scheme| Case { scheme: &scheme, ..*self }.is_signed())
+        scheme.is_some_and(|scheme| {
+            Case { scheme: &scheme.form_of(self.request), ..*self }.is_signed()
+        })
     }
 
     fn holds_for(&self, request: Request<'_>) -> bool {

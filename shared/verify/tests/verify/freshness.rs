@@ -37,22 +37,11 @@ fn the_window_header_only_narrows() {
 
 #[test]
 fn a_retry_that_keeps_its_first_signature_is_accepted() {
-    // Minutes from the first attempt to the last retry or, for Mailgun, the third.
-    let retries = [("linear", 421), ("mailgun", 35), ("zoom", 85)];
+    // Minutes from the first attempt to the last retry.
+    let retries = [("linear", 421), ("mailgun", 485), ("zoom", 85)];
     for (name, minutes) in retries {
         let scheme = builtin(name);
         let retry = sign_sample(&scheme, &[KEY], NOW - SignedDuration::from_mins(minutes));
         assert_eq!(refusal(&scheme, &retry), None, "{name}");
     }
-}
-
-#[test]
-fn mailgun_by_its_token_admits_the_last_retry_and_knows_another_body() {
-    let settings = "max_age = '9h'\nid = '/signature/token'\nvolatile = []\nvariants = 'hold'";
-    let scheme = described(&format!("extends = 'mailgun'\n{settings}")).unwrap();
-    let retry = sign_sample(&builtin("mailgun"), &[KEY], NOW - SignedDuration::from_mins(485));
-    let (honest, other) =
-        (event(&scheme, &retry), event(&scheme, &edited(&retry, "evt_1", "evt_2")));
-    assert_eq!(honest.id(), other.id());
-    assert_ne!(honest.content_hash(), other.content_hash());
 }

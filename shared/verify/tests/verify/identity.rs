@@ -96,10 +96,10 @@ fn every_myaza_body_without_an_id_is_guarded_whatever_its_type_header() {
 }
 
 #[test]
-fn no_senders_ordinary_event_is_guarded() {
-    for (name, scheme) in symmetric() {
-        assert!(!event(&scheme, &sign_sample(&scheme, &[KEY], NOW)).guards_content(), "{name}");
-    }
+fn an_ordinary_event_is_guarded_only_where_a_retry_may_bring_a_new_id() {
+    let guarded = symmetric()
+        .filter(|(_, scheme)| event(scheme, &sign_sample(scheme, &[KEY], NOW)).guards_content());
+    assert_eq!(guarded.map(|(name, _)| name).collect::<Vec<_>>(), ["linear"]);
 }
 
 #[test]

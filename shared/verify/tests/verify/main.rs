@@ -3,6 +3,7 @@
 
 mod batches;
 mod case;
+mod context;
 mod descriptions;
 mod diagnosis;
 mod freshness;
@@ -10,6 +11,8 @@ mod handshakes;
 mod identity;
 mod manual;
 mod properties;
+mod resending;
+mod scopes;
 mod signatures;
 mod support;
 mod urls;

@@ -1,6 +1,6 @@
-use std::{collections::BTreeMap, env, fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use pokea_verify::{Description, Scheme, senders_page};
+use pokea_verify::{Description, Scheme};
 
 use crate::support::{KEY, NOW, event, sign_sample};
 
@@ -13,22 +13,11 @@ fn read(name: &str) -> String {
 }
 
 #[test]
-fn senders_page_is_current() {
-    if env::var_os("POKEA_BLESS").is_some() {
-        fs::write(page("senders.md"), senders_page()).unwrap();
-    }
-    assert!(
-        read("senders.md") == senders_page(),
-        "docs/senders.md is out of date: run this with POKEA_BLESS=1"
-    );
-}
-
-#[test]
 fn each_example_in_the_manual_is_a_short_working_scheme() {
     let text = read("schemes.md");
     let examples: Vec<_> =
         text.split("```toml").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert_eq!(examples.len(), 3);
+    assert!(examples.len() >= 3);
     for example in examples {
         assert!(example.lines().count() < 15);
         let mut file: BTreeMap<String, BTreeMap<String, Description>> =

@@ -84,3 +84,16 @@ pub fn handshake(scheme: &Scheme, request: &Signed) -> Reply {
         other => panic!("{scheme:?} gave {other:?}"),
     }
 }
+
+/// A request with the headers of Shopify's Events, which lack the `X-`.
+pub fn shopify_event() -> Signed {
+    let signed = sign(&builtin("shopify"), "w1", "{}");
+    let headers = [
+        ("shopify-hmac-sha256", header(&signed, "x-shopify-hmac-sha256")),
+        ("shopify-webhook-id", "w1"),
+        ("shopify-topic", "Product"),
+        ("shopify-action", "update"),
+    ];
+    let bare = unsigned(Method::POST, "", "{}");
+    headers.into_iter().fold(bare, |request, (name, value)| with_header(request, name, value))
+}

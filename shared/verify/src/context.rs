@@ -1,0 +1,110 @@
+//! What a request has besides its body: the headers that applications read, and the credentials that nobody may.
+
+use http::HeaderName;
+
+use crate::{
+    Invalid, Request, Scheme,
+    fields::{into_text, without_parameter},
+    message::BODY_HASH,
+    rules::Rules,
+    template::{Piece, Place, Template, header_name},
+};
+
+/// A header's name, or the start of several.
+#[derive(Debug)]
+pub(crate) struct HeaderPattern {
+    name: HeaderName,
+    is_prefix: bool,
+}
+
+impl HeaderPattern {
+    pub(crate) fn parse(field: &'static str, text: &str) -> Result<Self, Invalid> {
+        let text = text.strip_prefix("header:").unwrap_or(text).trim();
+        let prefix = text.strip_suffix('*');
+        let name = header_name(field, prefix.unwrap_or(text))?;
+        if name.as_str().contains('*') {
+            let problem = format!("{text:?} has a `*` before its end");
+            return Err(Invalid::new(field, problem, "put it last, as in `X-Acme-*`"));
+        }
+        Ok(Self { name, is_prefix: prefix.is_some() })
+    }
+
+    pub(crate) fn matches(&self, name: &HeaderName) -> bool {
+        self.name == name || (self.is_prefix && name.as_str().starts_with(self.name.as_str()))
+    }
+}
+
+/// A signature or token that the sender adds and the scheme does not check.
+#[derive(Debug)]
+pub(crate) enum Credential {
+    Header(HeaderPattern),
+    Query(String),
+}
+
+impl Credential {
+    pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
+        match text.strip_prefix("query:") {
+            Some(name) if !name.is_empty() => Ok(Self::Query(name.into())),
+            _ => HeaderPattern::parse("credentials", text).map(Self::Header),
+        }
+    }
+}
+
+impl Scheme {
+    /// Whether the sender's applications read this header, so that destinations should get it.
+    pub fn forwards(&self, name: &HeaderName) -> bool {
+        let named = |rules: &Rules| {
+            rules.headers.iter().any(|pattern| pattern.matches(name))
+                || rules.read_headers().any(|read| read == name)
+        };
+        self.forms.iter().any(|rules| named(rules)) && !self.is_credential(name)
+    }
+
+    /// Whether this header carries one of the sender's signatures or tokens, or the signed time.
+    pub fn is_credential(&self, name: &HeaderName) -> bool {
+        let unchecked = |credential: &Credential| match credential {
+            Credential::Header(pattern) => pattern.matches(name),
+            Credential::Query(_) => false,
+        };
+        self.forms.iter().any(|rules| {
+            rules.credential_places().any(|place| place.header() == Some(name))
+                || rules.credentials.iter().any(unchecked)
+                || rules.signature_headers.iter().any(|(known, _)| known == name)
+        })
+    }
+
+    /// The query to keep beside the body.
+    pub(crate) fn kept_query(&self, request: &Request<'_>) -> String {
+        if request.method.is_safe() || request.query.is_empty() {
+            return String::new();
+        }
+        let dropped = self.forms.iter().flat_map(|rules| rules.proof_parameters());
+        into_text(dropped.fold(request.query.into(), |query, name| without_parameter(&query, name)))
+    }
+}
+
+impl Rules {
+    /// The headers that identify an event, or without which it cannot be signed.
+    pub(crate) fn read_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        let templates = self.ids.iter().chain(&self.types).chain(&self.scope).chain([&self.signed]);
+        templates.flat_map(Template::places).chain(&self.require).filter_map(Place::header)
+    }
+
+    fn credential_places(&self) -> impl Iterator<Item = &Place> {
+        let tokens = self.handshakes.iter().filter_map(|handshake| handshake.token.as_ref());
+        self.signature_places().chain(self.timestamp_place()).chain(tokens)
+    }
+
+    /// The query parameters that serve only to prove the request.
+    fn proof_parameters(&self) -> impl Iterator<Item = &str> {
+        let checked = self.credential_places().filter_map(|place| match place {
+            Place::Query(name) => Some(name.as_str()),
+            _ => None,
+        });
+        let unchecked = self.credentials.iter().filter_map(|credential| match credential {
+            Credential::Query(name) => Some(name.as_str()),
+            Credential::Header(_) => None,
+        });
+        checked.chain(unchecked).chain(self.signed.has(&Piece::SortedForm).then_some(BODY_HASH))
+    }
+}

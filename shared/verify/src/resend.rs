@@ -1,0 +1,100 @@
+//! Signs a stored event afresh, for an application that checks the sender's own signature.
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use jiff::Timestamp;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+
+use crate::{
+    Invalid, Scheme, Signed,
+    json::{self, Pointer},
+    rules::Rules,
+    sample::slot,
+    template::Place,
+};
+
+/// A stored event, on its way to a destination.
+#[derive(Clone, Copy)]
+pub struct Resend<'a> {
+    /// The method that the event came by.
+    pub method: &'a Method,
+    /// The sender's id, for an id header that `headers` lacks. Empty if the sender gave none.
+    pub id: &'a str,
+    /// The type, for a type header that `headers` lacks.
+    pub event_type: &'a str,
+    /// The stored body.
+    pub body: &'a Bytes,
+    /// For an item of a batch, [`Batch::envelope`](crate::Batch::envelope).
+    pub envelope: Option<&'a [u8]>,
+    /// The destination's URL, with its final query.
+    pub url: &'a str,
+    /// The sender's stored headers that are forwarded.
+    pub headers: &'a HeaderMap,
+}
+
+impl Scheme {
+    /// Signs a stored event as its sender would at `now`. `keys` come newest first.
+    ///
+    /// Besides the signature, the result has the headers that the scheme reads, whether given or written.
+    pub fn sign_again(
+        &self,
+        event: &Resend<'_>,
+        keys: &[SecretString],
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
+        let form = self.form_where(|rules| rules.could_have_brought(event));
+        let rules = &*form.rules;
+        let mut keys = form.signing_keys(keys)?;
+        if rules.description.signs_with_each_key != Some(true) {
+            keys.truncate(1);
+        }
+        let method = rules.methods.iter().find(|known| known == &event.method);
+        let method = method.unwrap_or_else(|| rules.usual_method());
+        let mut signed = Signed::start(method, Some(event.url), form.in_envelope(event));
+        for (name, value) in event.headers {
+            if rules.read_headers().any(|read| read == name) {
+                signed.headers.append(name, value.clone());
+            }
+        }
+        signed.put_names(rules, event.id, event.event_type)?;
+        form.seal(signed, Some(event.url), &keys, now)
+    }
+
+    /// An item as a batch of one. Any other body is returned as it is.
+    fn in_envelope(&self, event: &Resend<'_>) -> Bytes {
+        let Some(list) = &self.rules.items else { return event.body.clone() };
+        let batch = [b"[", &event.body[..], b"]"].concat();
+        let fill = |envelope: &[u8]| {
+            Some(json::replace(envelope, vec![list.find(envelope)?], &batch).concat().into())
+        };
+        // A batch that could not be split has no envelope either, but nothing in it reads as an item.
+        let is_item = || {
+            event.envelope.is_some()
+                || self.id_in(event.body).or_else(|| self.type_in(event.body)).is_some()
+        };
+        (event.envelope.and_then(fill))
+            .or_else(|| fill(bare_envelope(list).as_bytes()).filter(|_| is_item()))
+            .unwrap_or_else(|| event.body.clone())
+    }
+}
+
+impl Rules {
+    /// Whether a stored event has this form's shape. Its signature, which would tell, was not kept.
+    fn could_have_brought(&self, event: &Resend<'_>) -> bool {
+        let body_fits = match self.signature {
+            Place::Json(_) => json::is_container(event.body),
+            Place::Form(_) => !json::is_container(event.body),
+            Place::Header(_) | Place::Query(_) => true,
+        };
+        let mut needed = self.signed.places().chain(&self.require).filter_map(Place::header);
+        body_fits && needed.all(|name| event.headers.contains_key(name))
+    }
+}
+
+/// An envelope with nothing in it but the empty list.
+fn bare_envelope(list: &Pointer) -> String {
+    let mut envelope = Value::Null;
+    *slot(&mut envelope, list) = json!([]);
+    envelope.to_string()
+}

@@ -1,0 +1,162 @@
+//! Signing a stored event afresh.
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use jiff::{SignedDuration, Timestamp};
+use pokea_verify::{Id, Keys, Resend, Scheme, Signed, Verdict, Verified};
+
+use crate::support::*;
+
+const APP: &str = "https://app.example.com/hooks?tenant=7";
+
+/// Far outside every scheme's window.
+fn later() -> Timestamp {
+    NOW + SignedDuration::from_hours(24 * 30)
+}
+
+/// What the inbox keeps of a request's first event.
+struct Stored {
+    event: Verified,
+    envelope: Option<Bytes>,
+    headers: HeaderMap,
+}
+
+impl Stored {
+    fn new(scheme: &Scheme, request: &Signed, whole: Verified) -> Self {
+        let forwarded = request.headers.iter().filter(|(name, _)| scheme.forwards(name));
+        let headers = forwarded.map(|(name, value)| (name.clone(), value.clone())).collect();
+        match scheme.split(whole.body()) {
+            Some(mut batch) => {
+                Self { event: batch.items.remove(0), envelope: Some(batch.envelope), headers }
+            }
+            None => Self { event: whole, envelope: None, headers },
+        }
+    }
+
+    fn of(scheme: &Scheme, request: &Signed) -> Self {
+        Self::new(scheme, request, event(scheme, request))
+    }
+
+    fn resend(&self, scheme: &Scheme, keys: &[&str]) -> Signed {
+        let event = Resend {
+            method: self.event.method(),
+            id: if let Id::Given(id) = self.event.id() { id } else { "" },
+            event_type: self.event.event_type(),
+            body: self.event.body(),
+            envelope: self.envelope.as_deref(),
+            url: APP,
+            headers: &self.headers,
+        };
+        scheme.sign_again(&event, &secrets(keys), later()).unwrap()
+    }
+}
+
+/// The event as an application with `OTHER_KEY` reads it.
+fn received(scheme: &Scheme, request: &Signed) -> Verified {
+    let keys = Keys { signing: &secrets(&[OTHER_KEY]), verify_token: &[] };
+    match scheme.verify(&request.request(Some(APP)), keys, later()) {
+        Ok(Verdict::Event(whole)) => Stored::new(scheme, request, whole).event,
+        other => panic!("{scheme:?} gave {other:?}"),
+    }
+}
+
+#[test]
+fn every_scheme_signs_the_same_event_a_month_later_with_or_without_its_context() {
+    for (name, scheme) in symmetric() {
+        let stored = Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW));
+        let bare =
+            Stored { event: stored.event.clone(), envelope: None, headers: HeaderMap::new() };
+        for stored in [stored, bare] {
+            let again = received(&scheme, &stored.resend(&scheme, &[OTHER_KEY, KEY]));
+            let first = &stored.event;
+            assert_eq!(
+                (again.id(), again.event_type()),
+                (first.id(), first.event_type()),
+                "{name}"
+            );
+            assert_eq!(again.content_hash(), first.content_hash(), "{name}");
+        }
+    }
+}
+
+#[test]
+fn several_keys_sign_only_where_the_sender_does_so() {
+    let signatures = |name, place| {
+        let scheme = builtin(name);
+        let stored = Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW));
+        let [both, newest] =
+            [&[OTHER_KEY, KEY][..], &[OTHER_KEY]].map(|keys| stored.resend(&scheme, keys));
+        assert!(header(&both, place).starts_with(header(&newest, place)));
+        header(&both, place).len() > header(&newest, place).len()
+    };
+    assert!(signatures("stripe", "stripe-signature"));
+    assert!(!signatures("github", "x-hub-signature-256"));
+    assert!(!signatures("shopify", "x-shopify-hmac-sha256"));
+    assert!(!signatures("slack", "x-slack-signature"));
+}
+
+#[test]
+fn the_family_of_headers_that_came_is_used_and_no_sample_header_is_added() {
+    let scheme = builtin("shopify");
+    let names = |request: &Signed| {
+        let again = Stored::of(&scheme, request).resend(&scheme, &[OTHER_KEY]);
+        let mut names: Vec<_> = again.headers.keys().map(ToString::to_string).collect();
+        names.sort();
+        names.join(" ")
+    };
+    assert_eq!(
+        names(&shopify_event()),
+        "shopify-action shopify-hmac-sha256 shopify-topic shopify-webhook-id"
+    );
+    assert_eq!(
+        names(&sign(&scheme, "1", "{}")),
+        "x-shopify-hmac-sha256 x-shopify-topic x-shopify-webhook-id"
+    );
+}
+
+#[test]
+fn a_stored_header_is_not_rewritten_from_the_type() {
+    let scheme = builtin("gitlab");
+    let request = with_header(sign_sample(&scheme, &[KEY], NOW), "x-gitlab-event", "Issue Hook");
+    let again = Stored::of(&scheme, &request).resend(&scheme, &[OTHER_KEY]);
+    assert_eq!(header(&again, "x-gitlab-event"), "Issue Hook");
+}
+
+#[test]
+fn an_item_goes_back_in_its_envelope() {
+    let scheme = builtin("adyen");
+    let request = sign_sample(&scheme, &[KEY], NOW);
+    assert_eq!(Stored::of(&scheme, &request).resend(&scheme, &[KEY]).body, request.body);
+}
+
+#[test]
+fn a_batch_that_was_delivered_whole_is_not_wrapped() {
+    let scheme = builtin("hubspot");
+    for body in ["[]", r#"{"other":"shape"}"#, "not json"] {
+        assert_eq!(
+            Stored::of(&scheme, &sign(&scheme, "", body)).resend(&scheme, &[KEY]).body,
+            body
+        );
+    }
+}
+
+#[test]
+fn a_get_stays_a_get_and_the_urls_own_query_wins() {
+    let by_get = described("extends = 'twilio'\nmethods = ['GET']").unwrap();
+    let scheme = builtin("twilio");
+    let stored = Stored::of(&scheme, &sign(&by_get, "1", "tenant=1&Body=hello"));
+    let again = stored.resend(&scheme, &[OTHER_KEY]);
+    assert_eq!((&again.method, &*again.query), (&Method::GET, "tenant=7&Body=hello"));
+    assert_eq!(received(&scheme, &again).id(), stored.event.id());
+}
+
+#[test]
+fn each_emptied_signature_is_filled_in() {
+    let scheme = builtin("mailgun");
+    let request = sign_sample(&scheme, &[KEY], NOW);
+    let request = edited(&request, r#""token""#, r#""parent-signature":"00","token""#);
+    let again = Stored::of(&scheme, &request).resend(&scheme, &[OTHER_KEY]);
+    let body: serde_json::Value = serde_json::from_slice(&again.body).unwrap();
+    assert_eq!(body["signature"]["parent-signature"], body["signature"]["signature"]);
+    assert_eq!(body["signature"]["timestamp"], later().as_second().to_string());
+}
