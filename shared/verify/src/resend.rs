@@ -49,7 +49,7 @@ impl Scheme {
         if rules.description.signs_with_each_key != Some(true) {
             keys.truncate(1);
         }
-        let method = rules.methods.iter().find(|known| known == &event.method);
+        let method = rules.methods.iter().find(|known| *known == event.method);
         let method = method.unwrap_or_else(|| rules.usual_method());
         let mut signed = Signed::start(method, Some(event.url), form.in_envelope(event));
         for (name, value) in event.headers {

@@ -181,10 +181,7 @@ impl Maker<'_> {
 
     /// The first signature is of a key that the receiver lacks, so it has to try the second.
     fn both_keys(&self) -> Result<Plan> {
-        let description = self.signer.scheme.description();
-        let shares_header =
-            description.timestamp.as_ref().is_some_and(|it| it.starts_with("signature:"));
-        if !shares_header && description.separator.is_none() {
+        if self.signer.scheme.description().signs_with_each_key != Some(true) {
             return Ok(Plan::Skip("this sender sends one signature at a time"));
         }
         self.rotation(Some(&[generate_for(&self.signer.scheme)?, self.signer.keys[0].clone()]))
