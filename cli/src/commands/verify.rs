@@ -11,9 +11,8 @@ use console::style;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use jiff::Timestamp;
 use pokea_inbox::MAX_BODY;
-use pokea_verify::{
-    Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose, json::without_bom,
-};
+use pokea_json::without_bom;
+use pokea_verify::{Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose};
 use serde::Deserialize;
 use serde_json::json;
 
