@@ -1,10 +1,12 @@
 AWSTemplateFormatVersion: "2010-09-09"
+# For resources that you add. Pokea's own need no transform, so `pokea package` can leave it out.
 Transform: AWS::Serverless-2016-10-31
 Description: Pokea, a webhook inbox
 
 Metadata:
-  # That check tries each option's empty default, which the option's condition rules out.
-  cfn-lint: { config: { ignore_checks: [W1030] } }
+  # W1030 tries each option's empty default, which the option's condition rules out. W3002 warns
+  # of local folders, which SAM and `pokea package` replace.
+  cfn-lint: { config: { ignore_checks: [W1030, W3002] } }
 
 Parameters:
   Environment:
@@ -59,9 +61,9 @@ Parameters:
     Default: 1000
     MinValue: 1
   WorkerConcurrency:
-    Description: Most workers at once, each with up to ten messages.
+    Description: Most workers at once. Keep it to half the account's Lambda concurrency, which is 10 in a new account.
     Type: Number
-    Default: 50
+    Default: 5
     AllowedValues: [2, 5, 20, 50, 200, 500, 1000]
   LogRetentionDays:
     Description: How long logs are kept.
@@ -123,7 +125,7 @@ Parameters:
     AllowedPattern: "(arn:[a-z-]+:kms:[^*?]+:key/[^*?]+)?"
     ConstraintDescription: must be the ARN of a key, not of an alias
   WorkerSubnetIds:
-    Description: Private subnets for the worker. They need a way to AWS, by NAT or VPC endpoints.
+    Description: Private subnets for the worker. They need a way to AWS, by NAT or VPC endpoints (a gateway endpoint for DynamoDB).
     Type: CommaDelimitedList
     Default: ""
   WorkerSecurityGroupIds:
@@ -132,6 +134,10 @@ Parameters:
     Default: ""
 
 Rules:
+  WafLimitIsAtLeastTen:
+    Assertions:
+      - Assert: !Not [{ "Fn::Contains": [["1", "2", "3", "4", "5", "6", "7", "8", "9"], !Ref WafRequestsPerAddress] }]
+        AssertDescription: WafRequestsPerAddress must be 10 or more, or 0 for no web ACL.
   WebAclNeedsRest:
     RuleCondition: !Equals [!Ref FrontDoor, http]
     Assertions:
@@ -146,6 +152,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: DomainName needs CertificateArn.
+  SubnetsNeedSecurityGroups:
+    RuleCondition: !Not [{ "Fn::EachMemberEquals": [!Ref WorkerSubnetIds, ""] }]
+    Assertions:
+      - Assert: !Not [{ "Fn::EachMemberEquals": [!Ref WorkerSecurityGroupIds, ""] }]
+        AssertDescription: WorkerSubnetIds needs WorkerSecurityGroupIds.
 
 Mappings:
   # A parameter is text, and MiniStack stops polling unless it gets a number.
@@ -167,22 +178,6 @@ Conditions:
   HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   InVpc: !Not [!Equals [!Select [0, !Ref WorkerSubnetIds], ""]]
-
-Globals:
-  Function:
-    Runtime: provided.al2023
-    Handler: bootstrap
-    Architectures: [!Ref Architecture]
-    Layers: [!Ref ConfigLayer]
-    Environment:
-      Variables:
-        POKEA_CONFIG: !Ref ConfigPath
-        POKEA_ENVIRONMENT: !Ref Environment
-        POKEA_STACK: !Ref AWS::StackName
-        POKEA_TABLE: !Ref Table
-        POKEA_QUEUE_URL: !Ref Queue
-        POKEA_BUCKET: !Ref Bucket
-        POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
 
 Resources:
   # ---- What is stored. Events and keys outlive the stack. ----
@@ -304,18 +299,17 @@ Resources:
   # The folder holds only pokea.toml, or a link to it. Naming the file itself does not work: after
   # `sam build`, `sam deploy` uploads it unzipped.
   ConfigLayer:
-    Type: AWS::Serverless::LayerVersion
+    Type: AWS::Lambda::LayerVersion
     Properties:
       LayerName: !Sub ${AWS::StackName}-config
       Description: pokea.toml
-      ContentUri: infra/layer
-      RetentionPolicy: Delete
+      Content: infra/layer
 
   # ---- The functions, each with its role and its log. ----
   # On AWS, `sqs:SendMessage*` is the one action sqs:SendMessage. MiniStack takes a batch for another.
 
   ReceiveFunction:
-    Type: AWS::Serverless::Function
+    Type: AWS::Lambda::Function
     # Updated after those that read what it stores, or they could meet a source or a format too new for them.
     DependsOn: [WorkerFunction, SweepFunction]
     Metadata:
@@ -323,11 +317,24 @@ Resources:
       BuildProperties: { Binary: pokea-receive }
     Properties:
       Description: Verifies, stores and answers webhooks
-      CodeUri: functions/receive
+      Code: functions/receive
       MemorySize: 512
       Timeout: 10
       Role: !GetAtt ReceiveRole.Arn
       LoggingConfig: { LogGroup: !Ref ReceiveLog }
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      Layers: [!Ref ConfigLayer]
+      Environment:
+        Variables:
+          POKEA_CONFIG: !Ref ConfigPath
+          POKEA_ENVIRONMENT: !Ref Environment
+          POKEA_STACK: !Ref AWS::StackName
+          POKEA_TABLE: !Ref Table
+          POKEA_QUEUE_URL: !Ref Queue
+          POKEA_BUCKET: !Ref Bucket
+          POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
 
   ReceiveLog:
     Type: AWS::Logs::LogGroup
@@ -363,32 +370,44 @@ Resources:
                 Resource: !GetAtt SourceSecret.Id
 
   WorkerFunction:
-    Type: AWS::Serverless::Function
+    Type: AWS::Lambda::Function
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: pokea-worker }
     Properties:
       Description: Delivers events
-      CodeUri: functions/worker
+      Code: functions/worker
       MemorySize: 512
       Timeout: 90 # An attempt takes at most 60 s.
       Role: !GetAtt WorkerRole.Arn
       LoggingConfig: { LogGroup: !Ref WorkerLog }
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      Layers: [!Ref ConfigLayer]
       Environment:
         Variables:
+          POKEA_CONFIG: !Ref ConfigPath
+          POKEA_ENVIRONMENT: !Ref Environment
+          POKEA_STACK: !Ref AWS::StackName
+          POKEA_TABLE: !Ref Table
+          POKEA_QUEUE_URL: !Ref Queue
+          POKEA_BUCKET: !Ref Bucket
+          POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
           POKEA_DESTINATION_SECRET: !GetAtt DestinationSecret.Id
       VpcConfig: !If
         - InVpc
         - { SubnetIds: !Ref WorkerSubnetIds, SecurityGroupIds: !Ref WorkerSecurityGroupIds }
         - !Ref AWS::NoValue
-      Events:
-        Queue:
-          Type: SQS
-          Properties:
-            Queue: !GetAtt Queue.Arn
-            BatchSize: 10
-            FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: !FindInMap [Workers, AtMost, !Ref WorkerConcurrency] }
+
+  WorkerFunctionQueue:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: !Ref WorkerFunction
+      EventSourceArn: !GetAtt Queue.Arn
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: { MaximumConcurrency: !FindInMap [Workers, AtMost, !Ref WorkerConcurrency] }
 
   WorkerLog:
     Type: AWS::Logs::LogGroup
@@ -431,7 +450,7 @@ Resources:
                 - !Ref AWS::NoValue
               - !If
                 - HasBuses
-                - { Effect: Allow, Action: [events:PutEvents], Resource: !Ref DestinationBusArns }
+                - { Effect: Allow, Action: [events:PutEvents, events:DescribeEventBus], Resource: !Ref DestinationBusArns }
                 - !Ref AWS::NoValue
               - !If
                 - HasFunctions
@@ -457,23 +476,53 @@ Resources:
                 - !Ref AWS::NoValue
 
   SweepFunction:
-    Type: AWS::Serverless::Function
+    Type: AWS::Lambda::Function
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: pokea-sweep }
     Properties:
       Description: Queues overdue work and purges expired bodies
-      CodeUri: functions/sweep
+      Code: functions/sweep
       MemorySize: 256
       Timeout: 50
       Role: !GetAtt SweepRole.Arn
       LoggingConfig: { LogGroup: !Ref SweepLog }
-      # The next round is a minute away; rounds that pile up would only repeat each other.
-      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
-      Events:
-        EveryMinute:
-          Type: Schedule
-          Properties: { Schedule: rate(1 minute) }
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      Layers: [!Ref ConfigLayer]
+      Environment:
+        Variables:
+          POKEA_CONFIG: !Ref ConfigPath
+          POKEA_ENVIRONMENT: !Ref Environment
+          POKEA_STACK: !Ref AWS::StackName
+          POKEA_TABLE: !Ref Table
+          POKEA_QUEUE_URL: !Ref Queue
+          POKEA_BUCKET: !Ref Bucket
+          POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
+
+  # The next round is a minute away; rounds that pile up would only repeat each other.
+  SweepFunctionEventInvokeConfig:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref SweepFunction
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 0
+      MaximumEventAgeInSeconds: 60
+
+  SweepFunctionEveryMinute:
+    Type: AWS::Events::Rule
+    Properties:
+      ScheduleExpression: rate(1 minute)
+      Targets: [{ Id: SweepFunctionEveryMinuteLambdaTarget, Arn: !GetAtt SweepFunction.Arn }]
+
+  SweepFunctionEveryMinutePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref SweepFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SweepFunctionEveryMinute.Arn
 
   SweepLog:
     Type: AWS::Logs::LogGroup
@@ -512,19 +561,30 @@ Resources:
                 Resource: !GetAtt Queue.Arn
 
   AdminFunction:
-    Type: AWS::Serverless::Function
+    Type: AWS::Lambda::Function
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: pokea-admin }
     Properties:
       Description: Issues callback secrets. It has no public route.
-      CodeUri: functions/admin
+      Code: functions/admin
       MemorySize: 256
       Timeout: 15
       Role: !GetAtt AdminRole.Arn
       LoggingConfig: { LogGroup: !Ref AdminLog }
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      Layers: [!Ref ConfigLayer]
       Environment:
         Variables:
+          POKEA_CONFIG: !Ref ConfigPath
+          POKEA_ENVIRONMENT: !Ref Environment
+          POKEA_STACK: !Ref AWS::StackName
+          POKEA_TABLE: !Ref Table
+          POKEA_QUEUE_URL: !Ref Queue
+          POKEA_BUCKET: !Ref Bucket
+          POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
           POKEA_ENDPOINT: !If
             - HasDomain
             - !Sub https://${DomainName}
@@ -617,32 +677,19 @@ Resources:
           {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","path":"$context.path"}
 
   RestApi:
-    Type: AWS::Serverless::Api
+    Type: AWS::ApiGateway::RestApi
     Condition: IsRest
     Properties:
       Name: !Ref AWS::StackName
-      StageName: live
-      OpenApiVersion: 3.0.1 # Without it, SAM adds a second stage that nothing guards.
-      EndpointConfiguration: { Type: REGIONAL }
+      EndpointConfiguration: { Types: [REGIONAL] }
+      Parameters: { endpointConfigurationTypes: REGIONAL }
       BinaryMediaTypes: ["*~1*"]
-      MethodSettings:
-        - ResourcePath: /*
-          HttpMethod: "*"
-          ThrottlingRateLimit: !Ref RateLimit
-          ThrottlingBurstLimit: !Ref BurstLimit
-          DataTraceEnabled: false
-      AccessLogSetting:
-        DestinationArn: !GetAtt GatewayLog.Arn
-        Format: >-
-          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","path":"$context.path"}
-      # The reference makes the stage wait for the logging role, which DependsOn cannot do by condition.
-      Variables:
-        logRole: !If [SetsLogRole, !Ref GatewayAccount, existing]
-      GatewayResponses:
-        MISSING_AUTHENTICATION_TOKEN: { StatusCode: "404" }
-      DefinitionBody:
+      Body:
         openapi: 3.0.1
         info: { title: !Ref AWS::StackName, version: "1" }
+        x-amazon-apigateway-binary-media-types: ["*/*"]
+        x-amazon-apigateway-gateway-responses:
+          MISSING_AUTHENTICATION_TOKEN: { statusCode: "404", responseParameters: {}, responseTemplates: {} }
         paths:
           /webhooks/{proxy+}:
             x-amazon-apigateway-any-method:
@@ -660,6 +707,33 @@ Resources:
                 type: aws_proxy
                 httpMethod: POST
                 uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
+
+  # A change to RestApi reaches the stage only under a new name here, so the name ends in its hash.
+  RestApiDeployment7ed0717b:
+    Type: AWS::ApiGateway::Deployment
+    Condition: IsRest
+    Properties: { RestApiId: !Ref RestApi }
+
+  RestApiliveStage:
+    Type: AWS::ApiGateway::Stage
+    Condition: IsRest
+    Properties:
+      RestApiId: !Ref RestApi
+      DeploymentId: !Ref RestApiDeployment7ed0717b
+      StageName: live
+      MethodSettings:
+        - ResourcePath: /*
+          HttpMethod: "*"
+          ThrottlingRateLimit: !Ref RateLimit
+          ThrottlingBurstLimit: !Ref BurstLimit
+          DataTraceEnabled: false
+      AccessLogSetting:
+        DestinationArn: !GetAtt GatewayLog.Arn
+        Format: >-
+          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","path":"$context.path"}
+      # The reference makes the stage wait for the logging role, which DependsOn cannot do by condition.
+      Variables:
+        logRole: !If [SetsLogRole, !Ref GatewayAccount, existing]
 
   GatewayPermission:
     Type: AWS::Lambda::Permission
@@ -724,7 +798,7 @@ Resources:
       WebACLArn: !If [MakesWebAcl, !GetAtt WebAcl.Arn, !Ref WebAclArn]
       ResourceArn: !Sub
         - arn:${AWS::Partition}:apigateway:${AWS::Region}::/restapis/${RestApi}/stages/${Stage}
-        - Stage: !Ref RestApi.Stage
+        - Stage: !Ref RestApiliveStage
 
   Domain:
     Type: AWS::ApiGatewayV2::DomainName
@@ -740,7 +814,7 @@ Resources:
     Properties:
       DomainName: !Ref Domain
       ApiId: !If [IsRest, !Ref RestApi, !Ref HttpApi]
-      Stage: !If [IsRest, !Ref RestApi.Stage, !Ref HttpStage]
+      Stage: !If [IsRest, !Ref RestApiliveStage, !Ref HttpStage]
 
   DomainRecord:
     Type: AWS::Route53::RecordSet
@@ -796,8 +870,8 @@ Resources:
             Action: lambda:GetLayerVersion
             Resource: !Ref ConfigLayer
           - Effect: Allow
-            Action: lambda:ListEventSourceMappings
-            Resource: "*" # It has no narrower resource.
+            Action: [lambda:GetAccountSettings, lambda:ListEventSourceMappings]
+            Resource: "*" # They have no narrower resource.
           - Effect: Allow
             Action: events:DescribeRule
             Resource: !GetAtt SweepFunctionEveryMinute.Arn
@@ -1108,8 +1182,10 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  # Silence counts as a fault, so a new stack's alarm waits for the first rounds.
   SweeperStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: SweepFunctionEveryMinutePermission
     Properties:
       AlarmName: !Sub ${AWS::StackName}-sweeper-stopped
       AlarmDescription: !Sub The sweeper has not finished a round in ten minutes, so retries wait. See ${RunbookUrl}#sweeper-stopped
@@ -1122,6 +1198,7 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+      WarmUpConfiguration: { WarmUpPeriodDurationInMinutes: 15 }
       AlarmActions: [!Ref AlarmTopic]
 
   Dashboard:

@@ -63,7 +63,7 @@ class Meter:
     """Adds up a function's invocations and logs."""
 
     def __init__(self, name: str, function: Function) -> None:
-        memory = re.search(rf"CodeUri: functions/{name}\s+MemorySize: (\d+)", TEMPLATE)
+        memory = re.search(rf"Code: functions/{name}\s+MemorySize: (\d+)", TEMPLATE)
         assert memory, f"the template gives {name} no size"
         self._megabytes = int(memory[1])
         self._function = function

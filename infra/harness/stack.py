@@ -75,7 +75,9 @@ class Stack(ExitStack):
         """Creates or updates the stack. Parameters that are not given keep their values."""
         path = self.folder / "pokea.toml"
         path.write_text(config)
-        overrides = {"ConfigPath": str(path)} | parameters
+        # As `pokea deploy` would choose for an account of this size.
+        first = {} if self.outputs else {"WorkerConcurrency": "50"}
+        overrides = {"ConfigPath": str(path)} | first | parameters
         done = self.emulator.sam(
             *("deploy", "--stack-name", self.name, "--no-confirm-changeset"),
             *("--no-resolve-s3", "--s3-bucket", ARTIFACTS),

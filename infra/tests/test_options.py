@@ -30,6 +30,8 @@ def test_every_option_is_off_by_default(stack):
         ({"WafRequestsPerAddress": "100"}, "Set FrontDoor=rest"),
         ({"DomainName": DOMAIN}, "needs CertificateArn"),
         ({"DestinationQueueArns": "arn:aws:sqs:*:*:*"}, "without wildcards"),
+        ({"WorkerSubnetIds": "subnet-0000000a"}, "needs WorkerSecurityGroupIds"),
+        ({"WafRequestsPerAddress": "5"}, "10 or more"),
     ],
 )
 def test_options_that_do_not_fit_are_refused_with_the_fix(stack, app, parameters, message):

@@ -1,5 +1,6 @@
 """What AWS needs of the template and the emulator does not check."""
 
+import hashlib
 import json
 import re
 import tomllib
@@ -73,7 +74,7 @@ def test_a_customer_key_encrypts_the_bucket():
 
 
 def test_only_the_worker_joins_a_vpc():
-    functions = template.resources("AWS::Serverless::Function")
+    functions = template.resources("AWS::Lambda::Function")
     assert [name for name, function in functions.items() if "VpcConfig" in function] == [
         "WorkerFunction"
     ]
@@ -83,14 +84,14 @@ def test_only_the_worker_joins_a_vpc():
 
 def test_a_web_acl_guards_the_rest_apis_stage_and_answers_429():
     [_, names] = properties("WebAclAssociation")["ResourceArn"]["Fn::Sub"]
-    assert names == {"Stage": {"Ref": "RestApi.Stage"}}
+    assert names == {"Stage": {"Ref": "RestApiliveStage"}}
     for rule in properties("WebAcl")["Rules"]:
         assert rule["Action"]["Block"]["CustomResponse"]["ResponseCode"] == 429
 
 
 def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended():
     worker, queue = properties("WorkerFunction"), properties("Queue")
-    mapping = worker["Events"]["Queue"]["Properties"]
+    mapping = properties("WorkerFunctionQueue")
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
     assert "MaximumBatchingWindowInSeconds" not in mapping
     assert queue["VisibilityTimeout"] >= 6 * worker["Timeout"]
@@ -112,21 +113,43 @@ def test_two_stacks_web_acls_are_counted_apart():
 
 
 def test_the_sweeper_ends_before_its_next_round():
-    sweep = properties("SweepFunction")
-    assert sweep["Events"]["EveryMinute"]["Properties"]["Schedule"] == "rate(1 minute)"
-    assert sweep["Timeout"] < 60
+    assert properties("SweepFunctionEveryMinute")["ScheduleExpression"] == "rate(1 minute)"
+    assert properties("SweepFunction")["Timeout"] < 60
 
 
 def test_only_this_stacks_gateway_may_invoke_and_only_the_receive_function():
-    [permission] = template.resources("AWS::Lambda::Permission").values()
+    schedule, permission = template.resources("AWS::Lambda::Permission").values()
+    assert schedule["SourceArn"] == {"Fn::GetAtt": "SweepFunctionEveryMinute.Arn"}
     assert permission["FunctionName"] == {"Ref": "ReceiveFunction"}
     assert permission["Principal"] == "apigateway.amazonaws.com"
     assert permission["SourceArn"]["Fn::Sub"][0].endswith(":${AWS::AccountId}:${Api}/*")
-    assert not {"Events", "FunctionUrlConfig"} & set(properties("AdminFunction"))
+    assert not template.resources("AWS::Lambda::Url")
+
+
+def test_a_change_to_the_rest_api_is_deployed():
+    digest = hashlib.sha256(json.dumps(properties("RestApi"), sort_keys=True).encode()).hexdigest()
+    assert properties("RestApiliveStage")["DeploymentId"] == {
+        "Ref": f"RestApiDeployment{digest[:8]}"
+    }
+
+
+def test_the_functions_share_their_runtime_their_layer_and_the_stacks_variables():
+    receive = properties("ReceiveFunction")
+    for function in template.resources("AWS::Lambda::Function").values():
+        for name in ("Runtime", "Handler", "Architectures", "Layers"):
+            assert function[name] == receive[name]
+        assert (
+            function["Environment"]["Variables"].items()
+            >= receive["Environment"]["Variables"].items()
+        )
+
+
+def test_the_default_workers_leave_half_of_a_new_accounts_concurrency_to_senders():
+    assert TEMPLATE["Parameters"]["WorkerConcurrency"]["Default"] <= 10 / 2
 
 
 def test_both_front_doors_are_throttled():
-    [rest] = properties("RestApi")["MethodSettings"]
+    [rest] = properties("RestApiliveStage")["MethodSettings"]
     for settings in (properties("HttpStage")["DefaultRouteSettings"], rest):
         assert settings["ThrottlingRateLimit"] == {"Ref": "RateLimit"}
         assert settings["ThrottlingBurstLimit"] == {"Ref": "BurstLimit"}
@@ -134,20 +157,20 @@ def test_both_front_doors_are_throttled():
 
 def test_the_gateway_logs_no_query_header_or_body():
     line = properties("HttpStage")["AccessLogSettings"]["Format"]
-    assert line == properties("RestApi")["AccessLogSetting"]["Format"]
+    assert line == properties("RestApiliveStage")["AccessLogSetting"]["Format"]
     assert set(re.findall(r"\$context\.([\w.]+)", line)) == {
         *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod", "path"),
         *("status", "error.responseType", "responseLatency"),
     }
     assert json.loads(re.sub(r"\$context\.[\w.]+", "429", line))["status"] == 429
-    assert properties("RestApi")["MethodSettings"][0]["DataTraceEnabled"] is False
+    assert properties("RestApiliveStage")["MethodSettings"][0]["DataTraceEnabled"] is False
     assert '"SampledRequestsEnabled": true' not in json.dumps(properties("WebAcl"))
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_a_function_builds_its_own_binary_and_logs_unfiltered_to_a_group_that_expires(function):
     resource = RESOURCES[f"{function.title()}Function"]
-    package = toml(f"{resource['Properties']['CodeUri']}/Cargo.toml")["package"]["name"]
+    package = toml(f"{resource['Properties']['Code']}/Cargo.toml")["package"]["name"]
     assert resource["Metadata"]["BuildProperties"]["Binary"] == package == f"pokea-{function}"
     log = f"{function.title()}Log"
     assert resource["Properties"]["LoggingConfig"] == {"LogGroup": {"Ref": log}}
@@ -207,12 +230,16 @@ def test_the_gateways_alarms_watch_what_its_log_filters_count():
     assert not any("Dimensions" in metric for metric in watched + counted)
 
 
-def test_a_silent_sweeper_is_an_alarm():
+def test_a_silent_sweeper_is_an_alarm_but_not_in_a_new_stack():
     assert ALARMS["SweeperStoppedAlarm"]["TreatMissingData"] == "breaching"
+    for alarm in ALARMS.values():
+        if alarm["TreatMissingData"] == "breaching":
+            window = alarm["Period"] * alarm["EvaluationPeriods"]
+            assert alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"] * 60 > window
 
 
 def test_the_layer_is_made_of_the_checkouts_configuration_and_nothing_else():
-    [entry] = (ROOT / properties("ConfigLayer")["ContentUri"]).iterdir()
+    [entry] = (ROOT / properties("ConfigLayer")["Content"]).iterdir()
     assert entry.resolve() == ROOT / "pokea.toml"
     assert TEMPLATE["Parameters"]["ConfigPath"]["Default"] == f"/opt/{entry.name}"
 
