@@ -4,7 +4,7 @@ mod edit;
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
 use pokea_inbox::{
     Config,
@@ -158,11 +158,6 @@ impl Slot {
 
 /// A random key, in a shape that the scheme takes.
 pub fn generate_for(scheme: &Scheme) -> Result<SecretString> {
-    let hex = generate_secret(&System);
-    let password = format!("pokea:{}", hex.expose_secret()).into();
-    let mut shapes = [generate_signing_key(&System), hex, password].into_iter();
-    match shapes.find(|key| scheme.can_sign() && scheme.check_key(key).is_ok()) {
-        Some(key) => Ok(key),
-        None => bail!(problem("only the sender can make this scheme's key", "copy it from there")),
-    }
+    let key = scheme.key_from(generate_secret(&System).expose_secret().as_bytes());
+    key.ok_or_else(|| problem("only the sender can make this scheme's key", "copy it from there"))
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{Algorithm, Encoding, TimeUnit};
+use crate::{About, Algorithm, Encoding, KeyForm, TimeUnit};
 
 /// How a sender signs, identifies and checks its webhooks.
 ///
@@ -36,6 +36,8 @@ pub struct Description {
     pub key_encoding: Option<Encoding>,
     /// What to drop from the start of a key, if it is there, before decoding it.
     pub key_prefix: Option<String>,
+    /// What the sender's keys look like, so that a wrong one is refused when it is added. Not inherited.
+    pub key_form: Option<KeyForm>,
     /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
     /// `{endpoint_id}` and `{sorted_form}`. Default: `{body}`.
     pub signed: Option<String>,
@@ -112,6 +114,8 @@ impl Description {
                 Self {
                     extends: None,
                     about: self.about,
+                    // Another sender may sign in the same way with other keys.
+                    key_form: self.key_form,
                     // Whoever narrows the window must not be left with the base's longer age.
                     max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
                     // The base's sample would lack them.
@@ -236,25 +240,6 @@ pub struct SampleDescription {
     /// Headers besides those that the scheme reads.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
-}
-
-/// Facts about a scheme, for people.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct About {
-    /// The sender's name.
-    pub sender: String,
-    /// Which secret to use, and where it is found.
-    pub secret: String,
-    /// The sender's SDK that agrees with the test vectors, if one was run.
-    pub sdk: Option<String>,
-    /// What the description rests on, if no SDK was run.
-    pub basis: Option<String>,
-    /// What was chosen where the sender leaves a verdict to the receiver, and why.
-    pub policy: Option<String>,
-    /// Anything else that a user should know.
-    pub notes: Option<String>,
 }
 
 /// One value, or a list of them.

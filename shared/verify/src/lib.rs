@@ -14,6 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod about;
 mod answer;
 mod builtin;
 mod check;
@@ -26,6 +27,7 @@ mod fields;
 mod forms;
 mod freshness;
 mod identity;
+mod key_form;
 #[cfg(test)]
 mod manual;
 mod message;
@@ -43,15 +45,17 @@ mod verify;
 
 use pokea_json as json;
 
+pub use about::{About, Evidence};
 pub use answer::MAX_ECHO;
 pub use claim::MAX_SIGNATURES;
 pub use crypto::{Algorithm, Encoding};
 pub use description::{
-    About, DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins,
-    UrlForm, Variants,
+    DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins, UrlForm,
+    Variants,
 };
 pub use diagnose::{Cause, Diagnosis, Finding, diagnose};
 pub use freshness::{TimeUnit, Window};
+pub use key_form::KeyForm;
 pub use message::MAX_FORM_FIELDS;
 pub use refusal::{Invalid, Refusal};
 pub use request::{Keys, Request};

@@ -86,7 +86,10 @@ fn section(name: &str, scheme: &Scheme) -> String {
         ("Note", about.notes),
         (
             "Checked against",
-            about.sdk.map(|sdk| format!("{sdk}.")).or(about.basis.map(|b| format!("Only {b}."))),
+            about
+                .sdk
+                .map(|sdk| format!("{sdk}."))
+                .or(about.basis.or(about.second_hand).map(|b| format!("Only {b}."))),
         ),
     ];
     let facts =

@@ -35,7 +35,7 @@ impl Scheme {
 
     /// The names of the built-in schemes, in alphabetical order.
     pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
-        builtin::ALL.iter().map(|(name, _)| *name)
+        builtin::names().into_iter()
     }
 
     /// Every built-in scheme, with its name.
@@ -47,11 +47,10 @@ impl Scheme {
     pub fn new(mut description: Description) -> Result<Self, Invalid> {
         while let Some(name) = description.extends.take() {
             let mut base = builtin::description(&name).ok_or_else(|| {
-                let names = Self::builtin_names().collect::<Vec<_>>().join(", ");
                 Invalid::new(
                     "extends",
                     format!("there is no built-in scheme {name:?}"),
-                    format!("use one of {names}"),
+                    "`pokea schemes` lists them",
                 )
             })?;
             description = Description { extends: base.extends.take(), ..description.over(base) };
@@ -163,10 +162,16 @@ impl Scheme {
         self.rules.description.about.as_ref()
     }
 
-    /// Checks that a key can be decoded as this scheme's.
+    /// Whether verification can use this key, whatever its form.
+    pub fn can_decode(&self, key: &SecretString) -> bool {
+        self.rules.decode_key(key).is_some()
+    }
+
+    /// Checks that a key has the form of this sender's keys, and can be decoded.
     pub fn check_key(&self, key: &SecretString) -> Result<(), Invalid> {
         let rules = &*self.rules;
-        if rules.decode_key(key).is_some() {
+        self.check_key_form(key)?;
+        if self.can_decode(key) {
             return Ok(());
         }
         let encoding = rules.key_encoding.name();

@@ -83,7 +83,7 @@ impl Receiver {
                 Failed::Final(refusal.into())
             } else if keys.expects_new_key(now) {
                 not_yet("expecting_key")
-            } else if signing.iter().any(|key| endpoint.source.scheme.check_key(key).is_err()) {
+            } else if signing.iter().any(|key| !endpoint.source.scheme.can_decode(key)) {
                 // The request may be signed with the very key that was mistyped.
                 not_yet("unusable_key")
             } else {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-/// Our verdict on each case that the sender leaves to the receiver.
+/// The cases in which the sender leaves the verdict to the receiver, and ours is not the vector's.
 const POLICY: &str = include_str!("../../../verify/tests/policy.json");
 
 fn cases(scheme: &str) -> Vec<Value> {
@@ -60,7 +60,7 @@ async fn judge(scheme: &str, case: &Value) {
     let name = format!("{scheme} {}", text(case, "name"));
     let policy: Value = serde_json::from_str(POLICY).unwrap();
     let ours = policy[scheme].get(text(case, "name"));
-    assert_eq!(ours.is_some(), case.get("policy").is_some(), "{name}");
+    assert!(ours.is_none() || case.get("policy").is_some(), "{name}");
     let accepted = ours.unwrap_or(&case["expect"]) == "accept";
 
     let world = world_for(scheme, case);
@@ -82,6 +82,11 @@ async fn judge(scheme: &str, case: &Value) {
     } else if let Some(expected) = reply["text"].as_str() {
         assert_eq!(response.body(), expected, "{name}");
     }
+    for (header, expected) in reply["headers"].as_object().into_iter().flatten() {
+        // A media type may come with parameters.
+        let given = response.headers()[header].to_str().unwrap().split(';').next();
+        assert_eq!(given, expected.as_str(), "{name}");
+    }
 
     let delivered = world.outside.all("app", "pokea-event-id");
     if world.notes.count("Greeted") == 1 {
@@ -94,13 +99,15 @@ async fn judge(scheme: &str, case: &Value) {
         let as_text = |id: &Value| id.as_str().map_or(id.to_string(), str::to_owned);
         assert_eq!(delivered, expected.iter().map(as_text).collect::<Vec<_>>(), "{name}");
     }
+    if let Some(expected) = case.get("types").or(case.get("type")) {
+        let expected = if expected.is_array() { expected.clone() } else { json!([expected]) };
+        assert_eq!(json!(world.outside.all("app", "pokea-event-type")), expected, "{name}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_case_gets_its_verdict_its_reply_and_its_ids() {
-    let schemes: Vec<_> = Scheme::builtin_names().collect();
-    assert_eq!(schemes.len(), 39);
-    for scheme in schemes {
+async fn every_case_gets_its_verdict_its_reply_its_ids_and_its_types() {
+    for scheme in Scheme::builtin_names() {
         for case in cases(scheme) {
             judge(scheme, &case).await;
         }

@@ -24,6 +24,9 @@ pub struct Case {
     pub reason: Option<String>,
     pub event_id: Option<String>,
     pub event_ids: Option<Vec<String>>,
+    /// One type, or a list for a batch.
+    #[serde(rename = "type", alias = "types")]
+    pub event_type: Option<serde_json::Value>,
     pub policy: Option<String>,
     pub origin: String,
 }

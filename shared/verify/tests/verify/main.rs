@@ -9,6 +9,7 @@ mod diagnosis;
 mod freshness;
 mod handshakes;
 mod identity;
+mod keys;
 mod manual;
 mod properties;
 mod resending;

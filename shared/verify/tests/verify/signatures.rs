@@ -8,17 +8,14 @@ const MYAZA: &str = "x-myaza-signature-v2";
 
 #[test]
 fn every_symmetric_scheme_verifies_its_own_sample() {
-    assert_eq!(symmetric().count(), 35);
     for (name, scheme) in symmetric() {
         let (sample, request) =
             (scheme.sample("evt_1", None, NOW), sign_sample(&scheme, &[KEY], NOW));
         let whole = event(&scheme, &request);
         let event = scheme.split(whole.body()).map_or(whole, |mut batch| batch.items.remove(0));
-        assert!(
-            event.event_type() == sample.event_type
-                || matches!(name, "dropbox" | "twilio" | "xero"),
-            "{name}"
-        );
+        if scheme.description().event_type.is_some() {
+            assert_eq!(event.event_type(), sample.event_type, "{name}");
+        }
         assert_ne!(sample.body, scheme.sample("evt_2", None, NOW).body, "{name}");
         assert_eq!(
             judge_with(&scheme, &request, &[OTHER_KEY]).err(),

@@ -28,14 +28,26 @@ pub fn secrets(keys: &[&str]) -> Vec<SecretString> {
     keys.iter().map(|&key| key.into()).collect()
 }
 
+/// The key as this scheme takes it: Basic credentials also need a user.
+pub fn key_for(scheme: &Scheme, key: &str) -> String {
+    let needs_user = [KEY, OTHER_KEY].contains(&key) && !scheme.can_decode(&key.into());
+    if needs_user { format!("user:{key}") } else { key.into() }
+}
+
+pub fn keys_for(scheme: &Scheme, keys: &[&str]) -> Vec<SecretString> {
+    keys.iter().map(|key| key_for(scheme, key).into()).collect()
+}
+
 pub fn sign(scheme: &Scheme, id: &str, body: impl AsRef<[u8]>) -> Signed {
     let body = Bytes::copy_from_slice(body.as_ref());
     let event = Outgoing { id, event_type: "header.type", body: &body, url: Some(URL) };
-    scheme.sign(&event, &secrets(&[KEY]), NOW).unwrap()
+    scheme.sign(&event, &keys_for(scheme, &[KEY]), NOW).unwrap()
 }
 
 pub fn sign_sample(scheme: &Scheme, keys: &[&str], at: Timestamp) -> Signed {
-    scheme.sign(&scheme.sample("evt_1", None, at).outgoing(Some(URL)), &secrets(keys), at).unwrap()
+    scheme
+        .sign(&scheme.sample("evt_1", None, at).outgoing(Some(URL)), &keys_for(scheme, keys), at)
+        .unwrap()
 }
 
 pub fn unsigned(method: Method, query: &str, body: &str) -> Signed {
@@ -60,7 +72,7 @@ pub fn edited(request: &Signed, from: &str, to: &str) -> Signed {
 pub fn judge_with(scheme: &Scheme, request: &Signed, keys: &[&str]) -> Result<Verdict, Refusal> {
     scheme.verify(
         &request.request(Some(URL)),
-        Keys { signing: &secrets(keys), verify_token: &[] },
+        Keys { signing: &keys_for(scheme, keys), verify_token: &[] },
         NOW,
     )
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use pokea_verify::{Id, Refusal, Scheme, Verdict};
+use pokea_verify::{Id, Refusal, Scheme, Verdict, Verified};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +10,8 @@ use crate::{
     support::{unsigned, with_header},
 };
 
-/// Our verdict on each case that the sender leaves to the receiver. Each scheme's `about.policy` says why.
+/// The cases in which the sender leaves the verdict to the receiver, and ours is not the vector's.
+/// Each scheme's `about.policy` says why.
 const POLICY: &str = include_str!("../policy.json");
 
 fn all() -> impl Iterator<Item = (&'static str, Scheme, Case)> {
@@ -36,8 +37,25 @@ fn every_file_of_schemes_and_vectors_is_built_in() {
         let mut names: Vec<_> =
             files.map(|f| f.unwrap().path().file_stem().unwrap().display().to_string()).collect();
         names.sort();
-        assert_eq!(names, Scheme::builtin_names().collect::<Vec<_>>());
+        let built_in: Vec<_> = Scheme::builtin_names().map(String::from).collect();
+        let odd = names.iter().chain(&built_in);
+        let odd: Vec<_> = odd.filter(|it| !names.contains(it) || !built_in.contains(it)).collect();
+        assert!(names == built_in, "{folder} and builtin.rs differ in {odd:?}, or in a repeat");
     }
+}
+
+/// `Scheme::builtins` passes over a scheme that is not valid, and so would every other test.
+#[test]
+fn every_built_in_scheme_is_valid() {
+    let problem = |name| {
+        let file = format!("{}/schemes/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+        let problem = match toml::from_str(&fs::read_to_string(file).unwrap()) {
+            Ok(description) => Scheme::new(description).err()?.to_string(),
+            Err(error) => error.to_string(),
+        };
+        Some(format!("{name}: {problem}"))
+    };
+    assert_eq!(Scheme::builtin_names().filter_map(problem).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
@@ -54,13 +72,16 @@ fn each_policy_case_gets_the_recorded_choice() {
     let mut verdicts = json!({});
     for (name, scheme, case) in all().filter(|(_, _, case)| case.policy.is_some()) {
         assert!(scheme.about().unwrap().policy.is_some(), "{name} does not explain its choice");
-        verdicts[name][&case.name] = case.judge(&scheme).map_or("reject", |_| "accept").into();
+        let verdict = case.judge(&scheme).map_or("reject", |_| "accept");
+        if verdict != case.expect {
+            verdicts[name][&case.name] = verdict.into();
+        }
     }
     assert_eq!(verdicts, serde_json::from_str::<Value>(POLICY).unwrap());
 }
 
 #[test]
-fn accepted_events_have_the_senders_ids() {
+fn accepted_events_have_the_senders_ids_and_types() {
     for (name, scheme, case) in all().filter(|(_, _, case)| case.expect == "accept") {
         let Ok(Verdict::Event(whole)) = case.judge(&scheme) else { continue };
         let events = scheme.split(whole.body()).map_or(vec![whole], |batch| batch.items);
@@ -71,7 +92,14 @@ fn accepted_events_have_the_senders_ids() {
         let expected: Vec<_> =
             case.event_id.iter().chain(case.event_ids.iter().flatten()).cloned().collect();
         // HubSpot's ids are not unique, so its vectors list none.
-        assert!(given.eq(expected) || name == "hubspot", "{name} {}", case.name);
+        if name != "hubspot" {
+            assert_eq!(given.collect::<Vec<_>>(), expected, "{name} {}", case.name);
+        }
+        if let Some(expected) = &case.event_type {
+            let expected = if expected.is_array() { expected.clone() } else { json!([expected]) };
+            let types: Value = events.iter().map(Verified::event_type).collect();
+            assert_eq!(types, expected, "{name} {}", case.name);
+        }
     }
 }
 
@@ -82,9 +110,14 @@ fn a_scheme_names_an_sdk_only_if_its_vectors_were_checked_with_it() {
     assert_eq!(firsts.len(), Scheme::builtin_names().count());
     for (name, scheme, case) in firsts {
         let about = scheme.about().unwrap();
-        match &about.sdk {
-            Some(sdk) => assert!(case.origin.contains(&format!("{sdk} accepts it")), "{name}"),
-            None => assert!(about.basis.is_some(), "{name}"),
+        let sources = [&about.sdk, &about.basis, &about.second_hand];
+        assert_eq!(
+            sources.into_iter().flatten().count(),
+            1,
+            "{name} must name one kind of evidence"
+        );
+        if let Some(sdk) = &about.sdk {
+            assert!(case.origin.contains(&format!("{sdk} accepts it")), "{name}");
         }
     }
 }
