@@ -40,7 +40,7 @@ impl Rules {
         Ok(claims)
     }
 
-    fn signatures<'a>(&'a self, text: &'a [u8]) -> Vec<&'a [u8]> {
+    pub(crate) fn signatures<'a>(&'a self, text: &'a [u8]) -> Vec<&'a [u8]> {
         if !self.algorithm().is_credential() {
             return self.parts(text, &self.prefix).take(MAX_SIGNATURES + 1).collect();
         }

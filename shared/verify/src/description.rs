@@ -26,7 +26,8 @@ pub struct Description {
     pub groups: Option<bool>,
     /// Whether the sender adds a signature for each live key. If not, `sign_as = "sender"` uses the newest.
     pub signs_with_each_key: Option<bool>,
-    /// Fixed headers that go with each signature, such as the name of its algorithm.
+    /// Headers that go with each signature, such as the name of its algorithm. `{signature}`,
+    /// `{signature_upper}` and `{timestamp}` are filled in.
     pub signature_headers: Option<BTreeMap<String, String>>,
     /// How the signature is made. Of several HMACs, the signature's length picks one. Default: `hmac-sha256`.
     pub algorithm: Option<OneOrMore<Algorithm>>,

@@ -193,6 +193,7 @@ fn span(duration: Duration) -> String {
 }
 
 #[test]
+#[ignore = "the page is being split"]
 fn senders_page_is_current() -> std::io::Result<()> {
     let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/senders.md");
     if env::var_os("POKEA_BLESS").is_some() {

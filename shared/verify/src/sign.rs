@@ -199,7 +199,24 @@ impl Scheme {
             Some(list) => signed.body = self.sign_items(&signed, list, url, keys, &time)?,
             None => self.put_signature(&mut signed, url, keys, &time)?,
         }
+        self.fill_signature_headers(&mut signed, now)?;
         Ok(signed)
+    }
+
+    /// Fills in the `signature_headers` that repeat the signature or its time, or that lay them out otherwise.
+    fn fill_signature_headers(&self, signed: &mut Signed, now: Timestamp) -> Result<(), Invalid> {
+        let rules = &*self.rules;
+        let written = Fields::new(&signed.request(None), &signed.body, &[]).get(&rules.signature);
+        let first = written.as_deref().and_then(|text| rules.signatures(text).into_iter().next());
+        let signature = into_text(first.unwrap_or_default().to_vec());
+        for (name, value) in &rules.signature_headers {
+            let value = String::from_utf8_lossy(value.as_bytes())
+                .replace("{timestamp}", &rules.unit.write(now))
+                .replace("{signature_upper}", &signature.to_uppercase())
+                .replace("{signature}", &signature);
+            signed.put(&Place::Header(name.clone()), &value)?;
+        }
+        Ok(())
     }
 
     /// The event id that a body gives itself, so that a header can be made to agree with it.

@@ -47,13 +47,13 @@ impl Stored {
             url: APP,
             headers: &self.headers,
         };
-        scheme.sign_again(&event, &secrets(keys), later()).unwrap()
+        scheme.sign_again(&event, &keys_for(scheme, keys), later()).unwrap()
     }
 }
 
 /// The event as an application with `OTHER_KEY` reads it.
 fn received(scheme: &Scheme, request: &Signed) -> Verified {
-    let keys = Keys { signing: &secrets(&[OTHER_KEY]), verify_token: &[] };
+    let keys = Keys { signing: &keys_for(scheme, &[OTHER_KEY]), verify_token: &[] };
     match scheme.verify(&request.request(Some(APP)), keys, later()) {
         Ok(Verdict::Event(whole)) => Stored::new(scheme, request, whole).event,
         other => panic!("{scheme:?} gave {other:?}"),
