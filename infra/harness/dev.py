@@ -2,6 +2,7 @@
 
 import json
 import resource
+import signal
 import socket
 import subprocess
 import time
@@ -48,8 +49,10 @@ class Project:
             while not (endpoint.exists() and endpoint.read_text()):
                 assert process.poll() is None, self.log.read_text()
                 time.sleep(0.01)
-            yield Dev(process, endpoint.read_text())
-            assert process.poll() is None, f"it ended by itself:\n{self.log.read_text()[-2000:]}"
+            dev = Dev(process, endpoint.read_text())
+            yield dev
+            ended = process.poll() is not None and not dev.is_stopped
+            assert not ended, f"it ended by itself:\n{self.log.read_text()[-2000:]}"
 
     def states(self) -> dict[str, str]:
         return {event["id"]: event["state"] for event in self.pokea.json("events", "list")}
@@ -63,6 +66,13 @@ class Project:
 class Dev:
     def __init__(self, process: subprocess.Popen[bytes], origin: str) -> None:
         self.process, self.origin = process, origin
+        self.is_stopped = False
+
+    def stop(self) -> None:
+        """Ends it cleanly, as Ctrl-C does."""
+        self.process.send_signal(signal.SIGINT)
+        assert self.process.wait() == 0
+        self.is_stopped = True
 
     def url(self, path: str = "kyc") -> str:
         return f"{self.origin}/webhooks/{path}"

@@ -1,6 +1,7 @@
 """`pokea dev` loses no event that it has answered 200, whatever happens to it or its disk."""
 
 import random
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -116,3 +117,49 @@ def test_a_full_disk_gets_503_in_time_and_loses_nothing(project, app, is_killed)
     if is_killed:
         with project.dev() as dev:
             recover(dev)
+
+
+def delete_database(data):
+    for path in data.glob("inbox.db*"):
+        path.unlink()
+
+
+def restore_a_copy(data):
+    shutil.copy(data / "inbox.db", data / "copy")
+    (data / "copy").replace(data / "inbox.db")
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [delete_database, shutil.rmtree, restore_a_copy, lambda data: (data / "inbox.db-wal").unlink()],
+    ids=["database", "folder", "replaced", "log"],
+)
+def test_without_its_files_it_answers_503_and_says_why(project, app, mishap):
+    accepted, refused = myaza(), myaza()
+    with project.dev() as dev:
+        assert accepted.send(dev.url()).status_code == 200
+        app.wait_for(accepted.id)
+        mishap(project.data)
+        assert [it.post(dev.url()).status_code for it in (refused, accepted)] == [503, 503]
+        eventually(lambda: "was deleted, moved or replaced" in project.log.read_text(), "a message")
+    assert app.attempts(refused.id) == []
+
+
+def test_what_it_had_accepted_is_still_delivered_without_its_database(project, app):
+    webhook = myaza()
+    app.answers["/"] = (500, b"")
+    with project.dev() as dev:
+        assert webhook.send(dev.url()).status_code == 200
+        delete_database(project.data)
+        del app.answers["/"]
+        assert app.wait_for(webhook.id).body == webhook.body
+
+
+def test_after_a_clean_stop_the_database_file_alone_has_every_event(project):
+    webhooks = [myaza() for _ in range(3)]
+    with project.dev() as dev:
+        assert {webhook.send(dev.url()).status_code for webhook in webhooks} == {200}
+        dev.stop()
+    for log in project.data.glob("inbox.db-*"):
+        log.unlink()
+    assert project.states().keys() == {webhook.id for webhook in webhooks}

@@ -10,17 +10,17 @@ pub enum Error {
     /// A file or folder cannot be used.
     #[error("cannot use {}", path.display())]
     Folder {
-        /// Which.
+        /// The file or folder.
         path: PathBuf,
-        /// Why.
+        /// What the system reported.
         source: io::Error,
     },
     /// The database cannot be opened.
     #[error("cannot open the database {}", path.display())]
     Database {
-        /// Which.
+        /// The database's main file.
         path: PathBuf,
-        /// Why.
+        /// What SQLite reported.
         source: rusqlite::Error,
     },
     /// A later version of Pokea made the database.
@@ -35,9 +35,9 @@ pub enum Error {
     /// The address cannot be listened on.
     #[error("cannot listen on {address}")]
     Listen {
-        /// Which.
+        /// The address that was asked for.
         address: SocketAddr,
-        /// Why.
+        /// What the system reported.
         source: io::Error,
     },
 }

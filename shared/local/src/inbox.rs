@@ -27,8 +27,10 @@ const TURN: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_TIME: Duration = Duration::from_secs(30);
 const EXPIRE_EVERY: Duration = Duration::from_secs(60);
+const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
+const REMIND_EVERY: Duration = Duration::from_secs(60);
 const REREAD_KEYS_EVERY: Duration = Duration::from_millis(500);
-/// Room for every sender's connection and every delivery's, which a shell's default is not.
+/// Enough for every sender's connection and every delivery's, which a shell's default is not.
 const OPEN_FILES: u64 = 8_192;
 
 /// How to run an inbox.
@@ -120,6 +122,7 @@ impl Inbox {
             () = self.work(&mut working) => {}
             () = self.sweep() => {}
             () = self.expire() => {}
+            () = self.watch_files() => {}
         }
         self.server.close();
         self.local.queue.close();
@@ -131,6 +134,10 @@ impl Inbox {
         // The next inbox takes our leases for void, so no task may outlive our claim.
         connections.shutdown().await;
         working.shutdown().await;
+        // So that a copy of inbox.db alone is a whole backup.
+        if let Err(error) = self.local.sqlite.empty_log().await {
+            self.ledger.report("stop", &error.into());
+        }
         // Closing would not do while a child process that is starting shares the file.
         let _ = self.claim.unlock();
     }
@@ -158,6 +165,17 @@ impl Inbox {
         loop {
             rounds.tick().await;
             let _ = sweeper.sweep(SWEEP_TIME).await;
+        }
+    }
+
+    /// Says that the database's files have gone, even if no sender calls or the keys went with them.
+    async fn watch_files(&self) {
+        loop {
+            tokio::time::sleep(CHECK_FILES_EVERY).await;
+            if let Err(error) = self.local.sqlite.check_files() {
+                self.ledger.report("check", &error.into());
+                tokio::time::sleep(REMIND_EVERY).await;
+            }
         }
     }
 

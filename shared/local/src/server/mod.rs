@@ -1,4 +1,4 @@
-//! The HTTP front door: connections, and the limits on them.
+//! The HTTP front end: connections, and the limits on them.
 
 mod request;
 
@@ -14,7 +14,7 @@ use tokio::{
     time::sleep,
 };
 
-use self::request::Door;
+use self::request::FrontEnd;
 
 const MAX_HEAD: usize = 64 * 1024;
 const MAX_HEADERS: usize = 256;
@@ -52,7 +52,7 @@ impl Default for Limits {
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    door: Arc<Door>,
+    front_end: Arc<FrontEnd>,
     limits: Limits,
     /// Dropping it tells every connection to finish.
     open: watch::Sender<()>,
@@ -67,7 +67,7 @@ impl Server {
         Ok(Self {
             address: socket.local_addr()?,
             listener: socket.listen(BACKLOG)?,
-            door: Arc::new(Door::new(receiver, limits)),
+            front_end: Arc::new(FrontEnd::new(receiver, limits)),
             limits,
             open: watch::Sender::new(()),
         })
@@ -96,14 +96,15 @@ impl Server {
     pub fn close(self) {}
 
     fn serve(&self, stream: TcpStream, peer: SocketAddr) -> impl Future<Output = ()> + use<> {
-        let (door, limits, mut open) = (self.door.clone(), self.limits, self.open.subscribe());
+        let (front_end, limits, mut open) =
+            (self.front_end.clone(), self.limits, self.open.subscribe());
         async move {
             let _ = stream.set_nodelay(true);
             let progress = Notify::new();
             let service = service_fn(|request| {
                 progress.notify_one();
-                let door = &door;
-                async move { Ok::<_, Infallible>(door.answer(request, peer.ip()).await) }
+                let front_end = &front_end;
+                async move { Ok::<_, Infallible>(front_end.answer(request, peer.ip()).await) }
             });
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())

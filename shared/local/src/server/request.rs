@@ -24,7 +24,7 @@ const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
 /// From a body's last byte, waiting included. Some senders wait only three seconds.
 const DEADLINE: Duration = Duration::from_millis(2400);
 
-pub struct Door {
+pub struct FrontEnd {
     receiver: Arc<Receiver>,
     body_bytes: Arc<Semaphore>,
     body_time: Duration,
@@ -50,7 +50,7 @@ enum Unread {
     Broken,
 }
 
-impl Door {
+impl FrontEnd {
     pub fn new(receiver: Receiver, limits: Limits) -> Self {
         Self {
             receiver: Arc::new(receiver),

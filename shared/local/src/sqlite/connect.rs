@@ -1,6 +1,7 @@
 //! Opens connections, and lays out a new database.
 
 use std::{
+    ops::RangeInclusive,
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -9,6 +10,12 @@ use std::{
 use rusqlite::{Connection, Result, config::DbConfig};
 
 const SCHEMA_VERSION: i32 = 1;
+
+const PAGE_BYTES: u64 = 4_096;
+/// With a long log, a page that many commits touch is copied to the database only once.
+const LOG_PAGES: RangeInclusive<u64> = 100..=12_000;
+/// The log takes one part in this many of the free space, so that a small disk holds mostly events.
+const LOG_SHARE: u64 = 10;
 
 /// Another process may commit back to back. SQLite's own handler backs off, and would miss the gaps.
 const BUSY_POLL: Duration = Duration::from_millis(1);
@@ -27,26 +34,36 @@ pub fn connect(path: &Path) -> Result<Connection> {
 }
 
 /// The writer's connection; `None`, with nothing changed, if the schema is newer than ours.
-pub fn connect_writer(path: &Path) -> Result<Option<Connection>> {
+pub fn connect_writer(path: &Path, free_bytes: u64) -> Result<Option<Connection>> {
     let connection = connect(path)?;
     let version: i32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version > SCHEMA_VERSION {
         return Ok(None);
     }
-    // With a long log, a page that many commits touch is copied to the database only once. The
-    // cache is small because a commit that has split a page walks through all of it.
-    connection.execute_batch(
+    let log_pages =
+        (free_bytes / LOG_SHARE / PAGE_BYTES).clamp(*LOG_PAGES.start(), *LOG_PAGES.end());
+    // A log that has grown beyond its usual length, and a last commit, gives the space back.
+    let log_bytes = log_pages * PAGE_BYTES * 4 / 3;
+    // The cache is small because a commit that has split a page walks through all of it.
+    connection.execute_batch(&format!(
         "PRAGMA journal_mode = WAL;
-         PRAGMA wal_autocheckpoint = 12000;
-         PRAGMA journal_size_limit = 67108864;
-         PRAGMA cache_size = -8192;",
-    )?;
+         PRAGMA wal_autocheckpoint = {log_pages};
+         PRAGMA journal_size_limit = {log_bytes};
+         PRAGMA cache_size = -8192;"
+    ))?;
     if version == 0 {
         let schema = include_str!("schema.sql");
         let create = format!("BEGIN; {schema} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;");
         connection.execute_batch(&create)?;
     }
     Ok(Some(connection))
+}
+
+/// Moves all of the write-ahead log into the database; false if others kept it busy.
+pub fn empty_log(connection: &Connection) -> Result<bool> {
+    let is_busy: bool =
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    Ok(!is_busy)
 }
 
 /// Rewrites the database from its live rows and empties the log; false if others kept it busy.
@@ -57,7 +74,7 @@ pub fn scrub(path: &Path) -> Result<bool> {
     connection.execute_batch("VACUUM")?;
     // A checkpoint that meets another process's gives up at once, without the busy handler.
     let deadline = Instant::now() + Duration::from_secs(60);
-    while connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+    while !empty_log(&connection)? {
         if Instant::now() > deadline {
             return Ok(false);
         }

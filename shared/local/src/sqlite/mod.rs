@@ -1,6 +1,7 @@
 //! [`Store`] and [`Objects`] in one SQLite database, which several processes may share.
 
 mod connect;
+mod files;
 mod items;
 mod query;
 mod readers;
@@ -19,6 +20,7 @@ use pokea_inbox::ports::{Item, Key, Objects, Page, Query, Store, Unavailable, Wr
 use rusqlite::{OptionalExtension, params};
 
 use self::{
+    files::OpenFiles,
     readers::Readers,
     writer::{Priority, Writer},
 };
@@ -32,6 +34,7 @@ const EXPIRED_PER_COMMIT: u32 = 200;
 #[derive(Clone)]
 pub struct Sqlite {
     path: Arc<PathBuf>,
+    files: OpenFiles,
     writer: Writer,
     readers: Readers,
     priority: Priority,
@@ -39,14 +42,23 @@ pub struct Sqlite {
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_with(path, fs4::available_space(path).map_err(Error::at(path))?)
+    }
+
+    fn open_with(path: &Path, free_bytes: u64) -> Result<Self, Error> {
         let failed = |source| Error::Database { path: path.to_owned(), source };
-        let writing = connect::connect_writer(path).map_err(failed)?;
+        let writing = connect::connect_writer(path, free_bytes).map_err(failed)?;
         let writing = writing.ok_or_else(|| Error::Newer(path.to_owned()))?;
         let reading: Result<_, _> = (0..READERS).map(|_| connect::connect(path)).collect();
+        let reading = reading.map_err(failed)?;
+        // SQLite puts its log beside the file that a symbolic link leads to.
+        let files = path.canonicalize().and_then(|path| OpenFiles::of(&path));
+        let files = files.map_err(Error::at(path))?;
         Ok(Self {
             path: Arc::new(path.to_owned()),
-            writer: Writer::spawn(writing).map_err(Error::at(path))?,
-            readers: Readers::spawn(reading.map_err(failed)?).map_err(Error::at(path))?,
+            writer: Writer::spawn(writing, files.clone()).map_err(Error::at(path))?,
+            readers: Readers::spawn(reading).map_err(Error::at(path))?,
+            files,
             priority: Priority::Routine,
         })
     }
@@ -54,6 +66,16 @@ impl Sqlite {
     /// The same database, for writes that a sender is waiting on. They go ahead of the rest.
     pub fn urgent(&self) -> Self {
         Self { priority: Priority::Urgent, ..self.clone() }
+    }
+
+    /// Fails if a file of the database is no longer where it was opened.
+    pub fn check_files(&self) -> Result<(), Unavailable> {
+        self.files.check()
+    }
+
+    /// Leaves everything in the database's own file, unless another program is using it.
+    pub async fn empty_log(&self) -> Result<(), Unavailable> {
+        self.readers.read(connect::empty_log).await.map(drop)
     }
 
     pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Unavailable> {
@@ -154,10 +176,27 @@ mod tests {
 
     use super::*;
 
+    const SMALL_DISK: u64 = 20_000_000;
+
+    #[tokio::test]
+    async fn the_log_leaves_most_of_a_small_disk_to_events() {
+        let folder = tempfile::tempdir().unwrap();
+        let sqlite = Sqlite::open_with(&folder.path().join("inbox.db"), SMALL_DISK).unwrap();
+        for batch in 0..40 {
+            let event = |number| Item {
+                body: vec![7; 1_000].into(),
+                ..item(&format!("{number}.{batch}"), "e")
+            };
+            sqlite.write((0..100).map(|number| create(&event(number))).collect()).await.unwrap();
+        }
+        let log = std::fs::metadata(folder.path().join("inbox.db-wal")).unwrap().len();
+        assert!(log < SMALL_DISK / 5, "the log has {log} bytes");
+    }
+
     #[tokio::test]
     async fn a_full_database_is_unavailable_until_there_is_room() {
         let folder = tempfile::tempdir().unwrap();
-        let sqlite = Sqlite::open(&folder.path().join("inbox.db")).unwrap();
+        let sqlite = Sqlite::open_with(&folder.path().join("inbox.db"), SMALL_DISK).unwrap();
         let limit_pages = |pages: u32| {
             let limit =
                 move |db: &rusqlite::Connection| db.pragma_update(None, "max_page_count", pages);

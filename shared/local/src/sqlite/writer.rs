@@ -6,7 +6,7 @@ use pokea_inbox::ports::Unavailable;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::{stopped, unavailable};
+use super::{files::OpenFiles, stopped, unavailable};
 
 const MAX_BATCH: usize = 512;
 
@@ -15,6 +15,7 @@ const ROUTINE_BESIDE_URGENT: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Priority {
+    /// A sender is waiting, and will take success to mean that the event is safe.
     Urgent,
     Routine,
 }
@@ -32,11 +33,11 @@ struct Job {
 pub struct Writer(mpsc::Sender<Job>);
 
 impl Writer {
-    pub fn spawn(connection: Connection) -> io::Result<Self> {
+    pub fn spawn(connection: Connection, files: OpenFiles) -> io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
         thread::Builder::new()
             .name("sqlite-writer".into())
-            .spawn(move || run(connection, &jobs))?;
+            .spawn(move || run(connection, &files, &jobs))?;
         Ok(Self(sender))
     }
 
@@ -56,7 +57,7 @@ impl Writer {
     }
 }
 
-fn run(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
+fn run(mut connection: Connection, files: &OpenFiles, jobs: &mpsc::Receiver<Job>) {
     let (mut urgent, mut routine) = (VecDeque::new(), VecDeque::new());
     loop {
         let mut awaited = None;
@@ -70,14 +71,23 @@ fn run(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
                 Priority::Routine => routine.push_back(job),
             }
         }
-        let room = if urgent.is_empty() { MAX_BATCH } else { ROUTINE_BESIDE_URGENT };
+        // Routine writes go on without the files, so that what was accepted is still delivered.
+        if !urgent.is_empty()
+            && let Err(error) = files.check()
+        {
+            urgent.drain(..).for_each(|job| drop(job.committed.send(Err(error.clone()))));
+        }
+        let has_urgent = !urgent.is_empty();
+        let most_routine = if has_urgent { ROUTINE_BESIDE_URGENT } else { MAX_BATCH };
         let (changes, callers): (Vec<_>, Vec<_>) = urgent
             .drain(..urgent.len().min(MAX_BATCH))
-            .chain(routine.drain(..routine.len().min(room)))
+            .chain(routine.drain(..routine.len().min(most_routine)))
             .filter(|job| !job.committed.is_closed())
             .map(|job| (job.change, job.committed))
             .unzip();
-        let outcome = commit_all(&mut connection, changes).map_err(unavailable);
+        let outcome = commit_all(&mut connection, changes)
+            .map_err(unavailable)
+            .and_then(|()| if has_urgent { files.check() } else { Ok(()) });
         for caller in callers {
             let _ = caller.send(outcome.clone());
         }

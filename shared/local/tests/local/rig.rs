@@ -21,7 +21,7 @@ use tokio::{
 const KEY: &str = "a key for tests";
 
 /// Long enough for a busy machine, and shorter than a lease.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn config() -> Arc<Config> {
     let text = r#"
@@ -39,7 +39,7 @@ pub fn options() -> Options {
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, future).await.expect("it should have happened by now")
+    timeout(TIMEOUT, future).await.expect("it should have happened by now")
 }
 
 struct Gate {

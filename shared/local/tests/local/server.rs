@@ -71,7 +71,7 @@ async fn a_connection_over_the_limit_waits_for_its_turn() {
 }
 
 #[tokio::test]
-async fn a_body_with_no_room_gets_503_and_gives_back_what_it_took() {
+async fn a_body_beyond_the_memory_budget_gets_503_and_gives_back_what_it_took() {
     let (rig, _folder) = limited(Limits { body_bytes: 500_000, ..Limits::default() }).await;
     let mut stream = rig.connect(&request("returns", "a", &[b'x'; 600_000])).await;
     assert_eq!(status(&mut stream).await, Some(503));
@@ -81,7 +81,7 @@ async fn a_body_with_no_room_gets_503_and_gives_back_what_it_took() {
 }
 
 #[tokio::test]
-async fn ordinary_events_need_no_shared_room() {
+async fn ordinary_events_need_none_of_the_memory_budget() {
     let (rig, _folder) = limited(Limits { body_bytes: 0, ..Limits::default() }).await;
     assert_eq!(rig.post("returns", "a", &[b'x'; 64 * 1024]).await, 200);
 }
