@@ -59,8 +59,8 @@ class Project:
 
     def attempts(self, event_id: str) -> list[dict[str, Any]]:
         """Those of the event's one delivery."""
-        story = json.loads(self.pokea("events", "show", event_id, "--json"))
-        return [attempt for delivery in story["deliveries"] for attempt in delivery["history"]]
+        details = json.loads(self.pokea("events", "show", event_id, "--json"))
+        return [attempt for delivery in details["deliveries"] for attempt in delivery["history"]]
 
 
 class Dev:

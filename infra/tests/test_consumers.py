@@ -86,8 +86,8 @@ def test_a_consumer_does_an_events_work_once_and_only_for_pokea(application, com
             pokea.wait_for(event.id, "done")
 
         def successes():
-            story = json.loads(pokea("events", "show", event.id, "--json"))
-            return [it.get("status") for it in story["deliveries"][0]["history"]].count(204)
+            details = json.loads(pokea("events", "show", event.id, "--json"))
+            return [it.get("status") for it in details["deliveries"][0]["history"]].count(204)
 
         with application.running(*command):
             pokea("events", "replay", event.id, "--again", "--yes")

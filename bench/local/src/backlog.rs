@@ -9,10 +9,11 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use pokea_delivery::Sweeper;
 use pokea_inbox::{
-    Ledger, Pointer,
+    Ledger, QueueMessage,
     ports::{Ports, Queue, Unavailable},
     record::State,
 };
+use pokea_local::Local;
 use pokea_operator::{Filter, Operator, Replay};
 use tempfile::TempDir;
 
@@ -30,7 +31,7 @@ struct BusyQueue;
 
 #[async_trait]
 impl Queue for BusyQueue {
-    async fn send(&self, _: &[Pointer], _: Duration) -> Result<(), Unavailable> {
+    async fn send(&self, _: &[QueueMessage], _: Duration) -> Result<(), Unavailable> {
         Ok(())
     }
 
@@ -46,14 +47,17 @@ pub async fn measure(bench: &Bench) -> Result<()> {
     };
 
     let (folder, ledger, mut destination) = backlog(bench, State::Pending).await?;
-    let ports = Ports { queue: Arc::new(BusyQueue), ..ledger.ports };
+    let ports = Ports {
+        queue: Arc::new(BusyQueue),
+        ..Local::open(folder.path().join(".pokea"))?.ports(Arc::new(()))
+    };
     let sweeper = Sweeper::new(Ledger::new(ports, ledger.config)).with_grace(Duration::ZERO);
     let (began, mut found) = (Instant::now(), 0);
     while let more @ 1.. = sweeper.sweep(Duration::from_secs(60)).await?.enqueued {
         found += more as u64;
     }
     report("The sweeper finds all that are overdue", began);
-    ensure!(found == bench.events, "the sweeper sent {found} pointers");
+    ensure!(found == bench.events, "the sweeper sent {found} messages");
 
     let began = Instant::now();
     let dev = Dev::start(&bench.pokea, folder.path()).await?;

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pokea_inbox::{
     About, Ledger,
-    record::{Attempt, Event, Hold, Stage, State},
+    ingest::{self, Proven},
+    record::{Attempt, Delivery, Event, FailureClass, Hold, Lease, Stage, State, Transition},
 };
 use sha2::{Digest, Sha256};
 
@@ -37,7 +38,7 @@ pub async fn store(ledger: &Ledger, count: u64, fate: impl Fn(u64) -> Fate) -> R
         if !has_failed {
             bring_to(&mut event, state);
         }
-        let creation = ledger.creation(event, &body).await?;
+        let creation = ingest::creation(ledger, Proven::assumed(event, body)).await?;
         let key = creation.key().clone();
         ledger.write(vec![creation]).await?;
         if has_failed {
@@ -51,20 +52,18 @@ pub async fn store(ledger: &Ledger, count: u64, fate: impl Fn(u64) -> Fate) -> R
 
 fn bring_to(event: &mut Event, state: State) {
     let at = event.received;
-    let mut attempt = |status: u16, retry_in| {
-        event.route([DESTINATION.to_owned()], at);
-        for delivery in event.deliveries.values_mut() {
-            let error = (status != 200).then(|| "status".to_owned());
-            delivery.attempts = 1;
-            let attempt = Attempt { number: 1, at, millis: 20, status: Some(status), error };
-            delivery.finish(attempt, retry_in, at);
-        }
+    let mut attempt = |status: u16, end: &dyn Fn(Attempt) -> Transition| {
+        let mut delivery = Delivery::new(None, at);
+        delivery.apply(Transition::Claim(Lease { owner: 0, taken: at, until: at }));
+        let error = (status != 200).then_some(FailureClass::Status);
+        delivery.apply(end(Attempt { number: 1, at, millis: 20, status: Some(status), error }));
+        event.add_deliveries([(DESTINATION.to_owned(), delivery)]);
     };
     match state {
         State::Pending => {}
-        State::Done => attempt(200, None),
-        State::Retrying => attempt(500, Some(Duration::ZERO)),
-        State::Dead => attempt(500, None),
+        State::Done => attempt(200, &Transition::Succeed),
+        State::Retrying => attempt(500, &|failed| Transition::Retry(failed, at)),
+        State::Dead => attempt(500, &Transition::Fail),
         State::Held => event.stage = Stage::Held(Hold::RepeatedContent),
         State::Superseded => event.stage = Stage::Superseded,
         State::Unrouted => event.stage = Stage::Unrouted,

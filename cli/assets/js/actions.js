@@ -26,7 +26,7 @@ export function resume(destination) {
   });
 }
 
-/** @param {Story} event */
+/** @param {EventDetails} event */
 export async function release({ id, key }) {
   const text = h(
     "p",
@@ -42,7 +42,7 @@ export async function release({ id, key }) {
   });
 }
 
-/** Replays what is unfinished of an event. @param {Story} event @param {string} [to] */
+/** Replays what is unfinished of an event. @param {EventDetails} event @param {string} [to] */
 export async function replay({ id, key, state }, to) {
   const what =
     state === "unrouted"
@@ -52,7 +52,7 @@ export async function replay({ id, key, state }, to) {
     await send({ keys: [key], to });
 }
 
-/** Repeats a finished delivery. @param {Story} event @param {string} to */
+/** Repeats a finished delivery. @param {EventDetails} event @param {string} to */
 export async function repeat({ id, key }, to) {
   const newKey = h("input", { type: "checkbox" });
   const text = [

@@ -16,10 +16,10 @@ const SIGNS = { same: " ", removed: "-", added: "+", gap: "⋯" };
  * @param {AbortSignal} signal
  */
 export function bodyCard(slot, signal) {
-  /** @type {Story | undefined} */
+  /** @type {EventDetails | undefined} */
   let drawn;
 
-  /** @param {Story} event */
+  /** @param {EventDetails} event */
   function hide(event) {
     const tools = !event.erased && toggle("Show body", () => show(event));
     const note = event.erased
@@ -28,7 +28,7 @@ export function bodyCard(slot, signal) {
     render(slot, card("Body", h("div", {}, tools), h("p", { class: "note" }, note)));
   }
 
-  /** @param {Story} event */
+  /** @param {EventDetails} event */
   async function show(event) {
     const hidden = new AbortController();
     const close = () => {
@@ -49,7 +49,7 @@ export function bodyCard(slot, signal) {
   }
 
   // A body changes only by erasure, and drawing a large one at each poll would be slow.
-  return (/** @type {Story} */ event) => {
+  return (/** @type {EventDetails} */ event) => {
     if (drawn?.erased !== event.erased) hide(event);
     drawn = event;
   };
@@ -78,7 +78,7 @@ export function comparison(slot, signal) {
     reveal(load, AbortSignal.any([signal, comparing.signal]), (it) => render(shown, it));
   }
 
-  return (/** @type {Story} */ event) => {
+  return (/** @type {EventDetails} */ event) => {
     if (event.variants.length === 0) return render(slot);
     if (!list.isConnected) render(slot, card("Others with this id", null, list, shown));
     if (event.erased) render(shown);

@@ -12,20 +12,20 @@ import { timeline } from "./timeline.js";
 /** @param {Visit} visit */
 export function eventPage(visit) {
   const { key = "" } = visit.query;
-  const [top, story, facts] = [h("div"), h("div", { class: "stack" }), h("div", { class: "stack" })];
+  const [top, history, facts] = [h("div"), h("div", { class: "stack" }), h("div", { class: "stack" })];
   const [variants, body] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
   const drawVariants = comparison(variants, visit.signal);
   const drawBody = bodyCard(body, visit.signal);
   render(
     visit.page,
     top,
-    h("div", { class: "columns" }, h("div", { class: "stack" }, story, variants, body), facts),
+    h("div", { class: "columns" }, h("div", { class: "stack" }, history, variants, body), facts),
   );
   watch(visit, top, async () => {
-    const event = await get("story", { key }, visit.signal);
+    const event = await get("details", { key }, visit.signal);
     render(top, heading(event));
     render(
-      story,
+      history,
       card("Timeline", null, timeline(event)),
       event.effects.length > 0 &&
         h("div", { class: "events" }, card("Effects", null, eventTable(event.effects))),
@@ -36,7 +36,7 @@ export function eventPage(visit) {
   });
 }
 
-/** @param {Story} event */
+/** @param {EventDetails} event */
 function heading(event) {
   const { source, state } = event;
   const main = { class: "primary", "aria-keyshortcuts": "r" };
@@ -66,7 +66,7 @@ function canReplay({ state, destination_removed }) {
   return !destination_removed && (state === "dead" || state === "retrying");
 }
 
-/** @param {Story} event */
+/** @param {EventDetails} event */
 function details(event) {
   /** @type {[string, Child][]} */
   const facts = [
@@ -85,7 +85,7 @@ function details(event) {
   return card("Details", null, h("dl", { class: "facts" }, lines));
 }
 
-/** @param {Story} event */
+/** @param {EventDetails} event */
 function deliveries(event) {
   const items = event.deliveries.map((delivery) => {
     const { destination, state, destination_removed: removed } = delivery;

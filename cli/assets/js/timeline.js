@@ -19,7 +19,7 @@ const WAITS = {
   slow_destination: "The destination is busy, or keeps timing out.",
 };
 
-/** @param {Story} event */
+/** @param {EventDetails} event */
 export function timeline(event) {
   /** @type {Step[]} */
   const past = [
@@ -32,7 +32,7 @@ export function timeline(event) {
     ...(event.erased ? [{ at: event.erased, state: "erased", title: "Erased" }] : []),
   ];
   past.sort((a, b) => Date.parse(a.at ?? "") - Date.parse(b.at ?? ""));
-  const present = [standing(event), ...event.deliveries.map(outlook)].filter((step) => step !== undefined);
+  const present = [undelivered(event), ...event.deliveries.map(outlook)].filter((step) => step !== undefined);
   return h(
     "ol",
     { class: "timeline" },
@@ -64,8 +64,8 @@ function attempts({ destination, history }) {
   });
 }
 
-/** Where an event that has no deliveries stands. @param {Story} event @returns {Step | undefined} */
-function standing({ state, hold, items, deliveries }) {
+/** Where an event that has no deliveries stands. @param {EventDetails} event @returns {Step | undefined} */
+function undelivered({ state, hold, items, deliveries }) {
   if (hold) return { state, title: "Held", detail: HOLDS[hold] };
   if (items !== null) return { state, title: `Split into ${plural(items, "event")}` };
   if (deliveries.length > 0) return undefined;

@@ -93,7 +93,7 @@ interface Variant extends Summary {
   changed: string[];
 }
 
-interface Story extends Summary {
+interface EventDetails extends Summary {
   content_type: string | null;
   reference: string | null;
   batch: string | null;
@@ -134,7 +134,7 @@ interface Answers {
   traffic: Traffic;
   events: Listing;
   find: Summary[];
-  story: Story;
+  details: EventDetails;
   body: Formatted;
   diff: Diff;
   plan: Plan;

@@ -30,7 +30,7 @@ const GATEWAY: &str = "example.execute-api.us-east-1.amazonaws.com";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea send kyc
-  pokea send returns parcel.json
+  pokea send returns outbound.json
   pokea send kyc --type verification.failed --stack pokea-sandbox
   pokea send kyc --lambda-event > event.json")]
 pub struct Args {

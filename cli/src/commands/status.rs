@@ -1,8 +1,8 @@
 use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
-use pokea_inbox::{board::Health, record::State};
-use pokea_operator::{Count, DestinationStatus, Status};
+use pokea_inbox::{record::State, status::Health};
+use pokea_operator::{Count, DestinationSummary, Status};
 
 use super::Common;
 use crate::output::{self, table::Table, text::Line, words};
@@ -53,7 +53,7 @@ fn print_tables(status: &Status) {
             cell(destination.backlog, State::Pending),
             age(destination.oldest_pending),
             cell(destination.dead, State::Dead),
-            standing(destination),
+            condition(destination),
         ]);
     }
     table.print();
@@ -67,13 +67,13 @@ fn age(arrival: Option<Timestamp>) -> String {
     arrival.map_or_else(|| "-".into(), words::relative)
 }
 
-fn standing(destination: &DestinationStatus) -> String {
+fn condition(destination: &DestinationSummary) -> String {
     let text = match (destination.paused, destination.health) {
         _ if destination.removed => style("removed from pokea.toml".into()).red(),
         (Some(since), _) => style(format!("paused {}", words::relative(since))).yellow(),
-        (None, Health::Well) => style("active".into()).green(),
+        (None, Health::Healthy) => style("active".into()).green(),
         (None, Health::Failing) => style("failing".into()).red(),
-        (None, Health::Stalled) => style("timing out".into()).red(),
+        (None, Health::TimingOut) => style("timing out".into()).red(),
     };
     text.to_string()
 }

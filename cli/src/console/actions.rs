@@ -52,8 +52,8 @@ pub async fn plan(
     Query(Scope { to }): Query<Scope>,
 ) -> Answer<Plan> {
     let run = operator.run(Replay { to, ..Replay::default() })?;
-    let board = operator.ledger().board().await.map_err(Error::Fault)?;
-    let paused = board.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
+    let statuses = operator.ledger().statuses().await.map_err(Error::Fault)?;
+    let paused = statuses.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
     let mut plan = Plan { paused, ..Plan::default() };
     for planned in operator.plan(&run, &selection.into()).await? {
         plan.keys.push(planned.summary.key);

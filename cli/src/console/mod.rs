@@ -64,7 +64,7 @@ fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Rou
         .route("/traffic", get(views::traffic))
         .route("/events", get(views::events))
         .route("/find", get(views::find))
-        .route("/story", get(views::story))
+        .route("/details", get(views::details))
         .route("/body", get(bodies::formatted))
         .route("/bytes", get(bodies::bytes))
         .route("/diff", get(bodies::diff))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use pokea_inbox::{Note, ports::Observer};
+use pokea_inbox::{Telemetry, ports::Observer};
 use serde::Serialize;
 
 const MAX_KINDS: usize = 50;
@@ -42,8 +42,8 @@ impl Refusals {
 }
 
 impl Observer for Refusals {
-    fn note(&self, note: Note<'_>) {
-        let Note::Refused { source, status, reason } = note else { return };
+    fn observe(&self, telemetry: Telemetry<'_>) {
+        let Telemetry::Refused { source, status, reason } = telemetry else { return };
         let kind = Kind { source: source.map(str::to_owned), status, reason };
         let mut tallies = self.tallies();
         let known = tallies.iter().position(|tally| tally.kind == kind);

@@ -12,7 +12,7 @@ use pokea_inbox::{
     ports::{Key, Position},
     record,
 };
-use pokea_operator::{Filter, Listing, Operator, Status, Story, Summary, Traffic};
+use pokea_operator::{EventDetails, Filter, Listing, Operator, Status, Summary, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::{Refusals, problem::Answer, refusals::Tally};
@@ -120,9 +120,9 @@ pub async fn find(
     Ok(Json(operator.find(&id, None).await?))
 }
 
-pub async fn story(
+pub async fn details(
     State(operator): State<Operator>,
     Query(ByKey { key }): Query<ByKey>,
-) -> Answer<Story> {
-    Ok(Json(operator.story(&key).await?))
+) -> Answer<EventDetails> {
+    Ok(Json(operator.details(&key).await?))
 }

@@ -8,13 +8,14 @@ use pokea_inbox::{
     callbacks::Callbacks,
     keys::{KeyCache, KeyRing, KeySet, Malformed},
     ports::Vault,
+    record::RecordKind,
 };
 use secrecy::SecretString;
 
 use super::{Purpose, SETTLE, Side, Slot};
 use crate::{
     error::problem,
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// How long the lock of a command that was killed holds others up.
@@ -62,7 +63,7 @@ impl Target {
     }
 
     pub fn callbacks(&self) -> Callbacks {
-        let keys = KeyCache::new(self.source_keys.clone(), self.ledger().ports.host.clone());
+        let keys = KeyCache::new(self.source_keys.clone(), self.ledger().host().clone());
         Callbacks::new(self.ledger().clone(), keys)
     }
 
@@ -109,7 +110,7 @@ impl Target {
     /// A vault has no conditional write, so of two commands at once one would lose its key.
     async fn lock_keys(&self) -> Result<Keyed<(u64, Time)>> {
         let ledger = self.ledger();
-        let (key, token) = (ledger.keyed("lock", &["keys"]), ledger.random());
+        let (key, token) = (ledger.keyed(RecordKind::Lock, &["keys"]), ledger.random());
         loop {
             let seen: Keyed<(u64, Time)> = ledger.read(key.clone()).await?;
             match seen.value {
@@ -138,10 +139,10 @@ impl Target {
 
     fn malformed(&self, side: Side, what: &str, error: &Malformed) -> anyhow::Error {
         let document = match &self.place {
-            Place::Local(_) => {
+            Location::Local(_) => {
                 self.args.data().join(format!("{side}-keys.json")).display().to_string()
             }
-            Place::Stack(_) => format!("the stack's {side} secret in Secrets Manager"),
+            Location::Stack(_) => format!("the stack's {side} secret in Secrets Manager"),
         };
         let help = "correct it by hand; Pokea does not write over what it cannot read";
         problem(format!("cannot read {what} in {document}: {error}"), help)

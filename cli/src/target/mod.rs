@@ -88,14 +88,14 @@ impl TargetArgs {
             (config, ports) = (stack.config().await?, stack.ports()?);
             source_keys = stack.vault("SourceSecret")?;
             destination_keys = stack.vault("DestinationSecret")?;
-            place = Place::Stack(Box::new(stack));
+            place = Location::Stack(Box::new(stack));
         } else {
             config = config_file::read(self.config_path())?;
             let local = Local::open(self.data())?;
             self.claim_data(&config.environment)?;
             ports = local.ports(Arc::new(()));
             (source_keys, destination_keys) = (local.source_keys(), local.destination_keys());
-            place = Place::Local(local);
+            place = Location::Local(local);
         }
         let operator = Operator::new(Ledger::new(ports, Arc::new(config)));
         Ok(Target { operator, source_keys, destination_keys, place, args: self.clone() })
@@ -151,12 +151,12 @@ pub struct Target {
     pub operator: Operator,
     pub source_keys: Arc<dyn Vault>,
     pub destination_keys: Arc<dyn Vault>,
-    pub place: Place,
+    pub place: Location,
     pub args: TargetArgs,
 }
 
 /// Where an inbox is.
-pub enum Place {
+pub enum Location {
     Local(Local),
     Stack(Box<Stack>),
 }
@@ -185,8 +185,8 @@ impl Target {
     /// The URL of a path such as `/webhooks/kyc`. A data folder has one only under `pokea dev`.
     pub fn url(&self, path: &str) -> Option<Url> {
         let endpoint = match &self.place {
-            Place::Stack(stack) => stack.output("Endpoint").ok()?.to_owned(),
-            Place::Local(_) => fs::read_to_string(self.args.endpoint_file()).ok()?,
+            Location::Stack(stack) => stack.output("Endpoint").ok()?.to_owned(),
+            Location::Local(_) => fs::read_to_string(self.args.endpoint_file()).ok()?,
         };
         Url::parse(&format!("{}{path}", endpoint.trim().trim_end_matches('/'))).ok()
     }

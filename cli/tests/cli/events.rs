@@ -19,9 +19,9 @@ fn an_outage_is_found_explained_and_replayed_once() {
     project.wait_for("dead", &ids);
     assert_eq!(project.json("status")[0]["destinations"]["app"]["dead"]["count"], 3);
     assert!(project.run("doctor").ok().out.contains("3 dead"));
-    let story = project.run("events show a").ok().out;
-    assert!(story.contains("attempt 2") && story.contains("HTTP 502"), "{story}");
-    assert!(!story.contains("order-1001"), "{story}");
+    let details = project.run("events show a").ok().out;
+    assert!(details.contains("attempt 2") && details.contains("HTTP 502"), "{details}");
+    assert!(!details.contains("order-1001"), "{details}");
 
     app.answer(200);
     assert_eq!(project.json("events replay --dry-run").len(), 3);
@@ -112,8 +112,8 @@ fn a_variant_is_shown_as_a_diff_and_released_by_its_id() {
     project.run("events release a --yes").fails_with("not held");
     project.send(r#"{"id":"a","amount":99}"#, "kyc -");
 
-    let story = project.run("events show a").ok().out;
-    assert!(story.contains("differs in /amount") && !story.contains("\"amount\""), "{story}");
+    let details = project.run("events show a").ok().out;
+    assert!(details.contains("differs in /amount") && !details.contains("\"amount\""), "{details}");
     assert!(project.run("events show a --diff").ok().out.contains("+   \"amount\": 99"));
     project.run("events release a --yes").ok();
     assert_eq!(app.wait_for("a", 2)[1].body, r#"{"id":"a","amount":99}"#);

@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use http::Response;
 use lambda_http::{Adapter, Body, Request, RequestExt, Service};
 use lambda_runtime::{Context, Error, LambdaEvent, LambdaInvocation, Runtime, service_fn};
-use pokea_inbox::{Call, FollowUp, Note, Receiver, ports::Observer};
+use pokea_inbox::{Call, FollowUp, Receiver, Telemetry, ports::Observer};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tower::ServiceBuilder;
@@ -113,7 +113,7 @@ impl Door {
     fn unavailable(&self, reason: &'static str) -> Value {
         let (parts, _) = pokea_inbox::unavailable().into_parts();
         let status = parts.status.as_u16();
-        self.observer.note(Note::Refused { source: None, status, reason });
+        self.observer.observe(Telemetry::Refused { source: None, status, reason });
         let headers =
             parts.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().ok()));
         json!({ "statusCode": status, "headers": headers.collect::<Value>(), "body": "" })

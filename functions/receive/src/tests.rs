@@ -87,7 +87,7 @@ async fn every_gateway_brings_the_exact_bytes() {
 }
 
 #[tokio::test]
-async fn the_pointer_is_sent_once_and_only_after_the_answer() {
+async fn the_message_is_sent_once_and_only_after_the_answer() {
     let function = Function::new();
     assert_eq!(function.status(&function.signed(HTTP_API, b"{}")).await, 200);
     assert_eq!(function.memory.queue.len(), 0);

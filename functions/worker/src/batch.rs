@@ -2,24 +2,27 @@
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures_util::future::join_all;
-use pokea_inbox::{Note, Pointer, ports::Observer};
+use pokea_inbox::{QueueMessage, Telemetry, ports::Observer};
 
-/// Works on all the pointers at once, and names the messages that must come again: those whose
+/// Works on all the messages at once, and names the messages that must come again: those whose
 /// `work` returns false, and garbage, which so ends up in the dead-letter queue.
 pub(crate) async fn settle(
     batch: SqsEvent,
     observer: &dyn Observer,
-    work: impl AsyncFn(Pointer) -> bool,
+    work: impl AsyncFn(QueueMessage) -> bool,
 ) -> SqsBatchResponse {
-    let unfinished = batch.records.into_iter().map(async |message| {
-        let finished = match serde_json::from_str(&message.body.unwrap_or_default()) {
-            Ok(pointer) => work(pointer).await,
+    let unfinished = batch.records.into_iter().map(async |record| {
+        let finished = match serde_json::from_str(&record.body.unwrap_or_default()) {
+            Ok(message) => work(message).await,
             Err(_) => {
-                observer.note(Note::Fault { during: "queue", cause: "a message is no pointer" });
+                observer.observe(Telemetry::Fault {
+                    during: "queue",
+                    cause: "a message is unreadable",
+                });
                 false
             }
         };
-        message.message_id.filter(|_| !finished)
+        record.message_id.filter(|_| !finished)
     });
     let mut response = SqsBatchResponse::default();
     join_all(unfinished).await.into_iter().flatten().for_each(|id| response.add_failure(id));
@@ -42,7 +45,7 @@ mod tests {
         serde_json::from_value(json!({ "Records": records })).unwrap()
     }
 
-    fn pointer(group: &str) -> Value {
+    fn message(group: &str) -> Value {
         json!({ "event": format!("{group}/e") }).to_string().into()
     }
 
@@ -52,7 +55,7 @@ mod tests {
 
     #[tokio::test]
     async fn garbage_and_unfinished_work_fail_only_their_own_messages() {
-        let bodies = [pointer("fine"), "{".into(), pointer("stuck"), Value::Null, pointer("fine")];
+        let bodies = [message("fine"), "{".into(), message("stuck"), Value::Null, message("fine")];
         let response = settle(batch(&bodies), &(), async |it| it.event.group == "fine").await;
         assert_eq!(failed(response), ["m1", "m2", "m3"]);
     }
@@ -62,13 +65,13 @@ mod tests {
         let everyone = Barrier::new(10);
         let meet =
             async |_| tokio::time::timeout(Duration::from_secs(5), everyone.wait()).await.is_ok();
-        assert!(failed(settle(batch(&vec![pointer("a"); 10]), &(), meet).await).is_empty());
+        assert!(failed(settle(batch(&vec![message("a"); 10]), &(), meet).await).is_empty());
     }
 
     #[tokio::test]
     async fn the_sample_points_at_the_sample_request() {
         let sample = serde_json::from_str(include_str!("../../../events/worker.json")).unwrap();
-        let expected = Pointer::to_event(event_key("development", "kyc", "evt_sample_0001"));
+        let expected = QueueMessage::to_event(event_key("development", "kyc", "evt_sample_0001"));
         assert!(failed(settle(sample, &(), async |it| it == expected).await).is_empty());
     }
 }

@@ -25,7 +25,7 @@ use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use pokea_aws::{Function, Logs, SetupError, sdk::Patience, time_left};
 pub use pokea_delivery::Handlers;
 use pokea_delivery::{HttpClient, Worker};
-use pokea_inbox::Note;
+use pokea_inbox::Telemetry;
 
 /// Works through the queue's batches until Lambda ends the process.
 pub async fn run(handlers: Handlers) -> Result<(), Error> {
@@ -33,7 +33,7 @@ pub async fn run(handlers: Handlers) -> Result<(), Error> {
     let worker = start(logs.clone(), handlers).await.inspect_err(|error| error.report(&*logs));
     lambda_runtime::run(service_fn(async |event: LambdaEvent<serde_json::Value>| {
         let (worker, time_left) = (worker.as_ref()?, time_left(&event.context));
-        let work = async |pointer| worker.work(&pointer, time_left).await.is_ok();
+        let work = async |message| worker.work(&message, time_left).await.is_ok();
         // The parser's own message would quote the event.
         let batch = serde_json::from_value(event.payload).map_err(|_| "that is no SQS event")?;
         Ok::<_, Diagnostic>(batch::settle(batch, &*logs, work).await)
@@ -45,7 +45,7 @@ async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<Worker, SetupError
     let function = Function::from_env(logs, Patience::STEADY).await?;
     // One destination's mistake must not stop the others.
     for problem in handlers.problems(&function.ledger.config) {
-        function.ledger.note(Note::Fault { during: "setup", cause: &problem });
+        function.ledger.emit(Telemetry::Fault { during: "setup", cause: &problem });
     }
     let (keys, services) = (function.destination_keys()?, function.destinations()?);
     let http = HttpClient::new();

@@ -5,7 +5,7 @@ use aws_config::{Region, SdkConfig, timeout::TimeoutConfig};
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use aws_sdk_lambda::primitives::Blob;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use pokea_delivery::transport::{Failure, Message, Services};
+use pokea_delivery::transport::{Failure, FailureClass, Message, Services};
 use pokea_inbox::config::Service;
 
 use crate::error::{code, word};
@@ -33,7 +33,7 @@ impl Services for Destinations {
     }
 
     async fn publish(&self, message: Message<'_>) -> Result<(), Failure> {
-        let arn = Arn::parse(message.arn).ok_or_else(|| Failure::new("bad_arn"))?;
+        let arn = Arn::parse(message.arn).ok_or(FailureClass::BadArn)?;
         // Clients are cheap, since all share one pool of connections.
         let sdk = self.sdk.to_builder().region(Region::new(arn.region.to_owned())).build();
         match message.service {
@@ -80,7 +80,7 @@ async fn invoke(sdk: &SdkConfig, message: Message<'_>) -> Result<(), Failure> {
     let request = aws_sdk_lambda::Client::new(sdk).invoke().function_name(message.arn);
     let reply = request.payload(Blob::new(message.json)).send().await.map_err(failure)?;
     // The call is answered 200 even if the function failed.
-    reply.function_error.map_or(Ok(()), |_| Err(Failure::new("function_error")))
+    reply.function_error.map_or(Ok(()), |_| Err(FailureClass::FunctionError.into()))
 }
 
 fn failure<E: ProvideErrorMetadata>(error: SdkError<E>) -> Failure {

@@ -9,9 +9,9 @@ use std::{
 use aws_config::SdkConfig;
 use lambda_runtime::{Context, Diagnostic};
 use pokea_inbox::{
-    Config, Ledger, Note,
+    Config, Ledger, Telemetry,
     keys::KeyCache,
-    ports::{Key, Observer, Ports, System},
+    ports::{Observer, Ports, System},
 };
 
 use crate::{
@@ -55,7 +55,7 @@ pub enum SetupError {
 impl SetupError {
     /// Logs and counts the error.
     pub fn report(&self, observer: &dyn Observer) {
-        observer.note(Note::Fault { during: "setup", cause: &self.to_string() });
+        observer.observe(Telemetry::Fault { during: "setup", cause: &self.to_string() });
     }
 }
 
@@ -110,9 +110,7 @@ impl Function {
     ///
     /// Failures are left for the first real call to meet and report.
     pub async fn warm_up(&self, keys: &KeyCache) {
-        let Ports { store, queue, .. } = &self.ledger.ports;
-        let nothing = Key::new("warm-up", "none");
-        let calls = async { tokio::join!(keys.current(), store.get(&nothing), queue.depth()) };
+        let calls = async { tokio::join!(keys.current(), self.ledger.connect()) };
         let _ = tokio::time::timeout(WARM_UP, calls).await;
     }
 

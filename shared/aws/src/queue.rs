@@ -10,7 +10,7 @@ use aws_sdk_sqs::{
 };
 use futures_util::{StreamExt, stream};
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Queue, Unavailable},
 };
 
@@ -34,16 +34,16 @@ impl WorkQueue {
         Self { client: Client::new(sdk), url: url.into() }
     }
 
-    async fn send_one(&self, pointer: &Pointer, delay: i32) -> Result<(), Unavailable> {
+    async fn send_one(&self, message: &QueueMessage, delay: i32) -> Result<(), Unavailable> {
         let request = self.client.send_message().queue_url(&self.url).delay_seconds(delay);
-        let reply = request.message_body(message(pointer)).send().await;
+        let reply = request.message_body(to_json(message)).send().await;
         reply.map(drop).map_err(|error| unavailable(SERVICE, &error))
     }
 
-    async fn send_batch(&self, pointers: &[Pointer], delay: i32) -> Result<(), Unavailable> {
-        let entries = pointers.iter().enumerate().map(|(index, pointer)| {
+    async fn send_batch(&self, messages: &[QueueMessage], delay: i32) -> Result<(), Unavailable> {
+        let entries = messages.iter().enumerate().map(|(index, message)| {
             let entry = SendMessageBatchRequestEntry::builder().id(index.to_string());
-            let entry = entry.message_body(message(pointer)).delay_seconds(delay);
+            let entry = entry.message_body(to_json(message)).delay_seconds(delay);
             entry.build().expect("the id and the body are set")
         });
         let request = self.client.send_message_batch().queue_url(&self.url);
@@ -58,13 +58,13 @@ impl WorkQueue {
 
 #[async_trait]
 impl Queue for WorkQueue {
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable> {
         let delay = delay_seconds(delay);
-        if let [pointer] = pointers {
-            return self.send_one(pointer, delay).await;
+        if let [message] = messages {
+            return self.send_one(message, delay).await;
         }
         let batches: Vec<_> =
-            pointers.chunks(MAX_BATCH).map(|batch| self.send_batch(batch, delay)).collect();
+            messages.chunks(MAX_BATCH).map(|batch| self.send_batch(batch, delay)).collect();
         let mut replies = stream::iter(batches).buffer_unordered(BATCHES_IN_FLIGHT);
         while let Some(reply) = replies.next().await {
             reply?;
@@ -82,8 +82,8 @@ impl Queue for WorkQueue {
     }
 }
 
-fn message(pointer: &Pointer) -> String {
-    serde_json::to_string(pointer).expect("a pointer is plain JSON")
+fn to_json(message: &QueueMessage) -> String {
+    serde_json::to_string(message).expect("a message is plain JSON")
 }
 
 /// Rounded up, or the message would come before its work is due.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use reqwest::{Client, redirect, retry};
 
-use crate::transport::{Failure, Http};
+use crate::transport::{Failure, FailureClass, Http};
 
 /// Reading a short reply to its end lets the connection be used again.
 const MAX_UNWANTED_REPLY: u64 = 16 * 1024;
@@ -44,7 +44,10 @@ impl HttpClient {
                 .build()
                 .ok()
         };
-        self.client.get_or_init(build).as_ref().ok_or_else(|| Failure::new("no_root_certificates"))
+        self.client
+            .get_or_init(build)
+            .as_ref()
+            .ok_or_else(|| FailureClass::NoRootCertificates.into())
     }
 }
 
@@ -71,7 +74,7 @@ impl Http for HttpClient {
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(classify)? {
             if body.len() + chunk.len() > read_limit {
-                return Err(Failure::new("too_large"));
+                return Err(FailureClass::TooLarge.into());
             }
             body.extend_from_slice(&chunk);
         }
@@ -82,10 +85,10 @@ impl Http for HttpClient {
 /// An error's own text holds the URL, which may hold payload values.
 fn classify(error: reqwest::Error) -> Failure {
     Failure::new(if error.is_connect() {
-        "connect"
+        FailureClass::Connect
     } else if error.is_builder() {
-        "request"
+        FailureClass::Request
     } else {
-        "network"
+        FailureClass::Network
     })
 }

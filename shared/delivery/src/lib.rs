@@ -1,27 +1,26 @@
-//! Pokea's worker, sweeper and handler API.
+//! Pokea's plan and dispatch stages, and the worker and sweeper that drive them.
 //!
-//! A [`Worker`] follows a queue's pointer to an event, routes it, and makes the attempts that are
-//! due. A [`Sweeper`] finds the work whose pointer was lost or never sent. A [`Handler`] is a
-//! destination written in Rust, whose writes happen exactly once.
+//! A [`Worker`] takes a queue message, [plans](plan) the event's deliveries, and dispatches those
+//! that are due. A [`Sweeper`] finds the work whose message was lost or never sent. A [`Handler`]
+//! is a destination written in Rust, whose writes happen exactly once.
 
-pub mod builtin;
+pub mod plan;
 pub mod transport;
-pub mod views;
 
 mod client;
-mod handler;
+mod dispatch;
 mod outbound;
+mod requeue;
 mod sweep;
-mod version;
 mod worker;
 
-pub use async_trait::async_trait;
+pub use pokea_handlers::{
+    Context, Effect, Failure, Handler, Handlers, Incoming, async_trait, builtin, views,
+};
 
 pub use self::{
     client::HttpClient,
-    handler::{Context, Effect, Handler, Handlers, Incoming},
     outbound::{check_signing_key, generate_signing_key, secrets_needed},
     sweep::Sweeper,
-    transport::Failure,
     worker::{Unfinished, Worker},
 };

@@ -1,37 +1,9 @@
 //! The ports through which deliveries leave.
 
-use std::{fmt, time::Duration};
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use pokea_inbox::config::Service;
-
-/// Why an attempt failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// A short class such as `connect` or an AWS error code. It is stored and logged, so it never
-    /// holds a URL, a body or a secret.
-    pub class: String,
-    /// The HTTP status, if there was an answer.
-    pub status: Option<u16>,
-    /// How long the other side asked us to wait.
-    pub retry_after: Option<Duration>,
-}
-
-impl Failure {
-    /// A failure with no answer.
-    pub fn new(class: impl Into<String>) -> Self {
-        Self { class: class.into(), status: None, retry_after: None }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.class)
-    }
-}
-
-impl std::error::Error for Failure {}
+pub use pokea_inbox::record::{Failure, FailureClass};
 
 /// An HTTP client that follows no redirect and retries nothing. The caller sets the deadline.
 #[async_trait]

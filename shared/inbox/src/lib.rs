@@ -1,8 +1,8 @@
 //! Pokea's configuration, records and receiver, over narrow [`ports`].
 //!
-//! The store is the truth. [`Receiver`] proves a request and stores it with one conditional write,
-//! which also marks it due. Everything after that is a change to a [`record::Event`], made through
-//! the [`Ledger`].
+//! The store is the truth. [`Receiver`] proves a request, and [`ingest`] stores it with one
+//! conditional write, which also marks it due. Everything after that is a change to a
+//! [`record::Event`], made through the [`Ledger`].
 //!
 //! ```
 //! let config = pokea_inbox::Config::parse(
@@ -18,26 +18,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub mod board;
 pub mod callbacks;
 pub mod config;
+pub mod ingest;
 pub mod keys;
 pub mod ports;
 pub mod record;
+pub mod status;
 
 mod ledger;
-mod note;
-mod pointer;
+mod memory;
+mod message;
 mod receive;
+mod telemetry;
 mod text;
 mod time;
 
 pub use self::{
     config::Config,
-    ledger::{Fault, Intake, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
-    note::{About, Note, Outcome, Sweep},
-    pointer::Pointer,
-    receive::{Call, FollowUp, MAX_BODY, Receiver, unavailable},
+    ingest::FollowUp,
+    ledger::{Fault, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
+    memory::{MemoryBudget, Reservation},
+    message::QueueMessage,
+    receive::{Call, MAX_BODY, Receiver, unavailable},
+    telemetry::{About, Outcome, Sweep, Telemetry},
     text::digest,
     time::Time,
 };

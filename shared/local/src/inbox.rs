@@ -85,12 +85,12 @@ impl Inbox {
         // With fewer files, connections wait and attempts are retried.
         let _ = rlimit::increase_nofile_limit(OPEN_FILES);
 
-        let ledger = Ledger::new(local.ports(observer), config.clone());
-        let keys = |vault| {
-            KeyCache::new(vault, ledger.ports.host.clone()).refreshing_every(REREAD_KEYS_EVERY)
-        };
+        let ports = local.ports(observer);
+        let ledger = Ledger::new(ports.clone(), config.clone());
+        let keys =
+            |vault| KeyCache::new(vault, ledger.host().clone()).refreshing_every(REREAD_KEYS_EVERY);
         let urgent = Arc::new(local.sqlite.urgent());
-        let urgent = Ports { store: urgent.clone(), objects: urgent, ..ledger.ports.clone() };
+        let urgent = Ports { store: urgent.clone(), objects: urgent, ..ports };
         let receiver = Receiver::new(Ledger::new(urgent, config), keys(local.source_keys()));
         let server = Server::bind(listen, receiver, limits)
             .map_err(|source| Error::Listen { address: listen, source })?;
@@ -150,7 +150,7 @@ impl Inbox {
                     let worker = self.worker.clone();
                     working.spawn(async move {
                         // The worker reports its own faults, and the sweeper brings the work back.
-                        let _ = worker.work(taken.pointer(), TURN).await;
+                        let _ = worker.work(taken.message(), TURN).await;
                     });
                 }
             }
@@ -158,7 +158,7 @@ impl Inbox {
     }
 
     async fn sweep(&self) {
-        // This queue drops a copy of a pointer that it has, so new events need no head start.
+        // This queue drops a copy of a message that it has, so new events need no head start.
         let sweeper = Sweeper::new(self.ledger.clone()).with_grace(Duration::ZERO);
         let mut rounds = interval(SWEEP_EVERY);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -181,7 +181,7 @@ impl Inbox {
 
     async fn expire(&self) {
         loop {
-            if let Err(error) = self.local.remove_expired(self.ledger.ports.host.now()).await {
+            if let Err(error) = self.local.remove_expired(self.ledger.timestamp()).await {
                 self.ledger.report("expire", &error.into());
             }
             tokio::time::sleep(EXPIRE_EVERY).await;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pokea_inbox::{
     Fault, Keyed, Loaded, ObjectName, Scan,
     ports::{Key, Order},
-    record::{DeliveryState, Event, Lane, Stage, State, is_variant},
+    record::{Event, Lane, Stage, State, Transition, is_variant},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
@@ -98,10 +98,10 @@ impl Operator {
             event.give_up_body();
             let (mut cancelled, mut under_way) = (0, 0);
             for delivery in event.deliveries.values_mut() {
-                if !State::from(delivery.state).is_at_rest() {
+                if delivery.allows(&Transition::Cancel) {
                     cancelled += 1;
                     under_way += usize::from(delivery.lease.is_some());
-                    delivery.close(DeliveryState::Cancelled);
+                    delivery.apply(Transition::Cancel);
                 }
             }
             (cancelled, under_way)
@@ -111,7 +111,7 @@ impl Operator {
         receipt.under_way += under_way;
 
         if let Some(name) = &loaded.event().former_object {
-            ledger.ports.objects.delete(name).await?;
+            ledger.delete_object(name).await?;
             receipt.objects += 1;
         }
         for key in &loaded.event().records {
@@ -137,10 +137,9 @@ impl Operator {
 
     /// A request that failed after storing its large body leaves a copy, until the sweeper comes.
     async fn erase_orphans(&self, contents: &Contents, receipt: &mut Receipt) -> Result<(), Fault> {
-        let objects = &self.ledger.ports.objects;
         let mut after = self.ledger.objects_cursor().await?.value.unwrap_or_default();
         loop {
-            let names = objects.list(&after, 1000).await?;
+            let names = self.ledger.list_objects(&after, 1000).await?;
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             for name in &names {
@@ -149,7 +148,7 @@ impl Operator {
                     && contents.contains(&(object.group.clone(), object.hash.clone()))
                     && self.ledger.owner_of(&object).await?.is_none()
                 {
-                    objects.delete(name).await?;
+                    self.ledger.delete_object(name).await?;
                     receipt.objects += 1;
                 }
             }

@@ -29,11 +29,11 @@
 //! ```
 
 mod compare;
+mod details;
 mod erase;
 mod list;
 mod replay;
 mod status;
-mod story;
 mod traffic;
 
 use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
@@ -41,11 +41,11 @@ use serde_json::value::RawValue;
 
 pub use self::{
     compare::{Change, DiffLine, diff, formatted},
+    details::{AttemptDetails, DeliveryDetails, EventDetails, Variant},
     erase::Receipt,
     list::{FieldMatch, Filter, Listing, Summary},
     replay::{Replay, Replayed, Run},
-    status::{Count, DestinationStatus, SourceStatus, Status},
-    story::{AttemptStory, DeliveryStory, Story, Variant},
+    status::{Count, DestinationSummary, SourceSummary, Status},
     traffic::Traffic,
 };
 
@@ -87,7 +87,7 @@ impl Operator {
     pub async fn pause(&self, destination: &str) -> Result<(), Error> {
         self.require_destination(destination)?;
         let now = self.ledger.now();
-        self.ledger.change_standing(destination, |it| it.paused = it.paused.or(Some(now))).await?;
+        self.ledger.change_status(destination, |it| it.paused = it.paused.or(Some(now))).await?;
         Ok(())
     }
 
@@ -95,7 +95,7 @@ impl Operator {
     pub async fn resume(&self, destination: &str) -> Result<(), Error> {
         self.require_destination(destination)?;
         // Whatever was wrong with it has presumably been mended.
-        self.ledger.change_standing(destination, |it| *it = Default::default()).await?;
+        self.ledger.change_status(destination, |it| *it = Default::default()).await?;
         Ok(())
     }
 

@@ -214,7 +214,7 @@ impl Operator {
             Some(State::Unrouted) => vec![Lane::Unrouted],
             Some(State::Erased) => vec![Lane::Erased],
             Some(state @ (State::Pending | State::Retrying)) => {
-                let destinations = self.ledger.known_destinations(&self.ledger.board().await?);
+                let destinations = self.ledger.known_destinations(&self.ledger.statuses().await?);
                 let new = (state == State::Pending).then_some(Lane::New);
                 destinations.into_iter().map(Lane::Destination).chain(new).collect()
             }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use pokea_delivery::plan::Plan;
 use pokea_inbox::{
-    Loaded, Pointer, Time,
+    Loaded, QueueMessage, Time,
     ports::Key,
-    record::{DeliveryState, Event, Origin, Stage, State},
+    record::{Delivery, DeliveryState, Event, Origin, RecordKind, Stage, State, Transition},
 };
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +63,7 @@ impl Operator {
     /// the request, such as its arguments as they were typed. Nothing is written yet.
     pub async fn resumable_run(&self, replay: Replay, name: &str) -> Result<Run, Error> {
         let mut run = self.run(replay)?;
-        let key = self.ledger.keyed("replay", &[name]);
+        let key = self.ledger.keyed(RecordKind::Replay, &[name]);
         let earlier: Option<Unfinished> = self.ledger.read(key.clone()).await?.value;
         if let Some(earlier) = earlier.filter(|it| self.ledger.now().is_within(RESUMABLE, it.began))
         {
@@ -135,12 +136,12 @@ impl Operator {
         let mut loaded = self.load(key).await?;
         let Replayed { summary, destinations } = self.preview(run, &loaded);
         for destination in &destinations {
-            // Puts it on the board, by which the sweeper finds its lane even once it is removed.
-            self.ledger.change_standing(destination, |_| {}).await?;
+            // Gives it a status, by which the sweeper finds its lane even once it is removed.
+            self.ledger.change_status(destination, |_| {}).await?;
         }
         let destinations = self.ledger.update(&mut loaded, |event| self.apply(run, event)).await?;
-        self.hint(destinations.iter().map(|to| Pointer::to_delivery(key.clone(), to)).collect())
-            .await;
+        let messages = destinations.iter().map(|to| QueueMessage::to_delivery(key.clone(), to));
+        self.ledger.hint(&Vec::from_iter(messages), Duration::ZERO).await;
         Ok(Replayed { summary, destinations })
     }
 
@@ -158,7 +159,7 @@ impl Operator {
             }
         };
         self.ledger.update(&mut loaded, release).await?;
-        self.hint(vec![Pointer::to_event(key.clone())]).await;
+        self.ledger.hint(&[QueueMessage::to_event(key.clone())], Duration::ZERO).await;
         Ok(())
     }
 
@@ -168,56 +169,50 @@ impl Operator {
     }
 
     /// Returns the destinations whose delivery has become due.
-    fn apply(&self, Run { replay, token, .. }: &Run, event: &mut Event) -> Vec<String> {
+    fn apply(&self, run @ Run { replay, token, .. }: &Run, event: &mut Event) -> Vec<String> {
         let (config, now) = (&self.ledger.config, self.ledger.now());
-        let mut meant = event.destinations(config);
-        meant.retain(|name| {
-            event.goes_to(name, config) && replay.to.as_ref().is_none_or(|to| to == name)
-        });
+        let plan = Plan::new(event, config);
+        let is_meant = |name: &String| {
+            config.destinations.contains_key(name) && replay.to.as_ref().is_none_or(|to| to == name)
+        };
         let mut due = Vec::new();
-        for (name, delivery) in
-            event.deliveries.iter_mut().filter(|(name, _)| meant.contains(*name))
-        {
-            let restarts = match delivery.state {
-                _ if matches!(event.stage, Stage::Erased(_)) => continue,
-                DeliveryState::Dead => true,
-                DeliveryState::Done | DeliveryState::Superseded => {
-                    replay.again && delivery.replay != Some(*token)
-                }
-                DeliveryState::Retrying if delivery.due > now => {
-                    (delivery.due, delivery.replay) = (now, Some(*token));
+        if !matches!(event.stage, Stage::Erased(_)) {
+            for name in plan.destinations().filter(|name| is_meant(name)) {
+                let Some(delivery) = event.deliveries.get_mut(name) else { continue };
+                if let Some(transition) = run.transition(delivery, now) {
+                    delivery.apply(transition);
                     due.push(name.clone());
-                    false
                 }
-                _ => false,
-            };
-            if restarts {
-                delivery.restart(*token, now);
-                if replay.new_key {
-                    delivery.salt = *token;
-                }
-                due.push(name.clone());
             }
         }
 
         if event.stage == Stage::Unrouted || (event.stage == Stage::Routed && replay.to.is_some()) {
-            let mut missing = meant;
-            missing.retain(|name| !event.deliveries.contains_key(name));
-            event.route(missing.iter().cloned(), now);
-            for name in missing {
-                event.deliveries.entry(name.clone()).and_modify(|it| it.replay = Some(*token));
-                due.push(name);
-            }
+            let missing = plan
+                .deliveries(now)
+                .filter(|(name, _)| is_meant(name) && !event.deliveries.contains_key(name))
+                .map(|(name, delivery)| (name, Delivery { replay: Some(*token), ..delivery }));
+            let missing = Vec::from_iter(missing);
+            due.extend(missing.iter().map(|(name, _)| name.clone()));
+            event.add_deliveries(missing);
         }
         due
     }
+}
 
-    /// The records already say that the work is due, so a lost hint only makes it later.
-    async fn hint(&self, pointers: Vec<Pointer>) {
-        if !pointers.is_empty()
-            && let Err(error) = self.ledger.ports.queue.send(&pointers, Duration::ZERO).await
-        {
-            self.ledger.report("enqueue", &error.into());
+impl Run {
+    /// What the run does to a delivery, if anything.
+    fn transition(&self, delivery: &Delivery, now: Time) -> Option<Transition> {
+        let (replay, Replay { again, new_key, .. }) = (self.token, self.replay.clone());
+        let restart = Transition::Restart { replay, now, new_key };
+        match delivery.state {
+            DeliveryState::Dead => Some(restart),
+            DeliveryState::Done | DeliveryState::Superseded => {
+                (again && delivery.replay != Some(replay)).then_some(restart)
+            }
+            DeliveryState::Retrying => {
+                (delivery.due > now).then_some(Transition::Hasten { replay, now })
+            }
+            DeliveryState::Pending | DeliveryState::Cancelled => None,
         }
     }
 }

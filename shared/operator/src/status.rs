@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, fmt};
 use jiff::Timestamp;
 use pokea_inbox::{
     Fault, Scan, Time,
-    board::Health,
     ports::{Entry, Order},
     record::{DeliveryKey, Lane, untag},
+    status::Health,
 };
 use serde::Serialize;
 
@@ -39,16 +39,16 @@ impl fmt::Display for Count {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Status {
     /// Over all sources.
-    pub total: SourceStatus,
+    pub total: SourceSummary,
     /// By source.
-    pub sources: BTreeMap<String, SourceStatus>,
+    pub sources: BTreeMap<String, SourceSummary>,
     /// By destination.
-    pub destinations: BTreeMap<String, DestinationStatus>,
+    pub destinations: BTreeMap<String, DestinationSummary>,
 }
 
 /// One source's events.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct SourceStatus {
+pub struct SourceSummary {
     /// New events, and deliveries that wait or retry.
     pub backlog: Count,
     /// The earliest arrival among those counted.
@@ -63,7 +63,7 @@ pub struct SourceStatus {
 
 /// One destination's deliveries.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct DestinationStatus {
+pub struct DestinationSummary {
     /// Deliveries that wait or retry.
     pub backlog: Count,
     /// The earliest arrival among those counted.
@@ -81,15 +81,15 @@ pub struct DestinationStatus {
 impl Operator {
     /// Counts up to a thousand of each kind.
     pub async fn status(&self) -> Result<Status, Error> {
-        let (config, board) = (&self.ledger.config, self.ledger.board().await?);
+        let (config, statuses) = (&self.ledger.config, self.ledger.statuses().await?);
         let mut status = Status::default();
         status.sources.extend(config.sources.keys().map(|name| (name.clone(), Default::default())));
         let mut lanes = vec![Lane::New, Lane::Dead, Lane::Held, Lane::Unrouted];
-        for name in self.ledger.known_destinations(&board) {
-            let standing = board.get(&name).copied().unwrap_or_default();
-            let destination = DestinationStatus {
-                paused: standing.paused.map(Into::into),
-                health: standing.health,
+        for name in self.ledger.known_destinations(&statuses) {
+            let stored = statuses.get(&name).copied().unwrap_or_default();
+            let destination = DestinationSummary {
+                paused: stored.paused.map(Into::into),
+                health: stored.health,
                 removed: !config.destinations.contains_key(&name),
                 ..Default::default()
             };
@@ -135,7 +135,7 @@ impl Operator {
     }
 }
 
-impl SourceStatus {
+impl SourceSummary {
     fn of(&mut self, lane: &Lane) -> &mut Count {
         match lane {
             Lane::Dead => &mut self.dead,

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use http::{Request, Response};
 use pokea_delivery::{Failure, Handlers, Sweeper, Unfinished, Worker, transport::Http};
 use pokea_inbox::{
-    Ledger, Pointer, Time,
+    Ledger, QueueMessage, Time,
     keys::KeyCache,
-    ports::{Item, Key, Vault},
+    ports::{Item, Key, Objects, Store, Vault},
     record::{DeliveryKey, Event},
 };
 use pokea_operator::{Filter, Operator, Replay};
@@ -70,7 +70,7 @@ pub fn survive(Specimen { item, scene }: Specimen) -> Option<Item> {
         scene
             .objects
             .iter()
-            .for_each(|(name, bytes)| at_once(ledger.ports.objects.put(name, bytes.clone())));
+            .for_each(|(name, bytes)| at_once(memory.objects.put(name, bytes.clone())));
         scene
             .destination_keys
             .iter()
@@ -80,18 +80,18 @@ pub fn survive(Specimen { item, scene }: Specimen) -> Option<Item> {
         let worker = Worker::new(ledger.clone(), keys, Arc::new(Refusing));
         let worker = worker.with_handlers(Handlers::builtin().with("tally", Tally));
         let work = async || {
-            for pointer in memory.queue.take_due() {
-                let result = worker.work(&pointer, Duration::from_secs(89)).await;
+            for message in memory.queue.take_due() {
+                let result = worker.work(&message, Duration::from_secs(89)).await;
                 assert_ne!(result, Err(Unfinished::Panicked));
             }
         };
         let key = DeliveryKey::parse(&item.key).map_or(item.key.clone(), |delivery| delivery.event);
         // By now every lease has ended, and the sweeper looks at every object.
         sleep(Duration::from_secs(2 * 60 * 60)).await;
-        at_once(ledger.ports.queue.send(&[Pointer::to_event(key.clone())], Duration::ZERO));
+        at_once(ledger.enqueue(&[QueueMessage::to_event(key.clone())], Duration::ZERO));
         drop(Sweeper::new(ledger.clone()).sweep(Duration::from_secs(49)).await);
         work().await;
-        let left = at_once(ledger.ports.store.get(&item.key));
+        let left = at_once(memory.store.get(&item.key));
 
         operate(&Operator::new(ledger.clone()), key, work).await;
         left
@@ -103,7 +103,7 @@ async fn operate(operator: &Operator, key: Key, work: impl AsyncFn()) {
     let run =
         operator.run(Replay { again: true, ..Replay::default() }).expect("it names no destination");
     drop(operator.list(&Filter::default(), None, 50).await);
-    drop(operator.story(&key).await);
+    drop(operator.details(&key).await);
     drop(operator.body(&key).await);
     drop(operator.release(&key).await);
     drop(operator.replay(&run, &key).await);

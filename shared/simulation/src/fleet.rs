@@ -83,8 +83,7 @@ pub async fn work(world: Arc<World>) {
             (process, worker.with_handlers(Handlers::builtin().with("tally", Tally)))
         });
         let invocation = async {
-            let all =
-                join_all(batch.iter().map(|message| worker.work(&message.pointer, WORKER_TIME)));
+            let all = join_all(batch.iter().map(|message| worker.work(&message.body, WORKER_TIME)));
             let results = process.run(all).await;
             for (index, message) in batch.into_iter().enumerate() {
                 if results.as_ref().is_none_or(|results| results[index].is_err()) {

@@ -12,13 +12,13 @@ use bytes::Bytes;
 use http::{Request, Response};
 use pokea_delivery::{Failure, Sweeper, Worker, generate_signing_key, transport::Http};
 use pokea_inbox::{
-    About, Config, Ledger, Pointer,
+    About, Config, Ledger, QueueMessage,
+    ingest::{self, Proven},
     keys::KeyCache,
     ports::{Item, Key, Page, Ports, Query, Store, Unavailable, Write, WriteError},
     record::Event,
 };
 use pokea_testkit::memory::{Memory, MemoryStore};
-use pokea_verify::Variants;
 use secrecy::ExposeSecret;
 use tokio::time::sleep;
 
@@ -90,9 +90,9 @@ pub fn after_outage(events: usize, retries: Option<&str>) -> Recovery {
         let mut arrivals = 0..events;
         let length = events.div_ceil(ARRIVALS_A_SECOND) as u64 + OUTAGE_GOES_ON;
         while rig.work.seconds < length {
-            let pointers: Vec<_> =
+            let messages: Vec<_> =
                 arrivals.by_ref().take(ARRIVALS_A_SECOND).map(|n| rig.store(n)).collect();
-            at_once(rig.ledger.ports.queue.send(&pointers, Duration::ZERO));
+            at_once(rig.ledger.enqueue(&messages, Duration::ZERO));
             rig.second().await;
         }
         rig.drain().await
@@ -141,12 +141,15 @@ impl Rig {
         Self { memory, meter, ledger, worker, work: Work::default(), recovery }
     }
 
-    fn store(&self, number: usize) -> Pointer {
+    fn store(&self, number: usize) -> QueueMessage {
         let id = &format!("evt_{number}");
         let about = About { source: "kyc", id, event_type: "verification.completed" };
         let event = Event::new(about, None, id.as_bytes(), self.ledger.now());
         let body = Bytes::from(format!(r#"{{"id":"{id}"}}"#));
-        at_once(self.ledger.accept(event, &body, Variants::Hold)).pointer.expect("it is new")
+        at_once(ingest::store(&self.ledger, Proven::assumed(event, body)))
+            .follow_up
+            .message
+            .expect("it is new")
     }
 
     async fn drain(mut self) -> Recovery {
@@ -166,9 +169,9 @@ impl Rig {
             self.sweep().await;
         }
         self.recovery.longest_queue =
-            self.recovery.longest_queue.max(at_once(self.ledger.ports.queue.depth()));
-        for pointer in self.memory.queue.take(MESSAGES_A_SECOND) {
-            self.worker.work(&pointer, Duration::from_secs(89)).await.expect("no fault strikes");
+            self.recovery.longest_queue.max(at_once(self.ledger.queue_depth()));
+        for message in self.memory.queue.take(MESSAGES_A_SECOND) {
+            self.worker.work(&message, Duration::from_secs(89)).await.expect("no fault strikes");
             self.work.messages += 1;
         }
         self.work.attempts += std::mem::take(&mut lock(&self.meter.readings).attempts);

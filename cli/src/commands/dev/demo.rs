@@ -44,7 +44,7 @@ pub async fn serve(target: &Target) -> Result<Config> {
     }
 
     let scheme = Scheme::builtin("standard-webhooks").context("a built-in scheme is missing")?;
-    let host = target.ledger().ports.host.clone();
+    let host = target.ledger().host().clone();
     let keys = KeyCache::new(target.destination_keys.clone(), host);
     let keys = Arc::new(keys.refreshing_every(std::time::Duration::from_millis(100)));
     let receive = async move |Path(name): Path<String>, headers: HeaderMap, body: Bytes| {

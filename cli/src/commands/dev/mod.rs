@@ -26,7 +26,7 @@ use crate::{
     console::{self as web, Refusals},
     error::{problem, warn},
     output::{self, table::Table},
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// Run the whole inbox on this machine, with its web console
@@ -55,7 +55,9 @@ impl Args {
             bail!(problem("`pokea dev` runs on this machine", "leave out --stack"));
         }
         let (target, shutdown) = (common.target.open_or_create().await?, interrupted());
-        let Place::Local(local) = &target.place else { bail!("`pokea dev` needs a data folder") };
+        let Location::Local(local) = &target.place else {
+            bail!("`pokea dev` needs a data folder")
+        };
         let config = demo::serve(&target).await?;
         let refusals = Arc::new(Refusals::default());
         let printer = Printer::start(common.json, refusals.clone());

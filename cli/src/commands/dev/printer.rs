@@ -13,7 +13,7 @@ use std::{
 use console::style;
 use jiff::Timestamp;
 use pokea_inbox::{
-    About, Note, Outcome,
+    About, Outcome, Telemetry,
     ports::Observer,
     record::{DeliveryState, State},
 };
@@ -49,7 +49,7 @@ enum Message {
     Finish(oneshot::Sender<()>),
 }
 
-/// Notes since the printing thread last looked: the routine ones, and the troubles.
+/// Recorder since the printing thread last looked: the routine ones, and the troubles.
 type Counts = [AtomicUsize; 2];
 
 pub struct Printer {
@@ -76,18 +76,20 @@ impl Printer {
 }
 
 impl Observer for Printer {
-    fn note(&self, note: Note<'_>) {
-        self.refusals.note(note);
-        let is_trouble = match note {
-            Note::Swept(_) => return,
-            Note::Received { outcome, .. } => outcome == Outcome::Variant,
-            Note::Attempted { state: DeliveryState::Done | DeliveryState::Superseded, .. }
-            | Note::Greeted { .. }
-            | Note::Split { .. } => false,
+    fn observe(&self, telemetry: Telemetry<'_>) {
+        self.refusals.observe(telemetry);
+        let is_trouble = match telemetry {
+            Telemetry::Swept(_) => return,
+            Telemetry::Received { outcome, .. } => outcome == Outcome::Variant,
+            Telemetry::Attempted {
+                state: DeliveryState::Done | DeliveryState::Superseded, ..
+            }
+            | Telemetry::Handshake { .. }
+            | Telemetry::Split { .. } => false,
             _ => true,
         };
         if self.counts[usize::from(is_trouble)].fetch_add(1, Relaxed) < MAX_LINES
-            && let Some(entry) = describe(note)
+            && let Some(entry) = describe(telemetry)
         {
             let _ = self.queue.send(Message::Entry(entry));
         }
@@ -130,10 +132,10 @@ fn print(Entry { time, what, source, id, detail, like, .. }: &Entry) {
     say!("{} {} {}", style(time).dim(), words::coloured(what, *like), parts.join("  "));
 }
 
-fn describe(note: Note<'_>) -> Option<Entry> {
+fn describe(telemetry: Telemetry<'_>) -> Option<Entry> {
     let only = |source| About { source, id: "", event_type: "" };
-    let (what, like, event, detail) = match note {
-        Note::Received { event, outcome } => {
+    let (what, like, event, detail) = match telemetry {
+        Telemetry::Received { event, outcome } => {
             let (what, like) = match outcome {
                 Outcome::Accepted => ("accepted", State::Pending),
                 Outcome::Duplicate => ("duplicate", State::Superseded),
@@ -141,42 +143,47 @@ fn describe(note: Note<'_>) -> Option<Entry> {
             };
             (what, like, event, event.event_type.to_owned())
         }
-        Note::Greeted { source } => ("handshake", State::Done, only(source), String::new()),
-        Note::Refused { source, status, reason } => (
+        Telemetry::Handshake { source } => ("handshake", State::Done, only(source), String::new()),
+        Telemetry::Refused { source, status, reason } => (
             "refused",
             State::Dead,
             only(source.unwrap_or_default()),
             format!("{status}: {reason}"),
         ),
-        Note::Held { event, hold } => ("held", State::Held, event, words::hold(hold).into()),
-        Note::Unrouted(event) => ("unrouted", State::Unrouted, event, "no route takes it".into()),
-        Note::Superseded(event) => {
+        Telemetry::Held { event, hold } => ("held", State::Held, event, words::hold(hold).into()),
+        Telemetry::Unrouted(event) => {
+            ("unrouted", State::Unrouted, event, "no route takes it".into())
+        }
+        Telemetry::Superseded(event) => {
             ("superseded", State::Superseded, event, "a later callback has replaced its own".into())
         }
-        Note::Split { event, items } => {
+        Telemetry::Split { event, items } => {
             ("split", State::Pending, event, words::count(items, "item"))
         }
-        Note::Unordered(event) => {
+        Telemetry::Unordered(event) => {
             ("unordered", State::Retrying, event, "it lacks the fields that order it".into())
         }
-        Note::Attempted { event, destination, attempt, state, retry_in } => {
+        Telemetry::Attempted { event, destination, attempt, state, retry_in } => {
             let mut detail = format!("to {destination}");
             if let Some(it) = attempt {
-                let result = words::attempt(it.status, it.error.as_deref());
+                let result =
+                    words::attempt(it.status, it.error.clone().map(String::from).as_deref());
                 detail += &format!(": {result} in {} ms, attempt {}", it.millis, it.number);
             }
             detail.extend(retry_in.map(|wait| format!(", next in {}", words::span(wait))));
             let like = State::from(state);
             (if like == State::Done { "delivered" } else { like.as_str() }, like, event, detail)
         }
-        Note::Waiting { event, destination, wait } => {
+        Telemetry::Waiting { event, destination, wait } => {
             ("waiting", State::Retrying, event, format!("for {destination}: {}", words::wait(wait)))
         }
-        Note::Unreadable(key) => ("unreadable", State::Dead, only(""), format!("record {key}")),
-        Note::Fault { during, cause } => {
+        Telemetry::Unreadable(key) => {
+            ("unreadable", State::Dead, only(""), format!("record {key}"))
+        }
+        Telemetry::Fault { during, cause } => {
             ("fault", State::Dead, only(""), format!("{during}: {cause}"))
         }
-        Note::Swept(_) => return None,
+        Telemetry::Swept(_) => return None,
     };
     let [source, id, event_type] = [event.source, event.id, event.event_type].map(str::to_owned);
     Some(Entry { time: Timestamp::now(), what, source, id, event_type, detail, like })
@@ -192,11 +199,11 @@ mod tests {
         let printer = Printer { queue, counts: Arc::default(), refusals: Arc::default() };
         let event = About { source: "kyc", id: "a", event_type: "" };
         for _ in 0..MAX_LINES {
-            printer.note(Note::Received { event, outcome: Outcome::Accepted });
-            printer.note(Note::Split { event, items: 2 });
+            printer.observe(Telemetry::Received { event, outcome: Outcome::Accepted });
+            printer.observe(Telemetry::Split { event, items: 2 });
         }
-        printer.note(Note::Received { event, outcome: Outcome::Variant });
-        printer.note(Note::Unrouted(event));
+        printer.observe(Telemetry::Received { event, outcome: Outcome::Variant });
+        printer.observe(Telemetry::Unrouted(event));
 
         let rest = messages.try_iter().skip(MAX_LINES).map(|message| match message {
             Message::Entry(entry) => entry.what,

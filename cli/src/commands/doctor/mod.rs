@@ -12,7 +12,7 @@ use super::{Common, verdict};
 use crate::{
     error::Problem,
     output::{self, text::Line, words},
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// Check the configuration, the keys and a deployed stack, and name each fix
@@ -85,7 +85,7 @@ impl Args {
 /// Checks how an inbox is set up, and not what has become of its events.
 pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     let mut findings = project::examine(target, handlers).await;
-    if let Place::Stack(stack) = &target.place {
+    if let Location::Stack(stack) = &target.place {
         findings.extend(stack::examine(stack, target.config()).await);
     }
     findings

@@ -11,7 +11,7 @@ use crate::{
     http::is_loopback,
     keys::{self, Side, Slot},
     output::words,
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
@@ -27,7 +27,7 @@ pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
 
 fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     const CHECK: &str = "configuration";
-    let (config, is_deployed) = (target.config(), matches!(target.place, Place::Stack(_)));
+    let (config, is_deployed) = (target.config(), matches!(target.place, Location::Stack(_)));
     let sources = words::count(config.sources.len(), "source");
     let destinations = words::count(config.destinations.len(), "destination");
     let summary = format!("environment {} has {sources} and {destinations}", config.environment);

@@ -17,7 +17,7 @@ use crate::{
     commands::verdict,
     input,
     output::{self, words},
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// The longest that DynamoDB's point-in-time recovery reaches back.
@@ -77,7 +77,7 @@ impl Args {
         let unfinished = "the erasure is not finished; run it again";
         let keys = events.into_iter().map(|event| event.key).collect();
         let receipt = target.operator.erase(keys).await.context(unfinished)?;
-        if let Place::Local(local) = &target.place {
+        if let Location::Local(local) = &target.place {
             local.scrub().await.context(unfinished)?;
         }
         if receipt.events.is_empty() {
@@ -137,10 +137,10 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
         "events of a source that pokea.toml no longer has, unless --source names it".into(),
     ];
     match target.place {
-        Place::Local(_) => {
+        Location::Local(_) => {
             remains.push("any backup or snapshot of the data folder or its disk".into())
         }
-        Place::Stack(_) => {
+        Location::Stack(_) => {
             let until = words::time((target.ledger().now() + RECOVERY).into());
             remains.push(format!("the table's point-in-time backups, until {until} at the latest"));
             remains.push("any backup or export that you made of the table or the bucket".into());

@@ -15,7 +15,7 @@ use super::Common;
 use crate::{
     error::{problem, warn},
     output::{table::Table, text::Line, words},
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// How many events a person is shown before being asked about all of them.
@@ -118,14 +118,14 @@ fn preview<'a>(events: impl ExactSizeIterator<Item = &'a Summary>, is_dry_run: b
 
 /// Says what would keep deliveries to these destinations from going out.
 async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Result<()> {
-    for (name, standing) in target.ledger().board().await? {
-        if standing.paused.is_some() && destinations.contains(&name) {
+    for (name, status) in target.ledger().statuses().await? {
+        if status.paused.is_some() && destinations.contains(&name) {
             let resume = target.args.command(&format!("resume {name}"));
             let message = format!("destination {name:?} is paused, so its deliveries will wait");
             warn(message, format!("run `{resume}` to let them go"));
         }
     }
-    if matches!(target.place, Place::Local(_)) && target.url("/").is_none() {
+    if matches!(target.place, Location::Local(_)) && target.url("/").is_none() {
         tell!("Delivery begins when `pokea dev` runs.");
     }
     Ok(())

@@ -1,4 +1,5 @@
 use anyhow::{Result, bail};
+use pokea_delivery::plan::Plan;
 use pokea_inbox::record::State;
 use serde_json::json;
 
@@ -38,7 +39,8 @@ impl Args {
             _ => bail!(ambiguous(format!("several held events have the id {:?}", self.id), &held)),
         };
         if let Some(loaded) = target.ledger().load(&event.key).await? {
-            warn_of_waits(target, &loaded.event().destinations(target.config())).await?;
+            let plan = Plan::new(loaded.event(), target.config());
+            warn_of_waits(target, &plan.destinations().cloned().collect()).await?;
         }
         let id = Line(&event.id);
         let question = format!("Deliver {id}, although an earlier event may have had its effect?");

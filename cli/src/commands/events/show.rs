@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use console::style;
 use pokea_inbox::record::State;
-use pokea_operator::{Change, DeliveryStory, Story, Variant, diff};
+use pokea_operator::{Change, DeliveryDetails, EventDetails, Variant, diff};
 
 use super::{Common, find};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     target::Target,
 };
 
-/// Tell one event's story: its arrival, each delivery's attempts, and its variants
+/// Show one event: its arrival, each delivery's attempts, and its variants
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events show evt_123
@@ -41,25 +41,25 @@ impl Args {
             output::body(&operator.body(&event.key).await?);
             return Ok(());
         }
-        let story = operator.story(&event.key).await?;
+        let details = operator.details(&event.key).await?;
         let mut diffs = Vec::new();
         if self.diff {
             let body = operator.body(&event.key).await?;
-            for variant in &story.variants {
+            for variant in &details.variants {
                 diffs.push(diff(&body, &operator.body(&variant.summary.key).await?));
             }
         }
         if common.json {
-            let mut json = serde_json::to_value(&story)?;
+            let mut json = serde_json::to_value(&details)?;
             for (index, lines) in diffs.iter().enumerate() {
                 json["variants"][index]["diff"] = serde_json::to_value(lines)?;
             }
             return output::json(&json);
         }
 
-        print_arrival(&story);
-        story.deliveries.iter().for_each(print_delivery);
-        for (index, variant) in story.variants.iter().enumerate() {
+        print_arrival(&details);
+        details.deliveries.iter().for_each(print_delivery);
+        for (index, variant) in details.variants.iter().enumerate() {
             print_variant(variant);
             for line in diffs.get(index).into_iter().flatten() {
                 let text = Line(&line.text);
@@ -71,23 +71,23 @@ impl Args {
                 }
             }
         }
-        if story.more_variants > 0 {
-            say!("\n... and {}", words::count(story.more_variants, "more variant"));
+        if details.more_variants > 0 {
+            say!("\n... and {}", words::count(details.more_variants, "more variant"));
         }
-        self.suggest(target, &story);
+        self.suggest(target, &details);
         Ok(())
     }
 
-    fn suggest(&self, target: &Target, story: &Story) {
+    fn suggest(&self, target: &Target, details: &EventDetails) {
         let suggest = |aim: &str, action: &str| {
-            let command = target.args.command(&format!("events {action} {}", story.summary.key));
+            let command = target.args.command(&format!("events {action} {}", details.summary.key));
             tell!("\nTo {aim}: {command}");
         };
-        match story.summary.state {
+        match details.summary.state {
             State::Dead => suggest("try again", "replay"),
             State::Unrouted => suggest("deliver it once it has a route", "replay"),
             State::Held => suggest("let it through", "release"),
-            _ if !story.variants.is_empty() && !self.diff => {
+            _ if !details.variants.is_empty() && !self.diff => {
                 tell!("\nTo see how the bodies differ, add --diff.");
             }
             _ => {}
@@ -95,27 +95,27 @@ impl Args {
     }
 }
 
-fn print_arrival(story: &Story) {
-    let event = &story.summary;
+fn print_arrival(details: &EventDetails) {
+    let event = &details.summary;
     say!("{}  {}", style(Line(&event.id)).bold(), words::state(event.state));
     let moment = |at| format!("{} ({})", words::time(at), words::relative(at));
-    let content_type = story.content_type.iter().map(|it| format!(", {it}")).collect::<String>();
+    let content_type = details.content_type.iter().map(|it| format!(", {it}")).collect::<String>();
     let facts = [
         ("source", Some(event.source.clone())),
         ("type", Some(event.event_type.clone()).filter(|it| !it.is_empty())),
         ("received", Some(moment(event.received))),
         ("body", Some(words::count(event.size, "byte") + &content_type)),
-        ("held", story.hold.map(|hold| words::hold(hold).into())),
-        ("erased", story.erased.map(moment)),
-        ("callback", story.reference.clone()),
-        ("in batch", story.batch.as_ref().map(ToString::to_string)),
-        ("split into", story.items.map(|items| words::count(items, "event"))),
-        ("caused by", story.cause.as_ref().map(ToString::to_string)),
-        ("expires", story.expires.map(moment)),
+        ("held", details.hold.map(|hold| words::hold(hold).into())),
+        ("erased", details.erased.map(moment)),
+        ("callback", details.reference.clone()),
+        ("in batch", details.batch.as_ref().map(ToString::to_string)),
+        ("split into", details.items.map(|items| words::count(items, "event"))),
+        ("caused by", details.cause.as_ref().map(ToString::to_string)),
+        ("expires", details.expires.map(moment)),
         ("key", Some(event.key.to_string())),
     ];
     let effects =
-        story.effects.iter().map(|it| ("emitted", Some(format!("{} ({})", it.id, it.state))));
+        details.effects.iter().map(|it| ("emitted", Some(format!("{} ({})", it.id, it.state))));
     let mut table = Table::untitled();
     for (label, value) in facts.into_iter().chain(effects) {
         if let Some(value) = value {
@@ -125,7 +125,7 @@ fn print_arrival(story: &Story) {
     table.print();
 }
 
-fn print_delivery(delivery: &DeliveryStory) {
+fn print_delivery(delivery: &DeliveryDetails) {
     let state = words::state(delivery.state.into());
     let removed =
         if delivery.destination_removed { ", and its route is gone from pokea.toml" } else { "" };

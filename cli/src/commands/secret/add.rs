@@ -12,7 +12,7 @@ use crate::{
     input,
     keys::{Purpose, Side},
     output,
-    target::Place,
+    target::Location,
 };
 
 /// A retired key stays this long, in case it was retired by mistake.
@@ -79,7 +79,7 @@ impl Args {
             }
             say!("{key}");
         }
-        if slot.side == Side::Destination && matches!(target.place, Place::Stack(_)) {
+        if slot.side == Side::Destination && matches!(target.place, Location::Stack(_)) {
             tell!("Workers take it up within five minutes.");
         }
         if older > 0 {

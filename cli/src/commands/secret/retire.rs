@@ -11,7 +11,7 @@ use crate::{
     input,
     keys::{self, Side, Slot},
     output::{self, text::Line, words},
-    target::{Place, Target},
+    target::{Location, Target},
 };
 
 /// Retire every key but the newest, after a grace period
@@ -73,7 +73,7 @@ impl Args {
                 say!("Key {fingerprint} of {name} works until {}.", words::time(end));
             }
         }
-        if matches!(target.place, Place::Stack(_)) {
+        if matches!(target.place, Location::Stack(_)) {
             tell!("The functions learn of this within five minutes.");
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Notes as JSON lines on standard output. One line is both the log and the metric.
+//! Recorder as JSON lines on standard output. One line is both the log and the metric.
 
 mod line;
 
@@ -10,7 +10,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use pokea_inbox::{About, Note, Outcome, ports::Observer, record::DeliveryState};
+use pokea_inbox::{About, Outcome, Telemetry, ports::Observer, record::DeliveryState};
 
 use self::line::Line;
 
@@ -28,24 +28,24 @@ impl Logs {
         let for_panics = logs.clone();
         panic::set_hook(Box::new(move |panic| {
             let place = panic.location().map(ToString::to_string).unwrap_or_default();
-            for_panics.note(Note::Fault { during: "panic", cause: &place });
+            for_panics.observe(Telemetry::Fault { during: "panic", cause: &place });
         }));
         logs
     }
 }
 
 impl Observer for Logs {
-    fn note(&self, note: Note<'_>) {
-        let line = describe(note).finish(&self.stack, Timestamp::now().as_millisecond());
+    fn observe(&self, telemetry: Telemetry<'_>) {
+        let line = describe(telemetry).finish(&self.stack, Timestamp::now().as_millisecond());
         // A log that cannot be written is no reason to lose an event.
         let _ = io::stdout().write_all(&line);
     }
 }
 
-fn describe(note: Note<'_>) -> Line {
+fn describe(telemetry: Telemetry<'_>) -> Line {
     let line = Line::default();
-    match note {
-        Note::Received { event, outcome } => about(
+    match telemetry {
+        Telemetry::Received { event, outcome } => about(
             event,
             match outcome {
                 Outcome::Accepted => line.count("Accepted"),
@@ -53,20 +53,22 @@ fn describe(note: Note<'_>) -> Line {
                 Outcome::Variant => warning().count("Variant"),
             },
         ),
-        Note::Greeted { source } => line.field("Greeted", 1).field("source", source),
-        Note::Refused { source, status, reason } => match status {
+        Telemetry::Handshake { source } => line.field("Greeted", 1).field("source", source),
+        Telemetry::Refused { source, status, reason } => match status {
             503 => error().count("Unavailable").field("Reason", reason),
             _ => warning().count_by_reason("Refused", reason),
         }
         .field("status", status)
         .maybe("source", source),
-        Note::Held { event, hold } => about(event, warning().count("Held")).field("hold", hold),
-        Note::Unrouted(event) => about(event, line.count("Unrouted")),
-        Note::Superseded(event) => about(event, line.count("Superseded")),
-        Note::Split { event, items } => about(event, line.field("Split", items)),
-        Note::Unordered(event) => about(event, warning().count("Unordered")),
-        Note::Attempted { event, destination, attempt, state, retry_in } => {
-            let failure = attempt.and_then(|attempt| attempt.error.as_deref());
+        Telemetry::Held { event, hold } => {
+            about(event, warning().count("Held")).field("hold", hold)
+        }
+        Telemetry::Unrouted(event) => about(event, line.count("Unrouted")),
+        Telemetry::Superseded(event) => about(event, line.count("Superseded")),
+        Telemetry::Split { event, items } => about(event, line.field("Split", items)),
+        Telemetry::Unordered(event) => about(event, warning().count("Unordered")),
+        Telemetry::Attempted { event, destination, attempt, state, retry_in } => {
+            let failure = attempt.and_then(|attempt| attempt.error.as_ref());
             let line = match state {
                 DeliveryState::Done => line.count("Delivered"),
                 DeliveryState::Superseded => line.count("Superseded"),
@@ -81,14 +83,14 @@ fn describe(note: Note<'_>) -> Line {
                 .maybe("error", failure)
                 .maybe("retry_in_seconds", retry_in.map(|wait| wait.as_secs()))
         }
-        Note::Waiting { event, destination, wait } => {
+        Telemetry::Waiting { event, destination, wait } => {
             about(event, line.field("Waiting", wait)).field("to", destination)
         }
-        Note::Unreadable(key) => error().count("Unreadable").field("key", key),
-        Note::Fault { during, cause } => {
+        Telemetry::Unreadable(key) => error().count("Unreadable").field("key", key),
+        Telemetry::Fault { during, cause } => {
             error().count("Fault").field("during", during).field("cause", cause)
         }
-        Note::Swept(sweep) => line
+        Telemetry::Swept(sweep) => line
             .count("Swept")
             .gauge("OverdueSeconds", sweep.overdue_seconds)
             .gauge("DeadDeliveries", sweep.dead)

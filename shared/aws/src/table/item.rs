@@ -3,7 +3,7 @@
 use std::{collections::HashMap, str::FromStr};
 
 use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
-use pokea_inbox::ports::{Index, Item, Key, Place, Revision};
+use pokea_inbox::ports::{Index, IndexKey, Item, Key, Revision};
 
 use super::index::{Schema, position, sort_key};
 
@@ -65,7 +65,7 @@ pub(super) fn decode(key: &Key, mut attributes: Attributes) -> Item {
     let place = |index| {
         let schema = Schema::of(index);
         let partition = text_of(&attributes, schema.partition)?.to_owned();
-        Some(Place { partition, at: position(text_of(&attributes, schema.sort)?)?.at })
+        Some(IndexKey { partition, at: position(text_of(&attributes, schema.sort)?)?.at })
     };
     Item {
         key: key.clone(),
@@ -99,7 +99,7 @@ mod tests {
             format: 1,
             data: "{}".into(),
             body: b"\xff\x00".as_slice().into(),
-            open: Some(Place { partition: "new.3".into(), at: 1_800_000_000_000 }),
+            open: Some(IndexKey { partition: "new.3".into(), at: 1_800_000_000_000 }),
             log: None,
             tag: "paid".into(),
             expires: Some(1_900_000_000),

@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::types::{
 };
 use pokea_aws::{Bucket, SdkConfig, Secret, Table, WorkQueue, sdk};
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Key, Queue, Vault},
 };
 use pokea_testkit::contract;
@@ -82,15 +82,15 @@ async fn the_bucket_keeps_the_objects_contract() {
 
 #[tokio::test]
 #[ignore = "needs the emulator"]
-async fn every_pointer_reaches_the_queue_and_a_delayed_one_waits() {
+async fn every_message_reaches_the_queue_and_a_delayed_one_waits() {
     let sdk = emulator().await;
     let url = create_queue(&sdk).await;
     let queue = WorkQueue::new(&sdk, &url);
-    let pointer = |n: usize| Pointer::to_event(Key::new(n.to_string(), "e"));
+    let message = |n: usize| QueueMessage::to_event(Key::new(n.to_string(), "e"));
     // Two full batches and one alone.
-    let pointers: Vec<_> = (0..21).map(pointer).collect();
-    queue.send(&pointers, Duration::ZERO).await.unwrap();
-    queue.send(&[pointer(99)], Duration::from_secs(900)).await.unwrap();
+    let messages: Vec<_> = (0..21).map(message).collect();
+    queue.send(&messages, Duration::ZERO).await.unwrap();
+    queue.send(&[message(99)], Duration::from_secs(900)).await.unwrap();
     assert_eq!(queue.depth().await.unwrap(), 21);
 
     let receive = aws_sdk_sqs::Client::new(&sdk).receive_message().queue_url(url);
@@ -98,10 +98,10 @@ async fn every_pointer_reaches_the_queue_and_a_delayed_one_waits() {
     let mut received = HashSet::new();
     for _ in 0..3 {
         for message in receive.clone().send().await.unwrap().messages() {
-            received.insert(serde_json::from_str::<Pointer>(message.body().unwrap()).unwrap());
+            received.insert(serde_json::from_str::<QueueMessage>(message.body().unwrap()).unwrap());
         }
     }
-    assert_eq!(received, pointers.into_iter().collect());
+    assert_eq!(received, messages.into_iter().collect());
 }
 
 #[tokio::test]

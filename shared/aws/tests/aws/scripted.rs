@@ -15,7 +15,7 @@ use aws_smithy_runtime_api::client::{
 use pokea_aws::{Bucket, Destinations, SdkConfig, Secret, Table, WorkQueue};
 use pokea_delivery::transport::{Failure, Message, Services};
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     config::Service,
     ports::{Key, Objects, Queue, Revision, Store, Vault, WriteError},
 };
@@ -142,8 +142,8 @@ async fn an_error_holds_the_code_and_the_request_id_and_nothing_else() {
 async fn a_failed_entry_fails_its_batch() {
     let failed = json!([{ "Id": "1", "Code": "InternalError", "SenderFault": false }]);
     let script = Script::new([reply(200, json!({ "Successful": [], "Failed": failed }))]);
-    let pointers = ["a", "b"].map(|group| Pointer::to_event(Key::new(group, "e")));
-    let error = WorkQueue::new(&script.sdk(), "url").send(&pointers, Duration::ZERO).await;
+    let messages = ["a", "b"].map(|group| QueueMessage::to_event(Key::new(group, "e")));
+    let error = WorkQueue::new(&script.sdk(), "url").send(&messages, Duration::ZERO).await;
     assert_eq!(error.unwrap_err().cause, "InternalError");
 }
 
@@ -174,7 +174,7 @@ async fn an_entry_that_the_bus_did_not_take_is_a_failure() {
     let script = Script::new([reply(200, entries)]);
     let arn = "arn:aws:events:us-east-1:111122223333:event-bus/default";
     let failure = publish(&script, Service::EventBridge, arn).await.unwrap_err();
-    assert_eq!(failure.class, "InternalFailure");
+    assert_eq!(failure.class, "InternalFailure".into());
     assert_eq!(script.calls()[0].1["Entries"][0]["DetailType"], "event");
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use pokea_inbox::{
     Config,
-    config::{Header, Reconcile, Target},
+    config::{Header, Target},
     keys::KeyRing,
     ports::Host,
 };
@@ -15,6 +15,7 @@ use pokea_verify::Invalid;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::webhook::SCHEME;
+use crate::plan::ResolvedRoute;
 
 #[derive(Default)]
 pub(crate) struct Credentials {
@@ -28,19 +29,18 @@ impl Credentials {
     /// `None` if one is missing or unusable.
     pub fn gather(
         name: &str,
-        target: &Target,
-        reconcile: Option<&Reconcile>,
+        route: &ResolvedRoute<'_>,
         ring: &KeyRing,
         now: Timestamp,
     ) -> Option<Self> {
         let mut credentials = Self::default();
-        if let Target::Http { headers, .. } = target {
+        if let Target::Http { headers, .. } = &route.destination.target {
             credentials.signing = ring.live(name, now);
             credentials.signing.retain(|key| check_signing_key(key).is_ok());
             credentials.signing.first()?;
             credentials.headers = resolve(headers, ring, now)?;
         }
-        if let Some(reconcile) = reconcile {
+        if let Some(reconcile) = route.reconcile {
             credentials.reconcile_headers = resolve(&reconcile.headers, ring, now)?;
         }
         Some(credentials)

@@ -1,7 +1,7 @@
 //! What leaves Pokea: signed requests, messages for AWS services, and reads of the sender's state.
 
 mod credentials;
-mod envelope;
+mod message;
 mod reconcile;
 mod webhook;
 
@@ -10,20 +10,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Response, header::RETRY_AFTER};
 use jiff::fmt::rfc2822::DateTimeParser;
-use pokea_inbox::{Time, record::Event};
+use pokea_inbox::{
+    Time,
+    record::{Event, Version},
+};
 use serde_json::value::RawValue;
 
 pub use self::credentials::{check_signing_key, generate_signing_key, secrets_needed};
 pub(crate) use self::{
     credentials::Credentials,
-    envelope::message,
-    reconcile::{State, fetch_state},
+    message::message,
+    reconcile::{FetchedState, fetch_state},
     webhook::request,
 };
-use crate::{Failure, version::Version};
+use crate::transport::{Failure, FailureClass};
 
 /// All that one attempt hands over.
-pub(crate) struct Parcel<'a> {
+pub(crate) struct Outbound<'a> {
     pub environment: &'a str,
     pub event: &'a Event,
     pub body: &'a Bytes,
@@ -32,7 +35,7 @@ pub(crate) struct Parcel<'a> {
     pub idempotency_key: &'a str,
     pub attempt: u32,
     pub version: Option<&'a Version>,
-    pub state: Option<State>,
+    pub state: Option<FetchedState>,
 }
 
 /// Only a 2xx is a success.
@@ -47,6 +50,6 @@ pub(crate) fn judge(response: &Response<Bytes>, now: Time) -> Result<(), Failure
         let seconds = text.parse().ok().map(Duration::from_secs);
         seconds.or_else(|| Some(Time::from(until()?).since(now)))
     });
-    let class = if status.is_redirection() { "redirect" } else { "status" };
-    Err(Failure { class: class.to_owned(), status: Some(status.as_u16()), retry_after })
+    let class = if status.is_redirection() { FailureClass::Redirect } else { FailureClass::Status };
+    Err(Failure { class, status: Some(status.as_u16()), retry_after })
 }

@@ -12,7 +12,7 @@ use pokea_json as json;
 use serde_json::value::RawValue;
 
 use super::judge;
-use crate::transport::{Failure, Http};
+use crate::transport::{Failure, FailureClass, Http};
 
 /// With the largest body that is not an object, this still fits every service's message.
 const MAX_STATE: usize = 128 * 1024;
@@ -20,7 +20,7 @@ const MAX_STATE: usize = 128 * 1024;
 /// All but the unreserved characters, so that a value stays one path segment or query value.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-pub(crate) struct State {
+pub(crate) struct FetchedState {
     pub json: Box<RawValue>,
     pub fetched_at: Time,
 }
@@ -31,20 +31,22 @@ pub(crate) async fn fetch_state(
     event: Option<&RawValue>,
     http: &dyn Http,
     host: &dyn Host,
-) -> Result<State, Failure> {
+) -> Result<FetchedState, Failure> {
     let fetch = async {
-        let url = fill(&reconcile.url, event).ok_or_else(|| Failure::new("field"))?;
-        let mut request = Request::get(url).body(Bytes::new()).map_err(|_| Failure::new("url"))?;
+        let url = fill(&reconcile.url, event).ok_or(FailureClass::Field)?;
+        let mut request = Request::get(url).body(Bytes::new()).map_err(|_| FailureClass::Url)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
         request.headers_mut().extend(headers.clone());
 
         let response = http.send(request, MAX_STATE).await?;
         let fetched_at = host.now().into();
         judge(&response, fetched_at)?;
-        let json = json::document(response.body()).ok_or_else(|| Failure::new("not_json"))?;
-        Ok(State { json: json.to_owned(), fetched_at })
+        let json = json::document(response.body()).ok_or(FailureClass::NotJson)?;
+        Ok(FetchedState { json: json.to_owned(), fetched_at })
     };
-    fetch.await.map_err(|f: Failure| Failure { class: format!("reconcile_{}", f.class), ..f })
+    fetch
+        .await
+        .map_err(|f: Failure| Failure { class: FailureClass::Reconcile(f.class.into()), ..f })
 }
 
 /// The state must be that of the thing which the destination, too, finds named in the event.

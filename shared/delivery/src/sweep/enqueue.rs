@@ -1,6 +1,6 @@
 //! Sends overdue work to the queue without multiplying a backlog.
 //!
-//! An entry stays in its lane while its pointer waits in the queue. So each lane has a mark, beyond
+//! An entry stays in its lane while its message waits in the queue. So each lane has a mark, beyond
 //! which the next round goes on, and the marks go back to the start only when that is cheap or
 //! overdue.
 
@@ -10,10 +10,10 @@ use std::{
 };
 
 use pokea_inbox::{
-    Fault, Keyed, Pointer, Scan, Sweep, Time,
-    board::Health,
+    Fault, Keyed, QueueMessage, Scan, Sweep, Time,
     ports::{Entry, Order, Position},
-    record::{DeliveryKey, Lane},
+    record::{DeliveryKey, Lane, RecordKind},
+    status::Health,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -22,9 +22,9 @@ use super::Sweeper;
 
 /// The sweeper fills the queue no further than this.
 const MAX_DEPTH: usize = 10_000;
-/// A queue this short holds few pointers that could be doubled.
+/// A queue this short holds few messages that could be doubled.
 const NEARLY_EMPTY: usize = 100;
-/// However long the queue, a lost pointer is made up for after this.
+/// However long the queue, a lost message is made up for after this.
 const REWIND_EVERY: Duration = Duration::from_secs(30 * 60);
 /// Lanes take turns by the page, so that one backlog does not starve the others.
 const PAGE: usize = 500;
@@ -41,17 +41,17 @@ struct Progress {
 impl Sweeper {
     pub(super) async fn enqueue(&self, sweep: &mut Sweep, stop: Instant) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
-        let depth = ledger.ports.queue.depth().await?;
+        let depth = ledger.queue_depth().await?;
         let room = MAX_DEPTH.saturating_sub(depth);
-        let board = ledger.board().await?;
+        let statuses = ledger.statuses().await?;
 
-        let mut lanes = vec![(Lane::New, Health::Well)];
-        for name in ledger.known_destinations(&board) {
+        let mut lanes = vec![(Lane::New, Health::Healthy)];
+        for name in ledger.known_destinations(&statuses) {
             // A removed destination's work all goes, to be marked dead.
             let configured = ledger.config.destinations.contains_key(&name);
-            let standing = board.get(&name).copied().filter(|_| configured).unwrap_or_default();
-            if standing.paused.is_none() {
-                lanes.push((Lane::Destination(name), standing.health));
+            let status = statuses.get(&name).copied().filter(|_| configured).unwrap_or_default();
+            if status.paused.is_none() {
+                lanes.push((Lane::Destination(name), status.health));
             }
         }
 
@@ -59,11 +59,11 @@ impl Sweeper {
         for (lane, health) in lanes {
             let oldest =
                 ledger.take(self.due(&lane, Order::OldestFirst, now), PROBES).await?.entries;
-            sweep.failing += usize::from(health != Health::Well);
+            sweep.failing += usize::from(health != Health::Healthy);
             let Some(first) = oldest.first() else { continue };
             let overdue = now.since(Time(first.position.at)).as_secs();
             sweep.overdue_seconds = sweep.overdue_seconds.max(overdue);
-            if health == Health::Well {
+            if health == Health::Healthy {
                 backlogs.push_back(lane);
             } else if sweep.enqueued < room {
                 let newest = ledger.take(self.due(&lane, Order::NewestFirst, now), PROBES).await?;
@@ -75,7 +75,8 @@ impl Sweeper {
             return Ok(());
         }
 
-        let seen: Keyed<Progress> = ledger.read(ledger.keyed("sweep", &[])).await?;
+        let seen: Keyed<Progress> =
+            ledger.read(ledger.keyed(RecordKind::SweepProgress, &[])).await?;
         let mut progress = (seen.value.as_ref())
             .filter(|known| depth > NEARLY_EMPTY && now.is_within(REWIND_EVERY, known.rewound))
             .map(|known| Progress { rewound: known.rewound, marks: known.marks.clone() })
@@ -125,16 +126,14 @@ impl Sweeper {
         entries: impl Iterator<Item = &Entry>,
         sweep: &mut Sweep,
     ) -> Result<(), Fault> {
-        let pointer =
+        let message =
             |Entry { position: Position { key, .. }, .. }: &Entry| match DeliveryKey::parse(key) {
-                Some(delivery) => Pointer::to_delivery(delivery.event, &delivery.destination),
-                None => Pointer::to_event(key.clone()),
+                Some(delivery) => QueueMessage::to_delivery(delivery.event, &delivery.destination),
+                None => QueueMessage::to_event(key.clone()),
             };
-        let pointers: Vec<_> = entries.map(pointer).collect();
-        if !pointers.is_empty() {
-            self.ledger.ports.queue.send(&pointers, Duration::ZERO).await?;
-            sweep.enqueued += pointers.len();
-        }
+        let messages: Vec<_> = entries.map(message).collect();
+        self.ledger.enqueue(&messages, Duration::ZERO).await?;
+        sweep.enqueued += messages.len();
         Ok(())
     }
 }

@@ -1,11 +1,11 @@
-//! Finds the work whose pointer was lost or never sent, and removes large bodies that nothing needs.
+//! Finds the work whose message was lost or never sent, and removes large bodies that nothing needs.
 
 mod enqueue;
 mod purge;
 
 use std::time::Duration;
 
-use pokea_inbox::{Fault, Ledger, Note, Scan, Sweep, ports::Order, record::Lane};
+use pokea_inbox::{Fault, Ledger, Scan, Sweep, Telemetry, ports::Order, record::Lane};
 use tokio::time::{Instant, timeout_at};
 
 /// Counting further would tell an alarm nothing new.
@@ -18,12 +18,12 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// A sweeper that gives a new event's own pointer half a minute.
+    /// A sweeper that gives a new event's own message half a minute.
     pub fn new(ledger: Ledger) -> Self {
         Self { ledger, grace: Duration::from_secs(30) }
     }
 
-    /// Gives a new event's own pointer this long instead.
+    /// Gives a new event's own message this long instead.
     pub fn with_grace(self, grace: Duration) -> Self {
         Self { grace, ..self }
     }
@@ -45,7 +45,7 @@ impl Sweeper {
             || pokea_inbox::ports::Unavailable::new("store", "too slow for one round").into();
         let result = timeout_at(start + time_left, round).await.unwrap_or_else(|_| Err(late()));
         match &result {
-            Ok(()) => self.ledger.note(Note::Swept(sweep)),
+            Ok(()) => self.ledger.emit(Telemetry::Swept(sweep)),
             Err(fault) => self.ledger.report("sweep", fault),
         }
         result.map(|()| sweep)

@@ -8,7 +8,7 @@ use pokea_inbox::{
     Fault, Keyed, ObjectName, Scan, Sweep, Time,
     config::DEFAULT_RETENTION,
     ports::{Key, Order},
-    record::{self, Lane},
+    record::{Lane, RecordKind},
 };
 use tokio::time::Instant;
 
@@ -33,14 +33,13 @@ impl Sweeper {
         let ledger = &self.ledger;
         let cursor = ledger.objects_cursor().await?;
         let settled = ObjectName::boundary(ledger.now() - ObjectName::SETTLED);
-        let mut names =
-            ledger.ports.objects.list(cursor.value.as_deref().unwrap_or(""), PAGE).await?;
+        let mut names = ledger.list_objects(cursor.value.as_deref().unwrap_or(""), PAGE).await?;
         names.retain(|name| *name < settled);
         let Some(last) = names.last() else { return Ok(false) };
 
-        let visits = names
-            .iter()
-            .map(|name| self.review(Keyed::absent(ledger.keyed("purge", &[name])), name));
+        let visits = names.iter().map(|name| {
+            self.review(Keyed::absent(ledger.keyed(RecordKind::PurgeTicket, &[name])), name)
+        });
         sweep.purged += try_join_all(visits).await?.into_iter().filter(|purged| *purged).count();
         ledger.try_write(vec![ledger.put(&cursor, last)]).await
     }
@@ -72,14 +71,13 @@ impl Sweeper {
         // Someone else's object is not ours to remove.
         let Some(object) = ObjectName::parse(name) else { return Ok(false) };
         if let Some(later) = self.needed_until(&object).await? {
-            let place =
-                record::place(Lane::Purge, self.ledger.ports.store.shards(), &ticket.key, later);
+            let place = ledger.index_key(Lane::Purge, &ticket.key, later);
             ledger
                 .try_write(vec![ledger.put_with(&ticket, &name, |it| it.open = Some(place))])
                 .await?;
             return Ok(false);
         }
-        ledger.ports.objects.delete(name).await?;
+        ledger.delete_object(name).await?;
         if ticket.value.is_some() {
             ledger.try_write(vec![ticket.delete()]).await?;
         }

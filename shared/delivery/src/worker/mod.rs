@@ -1,30 +1,30 @@
-//! Follows a pointer: routes the event, claims what is due, and attempts it.
+//! Takes one queue message through the stages that follow ingest: plan, then dispatch.
 
-mod attempt;
-mod claim;
-mod gate;
-mod order;
-mod policy;
-mod room;
-mod screen;
-mod send;
-mod split;
-mod watch;
+mod batch;
+mod precheck;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::join_all};
-use pokea_inbox::{Fault, Ledger, Note, Pointer, Time, keys::KeyCache, record::Lease};
-use tokio::{sync::Mutex, time::Instant};
+use futures_util::FutureExt;
+use pokea_inbox::{
+    Fault, Ledger, Loaded, MemoryBudget, QueueMessage, Telemetry,
+    keys::KeyCache,
+    record::{Event, Stage},
+};
+use tokio::time::Instant;
 
-use self::{attempt::Job, claim::Claimed, room::Room, watch::Watch};
 use crate::{
     Handlers,
+    dispatch::Dispatch,
+    plan::Plan,
     transport::{Http, Services},
 };
 
-/// Lambda stops a chain of about 16 invocations. Beyond this the sweeper takes over.
-const MAX_HOPS: u8 = 8;
+/// Lambda's own bound on an invocation, which keeps deadline arithmetic from overflowing.
+const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
+
+/// A message that waits for memory holds up a place that an ordinary event could use.
+const WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
 
 /// Why a message should come again. The event is safe either way, and the cause has been reported.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,62 +40,61 @@ pub enum Unfinished {
     Fault(#[from] Fault),
 }
 
-/// Delivers events. One serves any number of pointers at once.
+/// Delivers events. One serves any number of messages at once.
 pub struct Worker {
     ledger: Ledger,
-    keys: Arc<KeyCache>,
-    http: Arc<dyn Http>,
-    services: Option<Arc<dyn Services>>,
-    handlers: Handlers,
-    watch: Watch,
-    room: Room,
-    /// Leases taken before this time have no living holder.
-    alone_since: Time,
+    dispatch: Dispatch,
+    memory: MemoryBudget,
+}
+
+/// What is to become of a new event.
+enum Decision {
+    Stop(Stage),
+    Deliver(Plan),
 }
 
 impl Worker {
     /// A worker with the built-in handlers. `keys` holds the destinations' keys.
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>, http: Arc<dyn Http>) -> Self {
-        Self {
-            watch: Watch::new(ledger.clone()),
-            room: Room::new(usize::MAX),
-            ledger,
-            keys: keys.into(),
-            http,
-            services: None,
-            handlers: Handlers::builtin(),
-            alone_since: Time::default(),
-        }
+        let dispatch = Dispatch::new(ledger.clone(), keys.into(), http);
+        Self { ledger, dispatch, memory: MemoryBudget::new(usize::MAX) }
     }
 
     /// Lets it deliver to SQS, EventBridge and Lambda.
-    pub fn with_services(self, services: Arc<dyn Services>) -> Self {
-        Self { services: Some(services), ..self }
+    pub fn with_services(mut self, services: Arc<dyn Services>) -> Self {
+        self.dispatch.services = Some(services);
+        self
     }
 
     /// Replaces its handlers.
-    pub fn with_handlers(self, handlers: Handlers) -> Self {
-        Self { handlers, ..self }
+    pub fn with_handlers(mut self, handlers: Handlers) -> Self {
+        self.dispatch.handlers = handlers;
+        self
     }
 
     /// Keeps the bodies in memory, beyond the first 64 KiB of each, within this many bytes. Work
-    /// that finds no room is left to the sweeper, and spends no attempt.
+    /// that finds no memory is left to the sweeper, and spends no attempt.
     pub fn with_body_bytes(self, bytes: usize) -> Self {
-        Self { room: Room::new(bytes), ..self }
+        Self { memory: MemoryBudget::new(bytes), ..self }
     }
 
     /// Declares it the store's only worker from now on, so it need not wait out earlier leases.
-    pub fn alone(self) -> Self {
-        Self { alone_since: self.ledger.now(), ..self }
+    pub fn alone(mut self) -> Self {
+        self.dispatch.leases = self.dispatch.leases.alone();
+        self
     }
 
-    /// Does what the pointer hints at, and returns within `time_left`.
+    /// Does what the message hints at, and returns within `time_left`.
     ///
     /// A failed attempt is no error here: it is recorded, and its retry is arranged.
-    pub async fn work(&self, pointer: &Pointer, time_left: Duration) -> Result<(), Unfinished> {
-        let time_left = time_left.min(policy::LONGEST_TURN);
+    pub async fn work(
+        &self,
+        message: &QueueMessage,
+        time_left: Duration,
+    ) -> Result<(), Unfinished> {
+        let time_left = time_left.min(LONGEST_RUN);
         let work =
-            AssertUnwindSafe(self.follow(pointer, Instant::now() + time_left)).catch_unwind();
+            AssertUnwindSafe(self.handle(message, Instant::now() + time_left)).catch_unwind();
         let result = match tokio::time::timeout(time_left, work).await {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(Unfinished::Panicked),
@@ -109,43 +108,58 @@ impl Worker {
                 return Ok(());
             }
             Err(error) => {
-                self.ledger.note(Note::Fault { during: "work", cause: &error.to_string() })
+                self.ledger.emit(Telemetry::Fault { during: "work", cause: &error.to_string() })
             }
         }
         result
     }
 
-    async fn follow(&self, pointer: &Pointer, deadline: Instant) -> Result<(), Unfinished> {
-        let Some(mut loaded) = self.ledger.load(&pointer.event).await? else { return Ok(()) };
-        let Some(_room) = self.room.take(loaded.event().size).await else { return Ok(()) };
-        self.split(&mut loaded, pointer, deadline).await?;
-        let Claimed { claims, body } = self.claim(&mut loaded, pointer, deadline).await?;
-        let job = Job { pointer, event: loaded.event().clone(), body, loaded: Mutex::new(loaded) };
-        let results = join_all(claims.iter().map(|claim| self.attempt(&job, claim))).await;
-        Ok(results.into_iter().collect::<Result<(), Fault>>()?)
-    }
+    async fn handle(&self, message: &QueueMessage, deadline: Instant) -> Result<(), Unfinished> {
+        let Some(mut loaded) = self.ledger.load(&message.event).await? else { return Ok(()) };
+        let reservation = self.memory.reserve(loaded.event().size, WAIT_FOR_MEMORY).await;
+        let Some(_reservation) = reservation else { return Ok(()) };
+        batch::split(&self.ledger, &mut loaded, message, deadline).await?;
 
-    /// Whether someone may still be working under this lease.
-    fn is_live(&self, lease: Lease, now: Time) -> bool {
-        now < lease.until && lease.taken >= self.alone_since
-    }
+        let decision = self.decide(&loaded).await?;
+        let decided_on = (loaded.event().stage, loaded.event().reopened);
+        let record_decision = |event: &mut Event| {
+            // An operator may have released the event since, which calls for a new decision.
+            let current = decision.as_ref().filter(|_| (event.stage, event.reopened) == decided_on);
+            match current {
+                Some(Decision::Stop(stage)) => event.stage = *stage,
+                Some(Decision::Deliver(plan)) => event.add_deliveries(plan.deliveries(event.due())),
+                None => {}
+            }
+            current.is_some()
+        };
 
-    /// Queues further work. If that fails, or the chain is too long, the sweeper finds it.
-    async fn pass_on(&self, from: &Pointer, mut pointers: Vec<Pointer>, delay: Duration) {
-        if pointers.is_empty() || from.hops >= MAX_HOPS {
-            return;
+        // The plan and the first leases share one write.
+        let (is_recorded, claimed) =
+            self.dispatch.claim(&mut loaded, message, deadline, record_decision).await?;
+        if is_recorded {
+            self.report_stop(loaded.event());
         }
-        pointers.iter_mut().for_each(|pointer| pointer.hops = from.hops + 1);
-        if let Err(error) = self.ledger.ports.queue.send(&pointers, delay).await {
-            self.ledger.report("enqueue", &error.into());
-        }
+        Ok(self.dispatch.attempt_all(loaded, message, claimed).await?)
     }
 
-    /// Comes back to a delivery whose wait is too short to leave to the sweeper.
-    async fn come_back(&self, from: &Pointer, destination: &str, wait: Duration) {
-        if wait <= policy::SHORT_WAIT {
-            let again = Pointer::to_delivery(from.event.clone(), destination);
-            self.pass_on(from, vec![again], wait).await;
+    /// `None` unless the event is new.
+    async fn decide(&self, loaded: &Loaded) -> Result<Option<Decision>, Fault> {
+        if loaded.event().stage != Stage::New {
+            return Ok(None);
+        }
+        Ok(Some(match precheck::run(&self.ledger, loaded).await? {
+            Some(stage) => Decision::Stop(stage),
+            None => Decision::Deliver(Plan::new(loaded.event(), &self.ledger.config)),
+        }))
+    }
+
+    fn report_stop(&self, event: &Event) {
+        let about = event.about();
+        match event.stage {
+            Stage::Held(hold) => self.ledger.emit(Telemetry::Held { event: about, hold }),
+            Stage::Unrouted => self.ledger.emit(Telemetry::Unrouted(about)),
+            Stage::Superseded => self.ledger.emit(Telemetry::Superseded(about)),
+            Stage::New | Stage::Batch(_) | Stage::Split(_) | Stage::Routed | Stage::Erased(_) => {}
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     Fault, Keyed, Ledger, Scan, Time,
     keys::{KeyCache, KeyRing, SEALING},
     ports::{Order, Write},
-    record,
+    record::RecordKind,
 };
 
 /// The log that lists all callbacks. No source can have this name.
@@ -99,7 +99,8 @@ impl Callbacks {
         }
         let ring = self.keys.fresh().await.map_err(Fault::from)?;
 
-        let attempt_key = ledger.keyed("attempt", &[source, subject, attempt_key]);
+        let attempt_key =
+            ledger.keyed(RecordKind::CallbackAttempt, &[source, subject, attempt_key]);
         for _ in 0..MAX_RACES {
             let attempt: Keyed<String> = ledger.read(attempt_key.clone()).await?;
             let (callback, writes) = match &attempt.value {
@@ -160,18 +161,21 @@ impl Callbacks {
         let mut callback = Callback { reference: reference.clone(), replaced: false, sealed: None };
         match secret {
             Secret::Generate => {
-                self.seal(&mut callback, &generate_secret(&*ledger.ports.host), ring)?
+                self.seal(&mut callback, &generate_secret(&**ledger.host()), ring)?
             }
             Secret::Import(secret) => self.seal(&mut callback, secret, ring)?,
             // The sender shows its secret once, so find out now whether it could be stored.
             Secret::Later => drop(self.sealing_key(ring)?),
         }
         let current: Keyed<String> =
-            ledger.read(ledger.keyed("subject", &[source, subject])).await?;
+            ledger.read(ledger.keyed(RecordKind::CallbackSubject, &[source, subject])).await?;
         let mut writes = vec![
             ledger.put(attempt, &reference),
             ledger.put(&current, &reference),
-            self.put(&Keyed::absent(ledger.keyed("callback", &[source, &reference])), &callback),
+            self.put(
+                &Keyed::absent(ledger.keyed(RecordKind::Callback, &[source, &reference])),
+                &callback,
+            ),
         ];
         if let Some(earlier) = &current.value {
             let seen = ledger.read_callback(source, earlier).await?;
@@ -201,13 +205,12 @@ impl Callbacks {
     /// Every callback stands at the same time in the log, so a rewrite never moves one past a
     /// reseal that is under way.
     fn put(&self, seen: &Keyed<Callback>, callback: &Callback) -> Write {
-        let place =
-            record::place(LOG, self.ledger.ports.store.shards(), &seen.key, Time::default());
+        let place = self.ledger.index_key(LOG, &seen.key, Time::default());
         self.ledger.put_with(seen, callback, |item| item.log = Some(place))
     }
 
     fn sealing_key(&self, ring: &KeyRing) -> Result<SecretString, CallbackError> {
-        let keys = ring.live(SEALING, self.ledger.ports.host.now());
+        let keys = ring.live(SEALING, self.ledger.timestamp());
         keys.into_iter().next().ok_or(CallbackError::NoSealingKey)
     }
 
@@ -217,7 +220,7 @@ impl Callbacks {
         secret: &SecretString,
         ring: &KeyRing,
     ) -> Result<(), CallbackError> {
-        let (key, host) = (self.sealing_key(ring)?, &*self.ledger.ports.host);
+        let (key, host) = (self.sealing_key(ring)?, &**self.ledger.host());
         callback.sealed = Some(seal::seal(secret, &callback.reference, &key, host));
         Ok(())
     }
@@ -227,7 +230,7 @@ impl Callbacks {
         callback: &Callback,
         ring: &KeyRing,
     ) -> Result<Option<SecretString>, CallbackError> {
-        match callback.open(ring, self.ledger.ports.host.now()) {
+        match callback.open(ring, self.ledger.timestamp()) {
             None if callback.sealed.is_some() => {
                 Err(CallbackError::Stranded(callback.reference.clone()))
             }

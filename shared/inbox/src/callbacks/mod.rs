@@ -11,6 +11,7 @@ pub use self::issue::{CallbackError, Callbacks, Issued, Secret};
 use crate::{
     Fault, Keyed, Ledger,
     keys::{KeyRing, SEALING},
+    record::RecordKind,
 };
 
 /// One attempt's callback.
@@ -38,7 +39,7 @@ impl Ledger {
     }
 
     async fn read_callback(&self, source: &str, reference: &str) -> Result<Keyed<Callback>, Fault> {
-        self.read(self.keyed("callback", &[source, reference])).await
+        self.read(self.keyed(RecordKind::Callback, &[source, reference])).await
     }
 }
 

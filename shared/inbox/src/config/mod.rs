@@ -7,6 +7,7 @@ mod headers;
 mod names;
 mod order;
 mod route;
+mod route_id;
 mod source;
 mod syntax;
 mod urls;
@@ -19,9 +20,9 @@ use pokea_verify::Scheme;
 use url::Url;
 use wildmatch::WildMatch;
 
-pub use self::error::ConfigError;
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
+pub use self::{error::ConfigError, route_id::RouteId};
 use self::{
     error::{Checked, Path},
     file::File,
@@ -122,6 +123,8 @@ pub struct Ordering {
 /// Sends some of a source's events to a destination.
 #[derive(Clone, Debug)]
 pub struct Route {
+    /// Names it in the deliveries that it makes.
+    pub id: RouteId,
     /// A configured source, or [`OUTBOX`].
     pub source: String,
     /// Patterns of event types; empty for all.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use wildmatch::WildMatch;
 
 use super::{
-    Config, OUTBOX, Reconcile, Route,
+    Config, OUTBOX, Reconcile, Route, RouteId,
     error::{Checked, Path},
     file, headers, names, order, urls,
 };
@@ -51,9 +51,11 @@ fn resolve(route: file::Route, config: &Config, at: &Path) -> Checked<Route> {
         return Err(at.key("to").mistake("no destination has this name", help));
     }
     let inherited = source.and_then(|source| source.order.clone());
+    let id = RouteId::new(&route.source, route.types.as_deref().unwrap_or_default(), &route.to);
     let types = route.types.map(|types| patterns(types, &at.key("types")));
     let reconcile = route.reconcile.map(|written| reconcile(written, &at.key("reconcile")));
     Ok(Route {
+        id,
         source: route.source,
         types: types.transpose()?.unwrap_or_default(),
         to: route.to,

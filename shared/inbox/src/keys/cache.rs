@@ -26,17 +26,17 @@ pub struct KeyCache {
     host: Arc<dyn Host>,
     routine: Duration,
     /// Held across a fetch, so that racing callers share one.
-    state: Mutex<State>,
+    state: Mutex<Cached>,
 }
 
 #[derive(Default)]
-struct State {
+struct Cached {
     /// With the time at which its fetch began.
     ring: Option<(Time, Arc<KeyRing>)>,
     failure: Option<(Time, Unavailable)>,
 }
 
-impl State {
+impl Cached {
     fn ring_within(&self, age: Duration, now: Time) -> Option<Arc<KeyRing>> {
         let (fetched, ring) = self.ring.as_ref()?;
         now.is_within(age, *fetched).then(|| ring.clone())
@@ -83,7 +83,7 @@ impl KeyCache {
         }
     }
 
-    async fn fetch(&self, state: &mut State, now: Time) -> Result<Arc<KeyRing>, Unavailable> {
+    async fn fetch(&self, state: &mut Cached, now: Time) -> Result<Arc<KeyRing>, Unavailable> {
         if let Some(error) = state.failure_within(FETCH_TIMEOUT, now) {
             return Err(error);
         }
@@ -94,7 +94,7 @@ impl KeyCache {
             .and_then(|text| KeyRing::parse(text.as_ref()).map_err(|e| unavailable(e.to_string())))
             .map(Arc::new);
         match &fetched {
-            Ok(ring) => *state = State { ring: Some((now, ring.clone())), failure: None },
+            Ok(ring) => *state = Cached { ring: Some((now, ring.clone())), failure: None },
             Err(error) => state.failure = Some((self.host.now().into(), error.clone())),
         }
         fetched

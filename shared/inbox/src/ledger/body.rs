@@ -9,7 +9,7 @@ use super::{Fault, Keyed, Ledger, Loaded};
 use crate::{
     Time,
     ports::Key,
-    record::{Event, Placement, first_key, variant_key},
+    record::{Event, Placement, RecordKind, first_key, variant_key},
 };
 
 /// A body up to this size shares a kilobyte, the unit of billing, with its record.
@@ -78,7 +78,17 @@ impl fmt::Display for ObjectName {
 impl Ledger {
     /// The record of the last object name that the sweeper has looked at. Orphans lie beyond it.
     pub async fn objects_cursor(&self) -> Result<Keyed<String>, Fault> {
-        self.read(self.keyed("objects", &[])).await
+        self.read(self.keyed(RecordKind::ObjectCursor, &[])).await
+    }
+
+    /// Up to `limit` names of objects that sort after `after`.
+    pub async fn list_objects(&self, after: &str, limit: usize) -> Result<Vec<String>, Fault> {
+        Ok(self.ports.objects.list(after, limit).await?)
+    }
+
+    /// Removes an object that no event refers to.
+    pub async fn delete_object(&self, name: &str) -> Result<(), Fault> {
+        Ok(self.ports.objects.delete(name).await?)
     }
 
     /// The event whose body an object is; `None` if it is an orphan.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ports::{Expect, Item, Key, Write, WriteError},
-    record::{Event, Stage},
+    record::{Event, Stage, is_event},
 };
 
 /// An event as it was last read or written.
@@ -85,6 +85,13 @@ impl Ledger {
             return Ok(Some(Loaded { event, head, apart }));
         }
         Err(Fault::Contended(key.clone()))
+    }
+
+    /// The keys of all events that share this one's source and id, the first event first.
+    pub async fn events_of_id(&self, key: &Key) -> Result<Vec<Key>, Fault> {
+        let mut members = self.ports.store.members(&key.group).await?;
+        members.retain(is_event);
+        Ok(members)
     }
 
     /// Applies `change` and saves what it did. If the event has changed meanwhile, it is read

@@ -6,6 +6,7 @@ use super::{Fault, Ledger, MAX_RACES, layout};
 use crate::{
     digest,
     ports::{Item, Key, Revision, Write},
+    record::RecordKind,
 };
 
 /// A keyed record as it was read.
@@ -38,14 +39,14 @@ impl<T> Keyed<T> {
 
 impl Ledger {
     /// The address of a keyed record. Names are hashed, so they may be any text.
-    pub fn keyed(&self, kind: &'static str, name: &[&str]) -> Key {
+    pub fn keyed(&self, kind: RecordKind, name: &[&str]) -> Key {
         let name = digest(&[&[self.config.environment.as_str()], name].concat());
-        Key::new(format!("{kind}:{name}"), "k")
+        Key::new(format!("{}:{name}", kind.prefix()), "k")
     }
 
     /// The address of a record that a handler keeps.
     pub fn handler_record(&self, name: &str) -> Key {
-        self.keyed("record", &[name])
+        self.keyed(RecordKind::HandlerRecord, &[name])
     }
 
     /// Reads a keyed record.

@@ -1,24 +1,26 @@
 //! Reads and changes records. Every change is conditional on what was read.
 
 mod body;
+mod create;
 mod events;
-mod intake;
 mod keyed;
 mod layout;
 mod scan;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
 
 pub use self::{
     body::ObjectName,
     events::{Loaded, SaveError},
-    intake::Intake,
     keyed::Keyed,
     scan::Scan,
 };
 use crate::{
-    Config, Note, Time,
-    ports::{Key, Ports, Revision, Unavailable, Write, WriteError},
+    Config, QueueMessage, Telemetry, Time,
+    ports::{Host, IndexKey, Key, Ports, Revision, Unavailable, Write, WriteError},
+    record,
 };
 
 /// How often a change starts over when others keep getting there first.
@@ -44,8 +46,7 @@ pub enum Fault {
 /// The records of one environment.
 #[derive(Clone)]
 pub struct Ledger {
-    /// What it runs on.
-    pub ports: Ports,
+    ports: Ports,
     /// The environment's configuration.
     pub config: Arc<Config>,
 }
@@ -58,7 +59,17 @@ impl Ledger {
 
     /// The time now.
     pub fn now(&self) -> Time {
-        self.ports.host.now().into()
+        self.timestamp().into()
+    }
+
+    /// The time now, to the nanosecond.
+    pub fn timestamp(&self) -> Timestamp {
+        self.ports.host.now()
+    }
+
+    /// The clock and the random source.
+    pub fn host(&self) -> &Arc<dyn Host> {
+        &self.ports.host
     }
 
     /// Unpredictable bits.
@@ -67,16 +78,47 @@ impl Ledger {
     }
 
     /// Tells the observer.
-    pub fn note(&self, note: Note<'_>) {
-        self.ports.observer.note(note);
+    pub fn emit(&self, telemetry: Telemetry<'_>) {
+        self.ports.observer.observe(telemetry);
     }
 
     /// Tells the observer of a step that failed.
     pub fn report(&self, during: &'static str, fault: &Fault) {
         match fault {
-            Fault::Unreadable(key) => self.note(Note::Unreadable(key)),
-            _ => self.note(Note::Fault { during, cause: &fault.to_string() }),
+            Fault::Unreadable(key) => self.emit(Telemetry::Unreadable(key)),
+            _ => self.emit(Telemetry::Fault { during, cause: &fault.to_string() }),
         }
+    }
+
+    /// Sends messages to the queue, to be seen after `delay`.
+    pub async fn enqueue(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Fault> {
+        if !messages.is_empty() {
+            self.ports.queue.send(messages, delay).await?;
+        }
+        Ok(())
+    }
+
+    /// [`Self::enqueue`] for work that is stored as due. The sweeper makes up for a failure.
+    pub async fn hint(&self, messages: &[QueueMessage], delay: Duration) {
+        if let Err(fault) = self.enqueue(messages, delay).await {
+            self.report("enqueue", &fault);
+        }
+    }
+
+    /// Roughly how many messages are waiting for a worker.
+    pub async fn queue_depth(&self) -> Result<usize, Fault> {
+        Ok(self.ports.queue.depth().await?)
+    }
+
+    /// Opens the connections to the store and the queue. The first real call meets any failure.
+    pub async fn connect(&self) {
+        let nothing = Key::new("warm-up", "none");
+        let _ = tokio::join!(self.ports.store.get(&nothing), self.ports.queue.depth());
+    }
+
+    /// Where a record goes in a lane, or in a log, at a time.
+    pub fn index_key(&self, name: impl fmt::Display, key: &Key, at: Time) -> IndexKey {
+        record::place(name, self.ports.store.shards(), key, at)
     }
 
     /// Writes to the store. A retry that meets its own earlier success is a success.

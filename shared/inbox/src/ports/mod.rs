@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 
 pub use self::store::{
-    Entry, Expect, Index, Item, Key, MAX_WRITES, Order, Page, Place, Position, Query, Revision,
+    Entry, Expect, Index, IndexKey, Item, Key, MAX_WRITES, Order, Page, Position, Query, Revision,
     Store, Write, WriteError,
 };
-use crate::{Note, Pointer};
+use crate::{QueueMessage, Telemetry};
 
 /// A service did not answer. A write that ends so may or may not have happened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,8 +35,8 @@ impl Unavailable {
 /// Hints that work is due. A lost, doubled or late message changes only timing.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Sends each pointer, to be seen after `delay`. On error, some may have been sent.
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable>;
+    /// Sends each message, to be seen after `delay`. On error, some may have been sent.
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable>;
 
     /// Roughly how many messages are waiting for a worker.
     async fn depth(&self) -> Result<usize, Unavailable>;
@@ -93,13 +93,13 @@ impl Host for System {
 
 /// Turns what happened into logs, metrics or a display.
 pub trait Observer: Send + Sync {
-    /// Takes one note, without blocking.
-    fn note(&self, note: Note<'_>);
+    /// Records one occurrence, without blocking.
+    fn observe(&self, telemetry: Telemetry<'_>);
 }
 
 /// Observes nothing.
 impl Observer for () {
-    fn note(&self, _: Note<'_>) {}
+    fn observe(&self, _: Telemetry<'_>) {}
 }
 
 /// The ports that the receiver, the worker, the sweeper and the operator share.

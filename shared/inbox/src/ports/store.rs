@@ -105,9 +105,9 @@ pub struct Item {
     /// An event's bytes. May be empty.
     pub body: Bytes,
     /// Its place in [`Index::Open`].
-    pub open: Option<Place>,
+    pub open: Option<IndexKey>,
     /// Its place in [`Index::Log`].
-    pub log: Option<Place>,
+    pub log: Option<IndexKey>,
     /// Copied into both indexes, where a query can filter on it. May be empty.
     pub tag: String,
     /// Unix seconds after which the store may remove the item.
@@ -125,7 +125,7 @@ impl fmt::Debug for Item {
 
 /// Where an item stands in an index.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct IndexKey {
     /// What a query names.
     pub partition: String,
     /// Unix milliseconds, never negative.

@@ -43,7 +43,7 @@ impl From<Refusal> for Refused {
     }
 }
 
-/// The 503 for a front door that has no working [`Receiver`](super::Receiver) to ask.
+/// The 503 for a front end that has no working [`Receiver`](super::Receiver) to ask.
 pub fn unavailable() -> Response<Bytes> {
     Refused::unavailable("unavailable").response(None)
 }

@@ -11,7 +11,12 @@ use pokea_verify::{Variants, Verdict};
 
 use self::answer::Refused;
 pub use self::answer::unavailable;
-use crate::{Fault, Ledger, Note, Outcome, Pointer, config::Source, keys::KeyCache, record::Stage};
+use crate::{
+    Fault, Ledger, Outcome, Telemetry,
+    config::Source,
+    ingest::{self, FollowUp, Proven},
+    keys::KeyCache,
+};
 
 /// The largest body, which in base64 still fits a Lambda event.
 pub const MAX_BODY: usize = 3 * 1024 * 1024;
@@ -19,7 +24,7 @@ pub const MAX_BODY: usize = 3 * 1024 * 1024;
 /// Some senders wait only three seconds, and they must hear our 503.
 const DEADLINE: Duration = Duration::from_millis(2300);
 
-/// A request as it reached the front door.
+/// A request as it reached the front end.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     /// Its method.
@@ -32,16 +37,8 @@ pub struct Call<'a> {
     pub headers: &'a HeaderMap,
     /// Its exact bytes.
     pub body: &'a Bytes,
-    /// The caller's address, as the front door saw it.
+    /// The caller's address, as the front end saw it.
     pub peer: Option<IpAddr>,
-}
-
-/// What is left to do once the sender has its answer. Losing it only makes things late.
-#[derive(Debug, Default)]
-#[must_use = "pass it to `Receiver::follow_up` after answering"]
-pub struct FollowUp {
-    pointer: Option<Pointer>,
-    orphan: Option<String>,
 }
 
 /// A call's place in the configuration.
@@ -82,24 +79,14 @@ impl Receiver {
         self.refuse(endpoint, endpoint.map_or(Refused::NO_SOURCE, |_| Refused::TOO_LARGE))
     }
 
-    /// The answer to a request for which the front door has no room or no time.
+    /// The answer to a request for which the front end has no room or no time.
     pub fn busy(&self, path: &str) -> Response<Bytes> {
         self.refuse(self.endpoint(path), Refused::unavailable("busy"))
     }
 
     /// Tells the queue of a stored event. If this fails, the sweeper makes up for it.
     pub async fn follow_up(&self, work: FollowUp) {
-        let ports = &self.ledger.ports;
-        if let Some(pointer) = work.pointer
-            && let Err(error) = ports.queue.send(&[pointer], Duration::ZERO).await
-        {
-            self.ledger.report("enqueue", &error.into());
-        }
-        if let Some(name) = work.orphan
-            && let Err(error) = ports.objects.delete(&name).await
-        {
-            self.ledger.report("discard", &error.into());
-        }
+        work.run(&self.ledger).await;
     }
 
     fn endpoint<'a>(&'a self, path: &'a str) -> Option<Endpoint<'a>> {
@@ -120,29 +107,28 @@ impl Receiver {
         let verified = match verdict {
             Verdict::Event(verified) => verified,
             Verdict::Handshake(reply) => {
-                self.ledger.note(Note::Greeted { source: endpoint.name });
+                self.ledger.emit(Telemetry::Handshake { source: endpoint.name });
                 return Ok((reply, FollowUp::default()));
             }
         };
 
-        let mut event = self.ledger.draft(endpoint.name, &verified);
-        event.reference = endpoint.reference.map(str::to_owned);
-        if replaced {
-            event.stage = Stage::Superseded;
-        }
         let variants = endpoint.source.scheme.variants();
-        let intake = self.ledger.accept(event, verified.body(), variants).await;
-        let intake = intake.map_err(|fault| self.fault("store", &fault))?;
+        let mut proven = Proven::request(&self.ledger, endpoint.name, &verified, variants);
+        if let Some(reference) = endpoint.reference {
+            proven = proven.through_callback(reference, replaced);
+        }
+        let stored = ingest::store(&self.ledger, proven).await;
+        let stored = stored.map_err(|fault| self.fault("store", &fault))?;
 
-        let reply = if intake.conflicts && variants == Variants::Refuse {
+        let reply = if stored.conflicts && variants == Variants::Refuse {
             self.refuse(Some(endpoint), Refused::CONFLICT)
         } else {
             let mut reply = verified.reply();
-            let word = if intake.outcome == Outcome::Accepted { "accepted" } else { "duplicate" };
+            let word = if stored.outcome == Outcome::Accepted { "accepted" } else { "duplicate" };
             reply.headers_mut().insert("pokea-outcome", HeaderValue::from_static(word));
             reply
         };
-        Ok((reply, FollowUp { pointer: intake.pointer, orphan: intake.orphan }))
+        Ok((reply, stored.follow_up))
     }
 
     fn fault(&self, during: &'static str, fault: &Fault) -> Refused {
@@ -152,7 +138,7 @@ impl Receiver {
 
     fn refuse(&self, endpoint: Option<Endpoint<'_>>, refused: Refused) -> Response<Bytes> {
         let Refused { status, reason } = refused;
-        self.ledger.note(Note::Refused { source: endpoint.map(|e| e.name), status, reason });
+        self.ledger.emit(Telemetry::Refused { source: endpoint.map(|e| e.name), status, reason });
         refused.response(endpoint.map(|endpoint| &endpoint.source.scheme))
     }
 }

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 
 use super::{Call, Endpoint, Receiver, answer::Refused};
 use crate::{
-    Note,
+    Telemetry,
     keys::{KeyRing, verify_token_name},
     ports::Unavailable,
 };
@@ -36,7 +36,7 @@ impl Receiver {
             .map_err(|fault| self.fault("store", &fault))?
             .ok_or(Refused::unavailable("unknown_callback"))?;
         let open = |ring: &KeyRing| {
-            let secret = callback.open(ring, self.ledger.ports.host.now());
+            let secret = callback.open(ring, self.ledger.timestamp());
             secret.ok_or(Failed::Doubtful(Refused::unavailable("no_callback_secret")))
         };
         let secret = self.with_keys(open).await?;
@@ -67,10 +67,10 @@ impl Receiver {
         ring: &KeyRing,
     ) -> Result<Verdict, Failed> {
         let not_yet = |reason| Failed::Doubtful(Refused::unavailable(reason));
-        let now = self.ledger.ports.host.now();
+        let now = self.ledger.timestamp();
         let keys = ring.get(endpoint.name).map_err(|error| {
             let cause = format!("source {:?}: {error}", endpoint.name);
-            self.ledger.note(Note::Fault { during: "secrets", cause: &cause });
+            self.ledger.emit(Telemetry::Fault { during: "secrets", cause: &cause });
             not_yet("unusable_key")
         })?;
         let signing = keys.live(now);
@@ -100,6 +100,6 @@ impl Receiver {
         verify_token: &[SecretString],
     ) -> Result<Verdict, Refusal> {
         let request = Request { method, url: source.url.as_deref(), query, headers, body };
-        source.scheme.verify(&request, Keys { signing, verify_token }, self.ledger.ports.host.now())
+        source.scheme.verify(&request, Keys { signing, verify_token }, self.ledger.timestamp())
     }
 }

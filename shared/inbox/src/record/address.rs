@@ -4,7 +4,7 @@ use std::{fmt, num::NonZeroU8};
 
 use crate::{
     Time, digest,
-    ports::{Key, Place},
+    ports::{IndexKey, Key},
     text::bounded,
 };
 
@@ -112,11 +112,11 @@ pub(crate) fn partitions(name: &str, shards: NonZeroU8) -> impl Iterator<Item = 
 }
 
 /// Where a record stands in a lane, or in a source's log.
-pub fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: Time) -> Place {
+pub(crate) fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: Time) -> IndexKey {
     // A group ends in a digest, whose last byte spreads evenly.
     let last = key.group.get(key.group.len().saturating_sub(2)..).unwrap_or_default();
     let shard = u8::from_str_radix(last, 16).unwrap_or_default() % shards;
-    Place { partition: partition(name, shard), at: at.0.max(0) }
+    IndexKey { partition: partition(name, shard), at: at.0.max(0) }
 }
 
 fn partition(name: impl fmt::Display, shard: u8) -> String {

@@ -1,20 +1,18 @@
-//! One event's way to one destination.
-
-use std::time::Duration;
+//! The record of one event to one destination.
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::{Time, digest, ports::Key};
+use super::{FailureClass, is_default};
+use crate::{Time, config::RouteId, digest, ports::Key};
 
-/// The first attempt and the latest nine, which keeps a delivery's record under a kilobyte.
-const MAX_HISTORY: usize = 10;
-
-/// One event to one destination.
+/// One event to one destination. It changes only through [`Self::apply`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
-    /// How it stands.
+    /// Whether it is open, or else how it ended.
     pub state: DeliveryState,
+    /// The route that made it. An effect's delivery has none, since its handler chose.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub route: Option<RouteId>,
     /// No attempt starts before this.
     pub due: Time,
     /// How many attempts have ever started.
@@ -39,7 +37,7 @@ pub struct Delivery {
     pub replay: Option<u64>,
 }
 
-/// How a delivery stands.
+/// A delivery's state as people see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeliveryState {
@@ -98,14 +96,15 @@ pub struct Attempt {
     pub status: Option<u16>,
     /// The class of its failure; `None` if it succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub error: Option<String>,
+    pub error: Option<FailureClass>,
 }
 
 impl Delivery {
     /// One that has yet to be tried.
-    pub fn new(due: Time) -> Self {
+    pub fn new(route: Option<RouteId>, due: Time) -> Self {
         Self {
             state: DeliveryState::Pending,
+            route,
             due,
             attempts: 0,
             forgiven: 0,
@@ -141,65 +140,5 @@ impl Delivery {
     /// How many attempts count against the budget.
     pub fn spent(&self) -> u32 {
         self.attempts.saturating_sub(self.forgiven)
-    }
-
-    /// Takes the lease and counts an attempt.
-    pub fn claim(&mut self, lease: Lease) {
-        self.abandon();
-        self.lease = Some(lease);
-        self.wait = None;
-        self.attempts = self.attempts.saturating_add(1);
-    }
-
-    /// Ends a lease whose holder was never heard from again, and notes that.
-    pub fn abandon(&mut self) {
-        if let Some(lost) = self.lease.take() {
-            let error = Some("interrupted".to_owned());
-            let number = self.attempts;
-            self.record(Attempt { number, at: lost.taken, millis: 0, status: None, error });
-        }
-    }
-
-    /// Takes back a claim that led to no attempt.
-    pub fn unclaim(&mut self) {
-        self.lease = None;
-        self.attempts = self.attempts.saturating_sub(1);
-    }
-
-    /// Ends the claimed attempt. After a failure, `retry_in` is the wait before the next one, or
-    /// `None` if there is to be none.
-    pub fn finish(&mut self, attempt: Attempt, retry_in: Option<Duration>, now: Time) {
-        self.lease = None;
-        self.state = match (&attempt.error, retry_in) {
-            (None, _) => DeliveryState::Done,
-            (Some(_), None) => DeliveryState::Dead,
-            (Some(_), Some(wait)) => {
-                self.due = now + wait;
-                DeliveryState::Retrying
-            }
-        };
-        self.record(attempt);
-    }
-
-    /// Ends it without a further attempt.
-    pub fn close(&mut self, state: DeliveryState) {
-        self.abandon();
-        self.wait = None;
-        self.state = state;
-    }
-
-    /// Starts it afresh, with a full budget.
-    pub fn restart(&mut self, replay: u64, now: Time) {
-        self.state = DeliveryState::Pending;
-        self.due = now;
-        self.forgiven = self.attempts;
-        self.replay = Some(replay);
-    }
-
-    fn record(&mut self, attempt: Attempt) {
-        if self.history.len() >= MAX_HISTORY {
-            self.history.remove(1);
-        }
-        self.history.push(attempt);
     }
 }

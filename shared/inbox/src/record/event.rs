@@ -1,11 +1,11 @@
 //! An event with all its deliveries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Delivery, State, address::MAX_ID, is_default};
-use crate::{About, Config, Time, ports::Key, text::bounded};
+use crate::{About, Time, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
 const MAX_CONTENT_TYPE: usize = 256;
@@ -184,27 +184,10 @@ impl Event {
         }
     }
 
-    /// The destinations that today's routes send it to, each once.
-    pub fn destinations(&self, config: &Config) -> BTreeSet<String> {
-        match &self.origin {
-            Origin::Effect { to, .. } => BTreeSet::from([to.clone()]),
-            Origin::Sender | Origin::Batch(_) => {
-                config.routes_for(&self.source, &self.event_type).map(|r| r.to.clone()).collect()
-            }
-        }
-    }
-
-    /// Whether today's configuration has the destination, and a way for this event to it. A route
-    /// says how to order and reconcile, so without one a delivery cannot safely be made.
-    pub fn goes_to(&self, destination: &str, config: &Config) -> bool {
-        config.destinations.contains_key(destination)
-            && self.destinations(config).contains(destination)
-    }
-
-    /// Gives it a delivery to each of these destinations that it has none to yet.
-    pub fn route(&mut self, destinations: impl IntoIterator<Item = String>, due: Time) {
-        for destination in destinations {
-            self.deliveries.entry(destination).or_insert_with(|| Delivery::new(due));
+    /// Adds each delivery whose destination has none yet, and so counts as routed.
+    pub fn add_deliveries(&mut self, deliveries: impl IntoIterator<Item = (String, Delivery)>) {
+        for (destination, delivery) in deliveries {
+            self.deliveries.entry(destination).or_insert(delivery);
         }
         self.stage = if self.deliveries.is_empty() { Stage::Unrouted } else { Stage::Routed };
     }

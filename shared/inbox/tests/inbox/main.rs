@@ -5,6 +5,7 @@
 mod mistakes;
 mod published;
 mod reading;
+mod transitions;
 
 /// A sound file that ends inside its source, so that a test can add keys to it, or more tables.
 const BASE: &str = r#"environment = "production"

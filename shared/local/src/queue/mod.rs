@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Key, Queue, Unavailable},
 };
 use tokio::{
@@ -16,67 +16,67 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-/// The most pointers that are ready, and again the most that are delayed. The sweeper makes up
+/// The most messages that are ready, and again the most that are delayed. The sweeper makes up
 /// for those that find no room.
 const CAPACITY: usize = 50_000;
 
 #[derive(Default)]
 pub struct LocalQueue {
-    state: Mutex<State>,
+    state: Mutex<Contents>,
     arrival: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct Contents {
     is_open: bool,
-    ready: VecDeque<Pointer>,
-    delayed: BTreeMap<(Instant, u64), Pointer>,
+    ready: VecDeque<QueueMessage>,
+    delayed: BTreeMap<(Instant, u64), QueueMessage>,
     delayed_so_far: u64,
     known: HashMap<Work, Stage>,
 }
 
-/// A pointer without its count of hops.
+/// A message without its count of hops.
 type Work = (Key, Option<String>);
 
 enum Stage {
     Ready,
-    /// A worker may send its own pointer on with a delay that ends before the worker does.
+    /// A worker may send its own message on with a delay that ends before the worker does.
     Running {
-        again: Option<Pointer>,
+        again: Option<QueueMessage>,
     },
 }
 
-fn work(pointer: &Pointer) -> Work {
-    (pointer.event.clone(), pointer.destination.clone())
+fn work(message: &QueueMessage) -> Work {
+    (message.event.clone(), message.destination.clone())
 }
 
-impl State {
-    fn offer(&mut self, pointer: Pointer, was_delayed: bool) {
-        match self.known.entry(work(&pointer)) {
+impl Contents {
+    fn offer(&mut self, message: QueueMessage, was_delayed: bool) {
+        match self.known.entry(work(&message)) {
             Entry::Vacant(entry) if self.ready.len() < CAPACITY => {
                 entry.insert(Stage::Ready);
-                self.ready.push_back(pointer);
+                self.ready.push_back(message);
             }
             Entry::Occupied(mut entry) if was_delayed => {
                 if let Stage::Running { again } = entry.get_mut() {
-                    *again = Some(pointer);
+                    *again = Some(message);
                 }
             }
             Entry::Vacant(_) | Entry::Occupied(_) => {}
         }
     }
 
-    /// The next pointer, or else when the first delay ends.
-    fn take(&mut self) -> Result<Pointer, Option<Instant>> {
+    /// The next message, or else when the first delay ends.
+    fn take(&mut self) -> Result<QueueMessage, Option<Instant>> {
         let now = Instant::now();
         while let Some(due) = self.delayed.first_entry().filter(|first| first.key().0 <= now) {
-            let pointer = due.remove();
-            self.offer(pointer, true);
+            let message = due.remove();
+            self.offer(message, true);
         }
         let first_delay = self.delayed.first_key_value().map(|((due, _), _)| *due);
-        let pointer = self.ready.pop_front().ok_or(first_delay)?;
-        self.known.insert(work(&pointer), Stage::Running { again: None });
-        Ok(pointer)
+        let message = self.ready.pop_front().ok_or(first_delay)?;
+        self.known.insert(work(&message), Stage::Running { again: None });
+        Ok(message)
     }
 }
 
@@ -88,35 +88,35 @@ impl LocalQueue {
 
     /// Forgets everything, and keeps nothing more.
     pub fn close(&self) {
-        *self.state() = State::default();
+        *self.state() = Contents::default();
     }
 
-    /// Waits for a pointer. Nothing is lost if the wait is cancelled.
+    /// Waits for a message. Nothing is lost if the wait is cancelled.
     pub async fn next(self: &Arc<Self>) -> Taken {
         loop {
             let next = self.state().take();
             match next {
-                Ok(pointer) => return Taken { queue: self.clone(), pointer },
+                Ok(message) => return Taken { queue: self.clone(), message },
                 Err(Some(due)) => drop(timeout_at(due, self.arrival.notified()).await),
                 Err(None) => self.arrival.notified().await,
             }
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Contents> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// A pointer that is being worked on. Copies of it are dropped for as long as this lives.
+/// A message that is being worked on. Copies of it are dropped for as long as this lives.
 pub struct Taken {
     queue: Arc<LocalQueue>,
-    pointer: Pointer,
+    message: QueueMessage,
 }
 
 impl Taken {
-    pub fn pointer(&self) -> &Pointer {
-        &self.pointer
+    pub fn message(&self) -> &QueueMessage {
+        &self.message
     }
 }
 
@@ -124,7 +124,7 @@ impl Drop for Taken {
     fn drop(&mut self) {
         let mut state = self.queue.state();
         if let Some(Stage::Running { again: Some(again) }) =
-            state.known.remove(&work(&self.pointer))
+            state.known.remove(&work(&self.message))
         {
             state.offer(again, false);
             self.queue.arrival.notify_one();
@@ -134,18 +134,18 @@ impl Drop for Taken {
 
 #[async_trait]
 impl Queue for LocalQueue {
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable> {
         let mut state = self.state();
         if !state.is_open {
             return Ok(());
         }
-        for pointer in pointers.iter().cloned() {
+        for message in messages.iter().cloned() {
             if delay.is_zero() {
-                state.offer(pointer, false);
+                state.offer(message, false);
             } else if state.delayed.len() < CAPACITY {
                 state.delayed_so_far += 1;
                 let place = (Instant::now() + delay, state.delayed_so_far);
-                state.delayed.insert(place, pointer);
+                state.delayed.insert(place, message);
             }
         }
         self.arrival.notify_one();

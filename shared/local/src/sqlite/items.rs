@@ -1,14 +1,14 @@
 //! Items as rows, with their index entries kept in step.
 
-use pokea_inbox::ports::{Expect, Item, Key, Place, Revision, Write, WriteError};
+use pokea_inbox::ports::{Expect, IndexKey, Item, Key, Revision, Write, WriteError};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 /// What a write needs to know of the row that is there.
 struct Stored {
     rowid: i64,
     revision: Revision,
-    open: Option<Place>,
-    log: Option<Place>,
+    open: Option<IndexKey>,
+    log: Option<IndexKey>,
     tag: String,
 }
 
@@ -25,7 +25,9 @@ impl Stored {
     fn read(row: &Row<'_>) -> Result<Self> {
         let place = |column| -> Result<_> {
             let partition: Option<_> = row.get(column)?;
-            Ok(partition.zip(row.get(column + 1)?).map(|(partition, at)| Place { partition, at }))
+            Ok(partition
+                .zip(row.get(column + 1)?)
+                .map(|(partition, at)| IndexKey { partition, at }))
         };
         Ok(Self {
             rowid: row.get(0)?,
@@ -134,14 +136,14 @@ fn remove(db: &Connection, key: &Key, stored: &Stored) -> Result<()> {
     db.prepare_cached("DELETE FROM items WHERE rowid = ?")?.execute([stored.rowid]).map(drop)
 }
 
-fn list(db: &Connection, is_log: bool, place: &Place, item: &Item) -> Result<()> {
+fn list(db: &Connection, is_log: bool, place: &IndexKey, item: &Item) -> Result<()> {
     let Item { key, tag, .. } = item;
     db.prepare_cached("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)")?
         .execute(params![is_log, place.partition, place.at, key.group, key.member, tag])
         .map(drop)
 }
 
-fn unlist(db: &Connection, is_log: bool, place: &Place, key: &Key) -> Result<()> {
+fn unlist(db: &Connection, is_log: bool, place: &IndexKey, key: &Key) -> Result<()> {
     db.prepare_cached(
         "DELETE FROM entries WHERE is_log = ? AND part = ? AND at = ? AND grp = ? AND member = ?",
     )?

@@ -2,7 +2,11 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use pokea_inbox::{About, Ledger, record::Event};
+use pokea_inbox::{
+    About, Ledger,
+    ingest::{self, Proven},
+    record::Event,
+};
 use pokea_local::{Error, Local, Options};
 use tempfile::tempdir;
 
@@ -62,7 +66,8 @@ async fn work_that_another_opener_stores_is_found() {
     let other = Ledger::new(Local::open(folder.path()).unwrap().ports(Arc::new(())), config());
     let about = About { source: "returns", id: "a", event_type: "" };
     let event = Event::new(about, None, &[0; 32], other.now());
-    let creation = other.creation(event, &Bytes::from_static(b"{}")).await.unwrap();
+    let creation =
+        ingest::creation(&other, Proven::assumed(event, Bytes::from_static(b"{}"))).await.unwrap();
     other.write(vec![creation]).await.unwrap();
     assert_eq!(rig.attempt().await, b"{}");
 }

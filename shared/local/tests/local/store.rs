@@ -1,7 +1,7 @@
 use std::{fs, path::Path, sync::Arc};
 
 use jiff::Timestamp;
-use pokea_inbox::ports::{Index, Item, Order, Place, Ports, Query, Store};
+use pokea_inbox::ports::{Index, IndexKey, Item, Order, Ports, Query, Store};
 use pokea_local::Local;
 use pokea_testkit::{
     contract::{self, create, item, replace},
@@ -16,7 +16,7 @@ fn open(folder: &Path) -> (Local, Ports) {
 }
 
 fn logged(n: i64, tag: &str) -> Item {
-    let log = Some(Place { partition: "p".into(), at: n });
+    let log = Some(IndexKey { partition: "p".into(), at: n });
     Item { log, tag: tag.into(), ..item("g", &n.to_string()) }
 }
 

@@ -80,9 +80,9 @@ fn whim(world: &World) -> Option<Command> {
 }
 
 pub async fn resume_all(world: &Arc<World>) {
-    let board = at_once(world.truth.board());
+    let statuses = at_once(world.truth.statuses());
     for name in CONFIG.destinations.keys() {
-        if board.get(name).is_some_and(|standing| standing.paused.is_some()) {
+        if statuses.get(name).is_some_and(|status| status.paused.is_some()) {
             execute(world, Command::Resume(name)).await;
         }
     }

@@ -33,7 +33,7 @@ pub fn first_day(gateway: &Gateway, length: Duration) -> Vec<Webhook> {
         let burst = match world.below(9) {
             0..3 => statuses(world),
             3..5 => envelopes(world),
-            5..7 => parcel(world, start),
+            5..7 => outbound(world, start),
             7 => batches(world),
             _ => {
                 world.spawn(callback(gateway.clone(), start));
@@ -110,7 +110,7 @@ fn envelopes(world: &World) -> Vec<Webhook> {
 }
 
 /// Alkax's events about one return, which is authorised before them, among them or never.
-fn parcel(world: &World, start: Duration) -> Vec<Webhook> {
+fn outbound(world: &World, start: Duration) -> Vec<Webhook> {
     let name = format!("ret_{}", world.serial());
     let authorised =
         world.pick(&[Duration::ZERO, Duration::ZERO, start + world.seconds(0..5), Duration::MAX]);

@@ -3,7 +3,7 @@
 use pokea_inbox::{
     config::Target,
     ports::Key,
-    record::{Delivery, DeliveryState},
+    record::{Delivery, DeliveryState, FailureClass},
 };
 
 use super::Audit;
@@ -23,7 +23,7 @@ impl Audit {
         before: Option<&Delivery>,
         after: &Delivery,
     ) {
-        let unborn = Delivery::new(after.due);
+        let unborn = Delivery::new(None, after.due);
         let before = before.unwrap_or(&unborn);
         let require = |invariant, holds, what: &str| {
             world.require(invariant, holds, format_args!("{actor} {what}: {key} to {to}"));
@@ -64,7 +64,7 @@ impl Audit {
             }
         }
         let newest_attempt = after.history.last().filter(|it| before.history.last() != Some(it));
-        if newest_attempt.is_some_and(|attempt| attempt.error.as_deref() != Some("interrupted")) {
+        if newest_attempt.is_some_and(|attempt| attempt.error != Some(FailureClass::Interrupted)) {
             require(Lease, holder == Some(actor), "ended an attempt without its lease");
         }
 
@@ -73,8 +73,8 @@ impl Audit {
             DeliveryState::Pending | DeliveryState::Retrying => {}
             DeliveryState::Done => {
                 world.count("deliveries: done");
-                let story = self.stories.get_mut(&name).expect("it is known");
-                let way = story.ways.entry(to.to_owned()).or_default();
+                let details = self.stories.get_mut(&name).expect("it is known");
+                let way = details.ways.entry(to.to_owned()).or_default();
                 way.done += 1;
                 let is_http = matches!(destination.target, Target::Http { .. });
                 require(

@@ -16,8 +16,8 @@ use crate::{
 impl Audit {
     /// An event that Pokea still owes some work, unless that is paused.
     pub fn open_work(&self, world: &World) -> Option<Key> {
-        let board = at_once(world.truth.board());
-        let is_paused = |name| board.get(name).is_some_and(|standing| standing.paused.is_some());
+        let statuses = at_once(world.truth.statuses());
+        let is_paused = |name| statuses.get(name).is_some_and(|status| status.paused.is_some());
         let open = self.records.iter().find(|(_, record)| {
             let mut deliveries = record.event.deliveries.iter();
             record.event.is_untouched()
@@ -38,9 +38,9 @@ impl Audit {
         let count = |name: &str| read(name).as_u64().unwrap_or(0) as usize;
 
         let (mut total, mut entities) = (0, BTreeSet::new());
-        for ((body, id), story) in &self.stories {
+        for ((body, id), details) in &self.stories {
             let facts = &self.signed[body];
-            let done = story.ways.get("tally").map_or(0, |way| way.done);
+            let done = details.ways.get("tally").map_or(0, |way| way.done);
             let counted = count(&Tally::count_of(id, facts.mark));
             world.require(
                 WritesOnce,
@@ -52,8 +52,8 @@ impl Audit {
             if let Some(name) = &facts.refunds {
                 let refund =
                     self.stories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
-                let paid =
-                    refund.is_some_and(|(_, story)| story.ways.values().any(|way| way.taken > 0));
+                let paid = refund
+                    .is_some_and(|(_, details)| details.ways.values().any(|way| way.taken > 0));
                 world.require(OneRefund, paid, format_args!("{name} was never refunded"));
             }
         }

@@ -84,10 +84,10 @@ impl Audit {
         };
 
         let name = (body, if facts.items.is_empty() { event.id.clone() } else { String::new() });
-        let story = self.stories.entry(name.clone()).or_default();
-        story.keys.insert(key.clone());
-        story.times_stored += 1;
-        if story.times_stored > 1 {
+        let details = self.stories.entry(name.clone()).or_default();
+        details.keys.insert(key.clone());
+        details.times_stored += 1;
+        if details.times_stored > 1 {
             world.count("events accepted again after expiry");
         }
         let record = Record {

@@ -23,7 +23,7 @@ pub struct Audit {
     /// The events that are in the store now.
     pub records: BTreeMap<Key, Record>,
     /// Everything that has ever been stored.
-    stories: BTreeMap<Name, Story>,
+    stories: BTreeMap<Name, EventDetails>,
     permits: BTreeMap<Key, Permits>,
     /// The event and the destination of each idempotency key.
     key_owners: BTreeMap<String, (String, &'static str)>,
@@ -71,7 +71,7 @@ pub struct Record {
 
 /// One body under one id, which may be accepted again once it has expired.
 #[derive(Default)]
-struct Story {
+struct EventDetails {
     keys: BTreeSet<Key>,
     times_stored: usize,
     times_answered_accepted: usize,
@@ -80,7 +80,7 @@ struct Story {
     ways: BTreeMap<String, Way>,
 }
 
-/// What one destination has had of a story.
+/// What one destination has had of a details.
 #[derive(Default)]
 struct Way {
     idempotency_keys: BTreeSet<String>,
@@ -105,9 +105,14 @@ impl Audit {
     }
 
     /// The stories of one body, each with its id.
-    fn stories_of<'a>(&'a self, body: &'a Bytes) -> impl Iterator<Item = (&'a String, &'a Story)> {
+    fn stories_of<'a>(
+        &'a self,
+        body: &'a Bytes,
+    ) -> impl Iterator<Item = (&'a String, &'a EventDetails)> {
         let later = self.stories.range((body.clone(), String::new())..);
-        later.take_while(move |((other, _), _)| other == body).map(|((_, id), story)| (id, story))
+        later
+            .take_while(move |((other, _), _)| other == body)
+            .map(|((_, id), details)| (id, details))
     }
 
     /// The newest version of an entity that has been stored.

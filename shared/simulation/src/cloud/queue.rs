@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
-use pokea_inbox::Pointer;
+use pokea_inbox::QueueMessage;
 use tokio::{
     sync::Notify,
     time::{Instant, timeout_at},
@@ -20,7 +20,7 @@ const NEARLY_EMPTY: usize = 100;
 const MESSAGES_PER_EVENT: usize = 6;
 
 pub struct Message {
-    pub pointer: Pointer,
+    pub body: QueueMessage,
     receives: u8,
 }
 
@@ -64,11 +64,11 @@ impl Messages {
 }
 
 impl World {
-    pub fn enqueue(&self, pointer: &Pointer, delay: Duration) {
+    pub fn enqueue(&self, message: &QueueMessage, delay: Duration) {
         self.count("messages");
         self.trace(format_args!(
             "queued in {delay:?}: {} {:?}",
-            pointer.event, pointer.destination
+            message.event, message.destination
         ));
         if self.strikes("fault: lost message", 10) {
             return;
@@ -76,7 +76,7 @@ impl World {
         for _ in 0..=u8::from(self.strikes("fault: doubled message", 8)) {
             let straggles = self.strikes("fault: reordered message", 10);
             let transit = self.millis(0..if straggles { 60_000 } else { 30 });
-            self.put(Message { pointer: pointer.clone(), receives: 0 }, delay + transit);
+            self.put(Message { body: message.clone(), receives: 0 }, delay + transit);
         }
     }
 

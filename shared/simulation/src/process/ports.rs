@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use pokea_inbox::{
-    Note, Pointer,
+    QueueMessage, Telemetry,
     ports::{
         Host, Item, Key, Objects, Observer, Page, Query, Queue, Store, Unavailable, Vault, Write,
         WriteError,
     },
-    record::Wait,
+    record::{FailureClass, Wait},
 };
 use secrecy::SecretString;
 
@@ -86,12 +86,12 @@ impl Objects for Process {
 
 #[async_trait]
 impl Queue for Process {
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable> {
         if self.saboteur.silences(self.actor.role) {
             return Ok(());
         }
-        let pointers = pointers.to_vec();
-        self.call("queue", move |world| pointers.iter().for_each(|it| world.enqueue(it, delay)))
+        let messages = messages.to_vec();
+        self.call("queue", move |world| messages.iter().for_each(|it| world.enqueue(it, delay)))
             .await
     }
 
@@ -125,24 +125,27 @@ impl Host for Process {
 }
 
 impl Observer for Process {
-    fn note(&self, note: Note<'_>) {
+    fn observe(&self, telemetry: Telemetry<'_>) {
         let world = &self.world;
-        world.trace(format_args!("{} notes {note:?}", self.actor));
-        match note {
-            Note::Waiting { wait, .. } => world.count(match wait {
+        world.trace(format_args!("{} notes {telemetry:?}", self.actor));
+        match telemetry {
+            Telemetry::Waiting { wait, .. } => world.count(match wait {
                 Wait::Paused => "waited: paused",
                 Wait::NoKey => "waited: no key",
                 Wait::BusyEntity => "waited: busy entity",
                 Wait::SlowDestination => "waited: slow destination",
             }),
-            Note::Unreadable(_)
-            | Note::Unordered(_)
-            | Note::Fault { cause: "the worker panicked", .. } => {
-                world.fail(Invariant::NoPanic, format_args!("{note:?}"));
+            Telemetry::Unreadable(_)
+            | Telemetry::Unordered(_)
+            | Telemetry::Fault { cause: "the worker panicked", .. } => {
+                world.fail(Invariant::NoPanic, format_args!("{telemetry:?}"));
             }
-            Note::Attempted { attempt: Some(attempt), .. } => {
-                let error = attempt.error.as_deref();
-                world.require(Invariant::NoPanic, error != Some("panic"), format_args!("{note:?}"));
+            Telemetry::Attempted { attempt: Some(attempt), .. } => {
+                world.require(
+                    Invariant::NoPanic,
+                    attempt.error != Some(FailureClass::Panic),
+                    format_args!("{telemetry:?}"),
+                );
             }
             _ => {}
         }

@@ -6,11 +6,15 @@ use bytes::Bytes;
 use fastrand::Rng;
 use pokea_inbox::{
     About, Config, Ledger, Loaded, Time,
-    record::{Attempt, DeliveryKey, DeliveryState, Event, FORMAT, Lane, Lease, Wait},
+    ingest::{self, Proven},
+    ports::Store,
+    record::{
+        Attempt, Delivery, DeliveryKey, DeliveryState, Event, FORMAT, FailureClass, Lane, Lease,
+        Transition, Wait,
+    },
 };
 use pokea_simulation::damage::{specimens, survive};
 use pokea_testkit::memory::Memory;
-use pokea_verify::Variants;
 use serde_json::{Value, json};
 
 const DESTINATIONS: [&str; 3] = ["a", "b-2", "c_3"];
@@ -29,8 +33,13 @@ async fn store(ledger: &Ledger, id: &str, event_type: &str, body: &Bytes) -> Loa
         b"hash",
         ledger.now(),
     );
-    let pointer = ledger.accept(event, body, Variants::Hold).await.unwrap().pointer.unwrap();
-    ledger.load(&pointer.event).await.unwrap().unwrap()
+    let message = ingest::store(ledger, Proven::assumed(event, body.clone()))
+        .await
+        .unwrap()
+        .follow_up
+        .message
+        .unwrap();
+    ledger.load(&message.event).await.unwrap().unwrap()
 }
 
 fn text(dice: &mut Rng) -> String {
@@ -62,15 +71,23 @@ async fn any_id_and_any_bytes_come_back_from_a_small_record() {
 fn step(event: &mut Event, dice: &mut Rng, now: Time) {
     let delivery = event.deliveries.get_mut(dice.choice(DESTINATIONS).unwrap()).unwrap();
     let attempt = |error| Attempt { number: 1, at: now, millis: 60_000, status: Some(500), error };
-    let retry_in = (dice.u8(..8) > 0).then_some(std::time::Duration::from_secs(5));
-    match dice.u8(..8) {
-        _ if !delivery.is_open() => delivery.restart(dice.u64(..), now),
-        0 => delivery.wait = Some(Wait::Paused),
-        1 => delivery.close(DeliveryState::Superseded),
-        2 => delivery.finish(attempt(None), None, now),
-        3 | 4 => delivery.claim(Lease { owner: dice.u64(..), taken: now, until: now }),
-        _ => delivery.finish(attempt(Some("status".into())), retry_in, now),
-    }
+    let failed = attempt(Some(FailureClass::Status));
+    let transitions = [
+        Transition::Claim(Lease { owner: dice.u64(..), taken: now, until: now }),
+        Transition::Wait(Wait::Paused),
+        Transition::GiveUp,
+        Transition::Succeed(attempt(None)),
+        Transition::Retry(failed.clone(), now + std::time::Duration::from_secs(5)),
+        Transition::Fail(failed),
+        Transition::Interrupt,
+        Transition::Unclaim,
+        Transition::Postpone(Wait::BusyEntity, now),
+        Transition::Supersede,
+        Transition::Hasten { replay: dice.u64(..), now },
+        Transition::Restart { replay: dice.u64(..), now, new_key: dice.bool() },
+    ];
+    let allowed = Vec::from_iter(transitions.into_iter().filter(|it| delivery.allows(it)));
+    delivery.apply(dice.choice(allowed).expect("every phase but cancelled has a way out"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,7 +97,9 @@ async fn after_any_changes_an_event_reads_back_and_unfinished_work_is_indexed_an
         let (mut loaded, now) =
             (store(&ledger, "evt_1", "type", &Bytes::new()).await, ledger.now());
         ledger
-            .update(&mut loaded, |event| event.route(DESTINATIONS.map(String::from), now))
+            .update(&mut loaded, |event| {
+                event.add_deliveries(DESTINATIONS.map(|to| (to.into(), Delivery::new(None, now))))
+            })
             .await
             .unwrap();
         for _ in 0..60 {
@@ -96,7 +115,7 @@ async fn after_any_changes_an_event_reads_back_and_unfinished_work_is_indexed_an
                     _ if home.key == *key => Lane::New,
                     _ => Lane::Destination(name.clone()),
                 };
-                let mut shards = 0..ledger.ports.store.shards().get();
+                let mut shards = 0..memory.store.shards().get();
                 assert!(
                     shards.any(|n| format!("{lane}#{n}") == home.open.as_ref().unwrap().partition),
                     "seed {seed}"

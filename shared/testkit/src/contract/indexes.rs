@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use pokea_inbox::ports::{Entry, Index, Item, Key, Order, Place, Position, Query, Store};
+use pokea_inbox::ports::{Entry, Index, IndexKey, Item, Key, Order, Position, Query, Store};
 
 use super::{create, delete, item, replace, unique};
 
@@ -33,8 +33,8 @@ fn everything(index: Index, partition: &str) -> Query {
     }
 }
 
-fn place(partition: &str, at: i64) -> Option<Place> {
-    Some(Place { partition: partition.to_owned(), at })
+fn place(partition: &str, at: i64) -> Option<IndexKey> {
+    Some(IndexKey { partition: partition.to_owned(), at })
 }
 
 fn is_beyond(query: &Query, position: &Position) -> bool {

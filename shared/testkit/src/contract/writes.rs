@@ -1,7 +1,7 @@
 //! Reads and conditional writes, one at a time.
 
 use pokea_inbox::ports::{
-    Expect, Item, Key, MAX_WRITES, Place, Revision, Store, Write, WriteError,
+    Expect, IndexKey, Item, Key, MAX_WRITES, Revision, Store, Write, WriteError,
 };
 
 use super::{create, delete, item, replace, unique};
@@ -31,8 +31,8 @@ fn filled(group: &str, member: &str) -> Item {
         format: u32::MAX,
         data: "{\"text\":\"Zoë 日本語 🦀 \\u0000 ' \\\"\"}".to_owned(),
         body: (0..=255).cycle().take(100_000).collect(),
-        open: Some(Place { partition: unique(), at: 0 }),
-        log: Some(Place { partition: unique(), at: 253_402_300_799_999 }),
+        open: Some(IndexKey { partition: unique(), at: 0 }),
+        log: Some(IndexKey { partition: unique(), at: 253_402_300_799_999 }),
         tag: "source Zoë.日本語\n".to_owned(),
         expires: Some(4_102_444_800),
         ..item(group, member)

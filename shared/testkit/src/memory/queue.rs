@@ -7,7 +7,7 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Host, Queue, Unavailable},
 };
 
@@ -16,7 +16,7 @@ use super::lock;
 /// A [`Queue`] that keeps every message, copies included, until a test takes it.
 pub struct MemoryQueue {
     host: Arc<dyn Host>,
-    by_visible_at: Mutex<BTreeMap<Timestamp, VecDeque<Pointer>>>,
+    by_visible_at: Mutex<BTreeMap<Timestamp, VecDeque<QueueMessage>>>,
 }
 
 impl MemoryQueue {
@@ -26,21 +26,21 @@ impl MemoryQueue {
     }
 
     /// Removes every message whose delay is over, oldest first.
-    pub fn take_due(&self) -> Vec<Pointer> {
+    pub fn take_due(&self) -> Vec<QueueMessage> {
         self.take(usize::MAX)
     }
 
     /// Removes up to `limit` messages whose delay is over, oldest first.
-    pub fn take(&self, limit: usize) -> Vec<Pointer> {
+    pub fn take(&self, limit: usize) -> Vec<QueueMessage> {
         let now = self.host.now();
-        let mut messages = lock(&self.by_visible_at);
+        let mut queued = lock(&self.by_visible_at);
         let take_one = || {
-            let mut earliest = messages.first_entry().filter(|entry| *entry.key() <= now)?;
-            let pointer = earliest.get_mut().pop_front();
+            let mut earliest = queued.first_entry().filter(|entry| *entry.key() <= now)?;
+            let message = earliest.get_mut().pop_front();
             if earliest.get().is_empty() {
                 earliest.remove();
             }
-            pointer
+            message
         };
         std::iter::from_fn(take_one).take(limit).collect()
     }
@@ -68,11 +68,11 @@ impl MemoryQueue {
 
 #[async_trait]
 impl Queue for MemoryQueue {
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable> {
         let visible_at = self.host.now() + delay;
-        let mut messages = lock(&self.by_visible_at);
-        for pointer in pointers {
-            messages.entry(visible_at).or_default().push_back(pointer.clone());
+        let mut queued = lock(&self.by_visible_at);
+        for message in messages {
+            queued.entry(visible_at).or_default().push_back(message.clone());
         }
         Ok(())
     }

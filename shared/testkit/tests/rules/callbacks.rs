@@ -3,7 +3,7 @@
 use pokea_inbox::{
     callbacks::{CallbackError, Callbacks, Issued, Secret},
     ports::Item,
-    record::State,
+    record::{RecordKind, State},
 };
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -150,7 +150,7 @@ async fn a_sealed_secret_opens_only_under_its_own_reference() {
     let ours = issue(&world, "order-1", "try-1", Secret::Generate).await;
     let other = issue(&world, "order-2", "try-1", Secret::Generate).await;
     let record = |issued: &Issued| {
-        let key = world.ledger.keyed("callback", &["returns", &issued.reference]);
+        let key = world.ledger.keyed(RecordKind::Callback, &["returns", &issued.reference]);
         world.memory.store.items().into_iter().find(|item| item.key == key).unwrap()
     };
     let data = record(&other).data.replace(&other.reference, &ours.reference);

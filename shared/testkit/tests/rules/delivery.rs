@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pokea_delivery::Unfinished;
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     record::{DeliveryState, State, Wait},
 };
 use pokea_testkit::memory::Memory;
@@ -86,7 +86,7 @@ async fn retries_back_off_to_an_hour_for_about_seven_days_and_then_the_event_is_
     assert!(keys.iter().all(|key| *key == keys[0]));
     let history = &event.deliveries["app"].history;
     assert_eq!((history[0].number, history[9].number), (1, keys.len() as u32));
-    assert_eq!((history[9].status, history[9].error.as_deref()), (Some(500), Some("status")));
+    assert_eq!((history[9].status, history[9].error.clone()), (Some(500), Some("status".into())));
     assert!(world.memory.store.items().iter().all(|item| item.data.len() < 850));
 }
 
@@ -121,8 +121,8 @@ async fn a_message_that_comes_early_or_twice_starts_no_attempt() {
     world.outside.answer("app", Answer::status(500));
     world.deliver(&world.myaza("evt_1")).await;
     let key = world.key("kyc", "evt_1");
-    for pointer in [Pointer::to_event(key.clone()), Pointer::to_delivery(key, "app")] {
-        world.worker.work(&pointer, TURN).await.unwrap();
+    for message in [QueueMessage::to_event(key.clone()), QueueMessage::to_delivery(key, "app")] {
+        world.worker.work(&message, TURN).await.unwrap();
     }
     assert_eq!(world.outside.seen("app").len(), 1);
 }
@@ -217,19 +217,19 @@ async fn work_whose_destination_has_been_removed_becomes_dead() {
 async fn no_attempt_starts_that_might_not_end_before_the_deadline() {
     let world = World::new(TO_APP);
     world.post(&world.myaza("evt_1")).await;
-    let pointer = world.memory.queue.take_due().remove(0);
-    assert_eq!(world.worker.work(&pointer, 16 * SECOND).await, Err(Unfinished::OutOfTime));
-    world.worker.work(&pointer, TURN).await.unwrap();
+    let message = world.memory.queue.take_due().remove(0);
+    assert_eq!(world.worker.work(&message, 16 * SECOND).await, Err(Unfinished::OutOfTime));
+    world.worker.work(&message, TURN).await.unwrap();
     assert_eq!(world.outside.all("app", "pokea-attempt"), ["1"]);
 }
 
 /// Starts an attempt at `evt_1` and kills the worker in the middle of it.
-async fn crash_in_an_attempt(world: &World) -> Pointer {
-    let pointer = Pointer::to_event(world.key("kyc", "evt_1"));
+async fn crash_in_an_attempt(world: &World) -> QueueMessage {
+    let message = QueueMessage::to_event(world.key("kyc", "evt_1"));
     world.outside.answer("app", Answer::status(200).after(HOUR));
-    tokio::time::timeout(SECOND, world.worker.work(&pointer, TURN)).await.unwrap_err();
+    tokio::time::timeout(SECOND, world.worker.work(&message, TURN)).await.unwrap_err();
     world.outside.answer("app", Answer::status(200));
-    pointer
+    message
 }
 
 #[tokio::test(start_paused = true)]
@@ -244,16 +244,16 @@ async fn a_crashed_attempt_is_repeated_after_its_lease_under_the_same_key() {
     let keys = world.outside.all("app", "idempotency-key");
     assert_eq!(keys, [keys[0].as_str(); 2]);
     let history = &world.event("kyc", "evt_1").await.deliveries["app"].history;
-    let errors: Vec<_> = history.iter().map(|attempt| attempt.error.as_deref()).collect();
-    assert_eq!(errors, [Some("interrupted"), None]);
+    let errors: Vec<_> = history.iter().map(|attempt| attempt.error.clone()).collect();
+    assert_eq!(errors, [Some("interrupted".into()), None]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_only_worker_resumes_at_once_after_a_restart() {
     let world = World::new(TO_APP);
     world.post(&world.myaza("evt_1")).await;
-    let pointer = crash_in_an_attempt(&world).await;
-    world.worker_on(&world.ledger).alone().work(&pointer, TURN).await.unwrap();
+    let message = crash_in_an_attempt(&world).await;
+    world.worker_on(&world.ledger).alone().work(&message, TURN).await.unwrap();
     assert_eq!(world.state("kyc", "evt_1").await, State::Done);
 }
 

@@ -4,7 +4,7 @@ use pokea_delivery::{
     Context, Effect, Failure, Handler, Handlers, Incoming, async_trait,
     views::{Alkax, AlkaxShape, Myaza},
 };
-use pokea_inbox::{Pointer, record::State};
+use pokea_inbox::{QueueMessage, record::State};
 use serde_json::json;
 
 use crate::world::*;
@@ -86,7 +86,7 @@ async fn a_failure_or_a_panic_writes_nothing_and_harms_no_other_event() {
     assert_eq!(world.record("count").await, 1);
     for (id, class) in [("panic", "panic"), ("fail", "declined")] {
         let event = world.event("kyc", id).await;
-        assert_eq!(event.deliveries["counter"].history[0].error.as_deref(), Some(class));
+        assert_eq!(event.deliveries["counter"].history[0].error, Some(class.into()));
     }
 }
 
@@ -95,9 +95,9 @@ async fn a_worker_that_wakes_after_its_lease_commits_nothing() {
     for polls in 1..12 {
         let world = world();
         world.post(&world.myaza("evt_1")).await;
-        let pointer = Pointer::to_event(world.key("kyc", "evt_1"));
+        let message = QueueMessage::to_event(world.key("kyc", "evt_1"));
         let sleeper = world.worker_on(&world.ledger);
-        let mut frozen = Box::pin(sleeper.work(&pointer, HOUR));
+        let mut frozen = Box::pin(sleeper.work(&message, HOUR));
         let mut finished = false;
         for _ in 0..polls {
             finished = finished || futures_util::poll!(&mut frozen).is_ready();

@@ -46,9 +46,9 @@ async fn a_variant_is_answered_200_held_and_delivered_under_its_own_key_once_rel
     world.run_for(2 * MINUTE).await;
     assert_eq!((world.outside.seen("app").len(), world.sweep().await.held), (1, 1));
 
-    let story = world.operator.story(&world.key("kyc", "evt_1")).await.unwrap();
-    assert_eq!(story.variants[0].changed, ["/data/amount"]);
-    world.operator.release(&story.variants[0].summary.key).await.unwrap();
+    let details = world.operator.details(&world.key("kyc", "evt_1")).await.unwrap();
+    assert_eq!(details.variants[0].changed, ["/data/amount"]);
+    world.operator.release(&details.variants[0].summary.key).await.unwrap();
     world.work().await;
     let seen = world.outside.seen("app");
     assert_eq!(seen[1].body, variant.body);
@@ -84,7 +84,7 @@ async fn an_item_sent_again_in_another_batch_is_delivered_once() {
 
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["a", "b", "c"]);
     assert_eq!(world.outside.seen("app")[0].json(), json!({ "id": "a", "kind": "opened" }));
-    let batch = world.operator.story(&world.key("other", "a")).await.unwrap().batch.unwrap();
+    let batch = world.operator.details(&world.key("other", "a")).await.unwrap().batch.unwrap();
     assert_eq!(world.operator.body(&batch).await.unwrap(), r#"{"items":[],"live":true}"#);
 }
 
@@ -94,11 +94,11 @@ async fn a_huge_batch_is_split_across_crashes_and_leaves_no_second_copy() {
     let items: Vec<_> = (0..3000).map(|id| json!({ "id": id, "note": noise(20) })).collect();
     let post = world.signed("other", "", json!({ "items": items }).to_string());
     assert_eq!(world.post(&post).await, "accepted");
-    let pointer = world.memory.queue.take_due().remove(0);
+    let message = world.memory.queue.take_due().remove(0);
 
     world.store.after(1500, Trouble::Hang);
-    world.worker.work(&pointer, TURN).await.unwrap_err();
-    let stage = async || world.ledger.load(&pointer.event).await.unwrap().unwrap().event().stage;
+    world.worker.work(&message, TURN).await.unwrap_err();
+    let stage = async || world.ledger.load(&message.event).await.unwrap().unwrap().event().stage;
     assert_eq!(stage().await, Stage::Batch(1024));
     world.run_for(5 * MINUTE).await;
     assert_eq!(stage().await, Stage::Split(3000));
@@ -125,13 +125,13 @@ async fn a_split_that_is_interrupted_at_any_call_leaves_no_copy_once_its_message
             (0..2).map(|id| json!({ "id": id, "note": noise(3000 + id) })).collect();
         world.post(&world.signed("other", "", json!({ "items": items }).to_string())).await;
         assert_eq!(world.memory.objects.all().len(), 1);
-        let pointer = world.memory.queue.take_due().remove(0);
+        let message = world.memory.queue.take_due().remove(0);
         world.store.after(step, Trouble::LostAnswer);
-        if world.worker.work(&pointer, TURN).await.is_ok() {
+        if world.worker.work(&message, TURN).await.is_ok() {
             assert!(step > 3);
             break;
         }
-        world.worker.work(&pointer, TURN).await.unwrap();
+        world.worker.work(&message, TURN).await.unwrap();
         assert!(world.memory.objects.all().is_empty(), "interrupted at call {step}");
     }
 }

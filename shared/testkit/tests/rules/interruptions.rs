@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::FutureExt;
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Store, Write},
     record::{DeliveryKey, State},
 };
@@ -20,11 +20,11 @@ async fn a_slow_worker_does_not_hold_again_what_has_been_released() {
         world.deliver(&update("evt_1")).await;
         world.post(&update("evt_2")).await;
 
-        let pointer = Pointer::to_event(world.key("kyc", "evt_2"));
-        let mut slow = pin!(world.worker.work(&pointer, TURN).fuse());
+        let message = QueueMessage::to_event(world.key("kyc", "evt_2"));
+        let mut slow = pin!(world.worker.work(&message, TURN).fuse());
         let ended = (0..calls).any(|_| slow.as_mut().now_or_never().is_some());
         world.work().await;
-        world.operator.release(&pointer.event).await.unwrap();
+        world.operator.release(&message.event).await.unwrap();
         if !ended {
             slow.await.unwrap();
         }
@@ -46,8 +46,8 @@ async fn items_without_ids_are_delivered_once_however_often_their_batch_is_split
     let batch = world.signed("other", "", r#"{"items":[{"n":1},{"n":1}]}"#);
     for sent in 1..=2 {
         world.post(&batch).await;
-        let pointer = world.memory.queue.take_due().remove(0);
-        let split = || world.worker.work(&pointer, TURN);
+        let message = world.memory.queue.take_due().remove(0);
+        let split = || world.worker.work(&message, TURN);
         assert_eq!(tokio::join!(split(), split()), (Ok(()), Ok(())));
         world.work().await;
         assert_eq!(world.outside.seen("app").len(), 2 * sent);

@@ -1,4 +1,4 @@
-//! The rules, one scripted story at a time, on ports in memory and a paused clock.
+//! The rules, one scripted details at a time, on ports in memory and a paused clock.
 
 #![allow(clippy::unwrap_used)]
 

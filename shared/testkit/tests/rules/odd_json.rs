@@ -112,7 +112,7 @@ async fn no_refund_rests_on_an_event_or_a_state_that_can_be_read_two_ways() {
         world.outside.answer("api", Answer::text(state));
         world.deliver(&world.myaza_raw("e1", event)).await;
         let attempt = &world.event("kyc", "e1").await.deliveries["decide"].history[0];
-        assert_eq!(attempt.error.as_deref(), error, "{event} {state}");
+        assert_eq!(attempt.error, error.map(Into::into), "{event} {state}");
         assert_eq!(world.outside.seen("refunds").len(), usize::from(error.is_none()));
     }
 }

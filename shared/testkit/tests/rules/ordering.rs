@@ -45,8 +45,8 @@ async fn every_order_of_arrival_raced_over_several_workers_ends_in_the_newest_st
         let arrive = async |(turn, number): (usize, usize)| {
             world.wait(SECOND / 1000 * spacing * turn as u32).await;
             assert_eq!(world.post(&step(&world, number)).await, "accepted");
-            let pointer = pokea_inbox::Pointer::to_event(world.key("kyc", HISTORY[number].0));
-            world.worker_on(&world.ledger).work(&pointer, TURN).await.unwrap();
+            let message = pokea_inbox::QueueMessage::to_event(world.key("kyc", HISTORY[number].0));
+            world.worker_on(&world.ledger).work(&message, TURN).await.unwrap();
         };
         join_all(order.into_iter().enumerate().map(arrive)).await;
         world.run_for(30 * SECOND).await;

@@ -16,7 +16,7 @@ const RECONCILING: &str = r#"
 
 async fn deliver(world: &World, return_id: Value) -> Option<String> {
     world.deliver(&world.alkax("e1", "return.received", json!({ "id": return_id }))).await;
-    world.event("returns", "e1").await.deliveries["app"].history[0].error.clone()
+    world.event("returns", "e1").await.deliveries["app"].history[0].error.clone().map(String::from)
 }
 
 #[tokio::test(start_paused = true)]

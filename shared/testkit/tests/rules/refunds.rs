@@ -149,7 +149,7 @@ async fn settings_that_cannot_match_the_state_fail_instead_of_never_refunding() 
         world.outside.answer("api", Answer::text(&state));
         world.deliver(&received(&world, "e1")).await;
         let event = world.event("returns", "e1").await;
-        assert_eq!(event.deliveries["decide"].history[0].error.as_deref(), error, "{state}");
+        assert_eq!(event.deliveries["decide"].history[0].error, error.map(Into::into), "{state}");
         assert!(refund_keys(&world).is_empty());
     }
 }

@@ -28,17 +28,17 @@ async fn the_message_has_the_event_and_all_that_http_has_in_headers() {
         .await;
 
     let seen = world.outside.seen("queue").remove(0);
-    let story = world.operator.story(&world.key("kyc", "evt_1")).await.unwrap();
+    let details = world.operator.details(&world.key("kyc", "evt_1")).await.unwrap();
     let expected = json!({
-        "idempotency_key": story.deliveries[2].idempotency_key,
+        "idempotency_key": details.deliveries[2].idempotency_key,
         "environment": "test", "source": "kyc", "id": "evt_1", "type": "verification.status_updated",
         "attempt": 1, "content_type": "application/json",
         "event": { "id": "evt_1", "n": 1.1, "odd": "\u{ffff}" },
     });
     assert_eq!(seen.json(), expected);
     assert!(seen.body.is_ascii() && String::from_utf8_lossy(&seen.body).contains("1.10"));
-    assert_eq!(story.summary.state, State::Retrying);
-    assert_eq!(story.deliveries[0].history[0].error.as_deref(), Some("ThrottlingException"));
+    assert_eq!(details.summary.state, State::Retrying);
+    assert_eq!(details.deliveries[0].history[0].error.as_deref(), Some("ThrottlingException"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use pokea_inbox::{
     callbacks::{Callbacks, Secret},
-    ports::{Item, Key, Objects, Place, Revision},
+    ports::{IndexKey, Item, Key, Objects, Revision},
     record::{FORMAT, State},
 };
 use pokea_operator::{Filter, Replay};
@@ -92,7 +92,7 @@ async fn make_fixture() -> Fixture {
     world.wait(MINUTE).await;
     world.sweep().await;
 
-    let place = |place: Option<Place>| place.map(|it| (it.partition, it.at));
+    let place = |place: Option<IndexKey>| place.map(|it| (it.partition, it.at));
     let items = world.memory.store.items().into_iter().map(|item| {
         let Item { key, format, data, body, open, log, tag, expires, .. } = item;
         let (body, open, log) = (STANDARD.encode(body), place(open), place(log));
@@ -105,7 +105,8 @@ async fn make_fixture() -> Fixture {
 
 async fn restore(fixture: Fixture) -> World {
     let world = fresh_world();
-    let place = |place: Option<(String, i64)>| place.map(|(partition, at)| Place { partition, at });
+    let place =
+        |place: Option<(String, i64)>| place.map(|(partition, at)| IndexKey { partition, at });
     for StoredItem { key, format, data, body, open, log, tag, expires } in fixture.items {
         let (body, open, log) = (STANDARD.decode(body).unwrap().into(), place(open), place(log));
         let revision = Revision(0);

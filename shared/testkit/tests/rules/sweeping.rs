@@ -17,7 +17,7 @@ async fn receive_unqueued(world: &World, count: usize) {
 async fn an_event_that_was_stored_but_never_queued_is_picked_up() {
     let world = World::new(TO_APP);
     receive_unqueued(&world, 1).await;
-    assert_eq!(world.sweep().await.enqueued, 0, "its own pointer gets a chance first");
+    assert_eq!(world.sweep().await.enqueued, 0, "its own message gets a chance first");
     world.run_for(MINUTE).await;
     assert_eq!(world.state("kyc", "evt_0").await, State::Done);
     assert_eq!(world.sweep().await.enqueued, 0);

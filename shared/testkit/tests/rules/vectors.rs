@@ -89,7 +89,7 @@ async fn judge(scheme: &str, case: &Value) {
     }
 
     let delivered = world.outside.all("app", "pokea-event-id");
-    if world.notes.count("Greeted") == 1 {
+    if world.notes.count("Handshake") == 1 {
         assert!(case.get("response").is_some() && world.memory.store.items().is_empty(), "{name}");
         return;
     }

@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use pokea_inbox::{
-    Pointer,
+    QueueMessage,
     ports::{Item, Key, Page, Query, Queue, Store, Unavailable, Vault, Write, WriteError},
 };
 use secrecy::SecretString;
@@ -112,8 +112,8 @@ impl Store for Faulty<dyn Store> {
 
 #[async_trait]
 impl Queue for Faulty<dyn Queue> {
-    async fn send(&self, pointers: &[Pointer], delay: Duration) -> Result<(), Unavailable> {
-        self.call(|| self.inner.send(pointers, delay)).await
+    async fn send(&self, messages: &[QueueMessage], delay: Duration) -> Result<(), Unavailable> {
+        self.call(|| self.inner.send(messages, delay)).await
     }
 
     async fn depth(&self) -> Result<usize, Unavailable> {

@@ -12,7 +12,7 @@ use std::{
 use futures_util::future::join_all;
 use pokea_delivery::{Handlers, Sweeper, Worker};
 use pokea_inbox::{
-    Config, Ledger, Note, Receiver, Sweep,
+    Config, Ledger, Receiver, Sweep, Telemetry,
     keys::KeyCache,
     ports::{Key, Observer, Ports, Queue, Store, Vault},
     record::{Event, State, event_key},
@@ -48,17 +48,17 @@ pub const TO_APP: &str = r#"
 "#;
 
 #[derive(Default)]
-pub struct Notes(Mutex<Vec<String>>);
+pub struct Recorder(Mutex<Vec<String>>);
 
-impl Observer for Notes {
-    fn note(&self, note: Note<'_>) {
-        self.0.lock().unwrap().push(format!("{note:?}"));
+impl Observer for Recorder {
+    fn observe(&self, telemetry: Telemetry<'_>) {
+        self.0.lock().unwrap().push(format!("{telemetry:?}"));
     }
 }
 
-impl Notes {
+impl Recorder {
     pub fn count(&self, text: &str) -> usize {
-        self.0.lock().unwrap().iter().filter(|note| note.contains(text)).count()
+        self.0.lock().unwrap().iter().filter(|telemetry| telemetry.contains(text)).count()
     }
 }
 
@@ -70,7 +70,7 @@ pub struct Ground {
     pub queue: Arc<Faulty<dyn Queue>>,
     pub vault: Arc<Faulty<dyn Vault>>,
     pub outside: Arc<Outside>,
-    pub notes: Arc<Notes>,
+    pub notes: Arc<Recorder>,
     pub handlers: Handlers,
 }
 
@@ -160,11 +160,11 @@ impl World {
     /// Works off the messages that are visible now, side by side, and those they lead to at once.
     pub async fn work(&self) {
         loop {
-            let pointers = self.memory.queue.take_due();
-            if pointers.is_empty() {
+            let messages = self.memory.queue.take_due();
+            if messages.is_empty() {
                 return;
             }
-            join_all(pointers.iter().map(|pointer| self.worker.work(pointer, TURN))).await;
+            join_all(messages.iter().map(|message| self.worker.work(message, TURN))).await;
         }
     }
 

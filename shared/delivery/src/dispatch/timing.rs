@@ -4,17 +4,11 @@ use std::time::Duration;
 
 use pokea_inbox::{config::Destination, record::Delivery};
 
-/// Lambda's own bound on an invocation, which keeps deadline arithmetic from overflowing.
-pub(super) const LONGEST_TURN: Duration = Duration::from_secs(30 * 60);
-
 /// Time for the store's calls on either side of an attempt.
-pub(super) const BOOKKEEPING: Duration = Duration::from_secs(10);
+pub(crate) const BOOKKEEPING: Duration = Duration::from_secs(10);
 
 /// An attempt ends this long before its lease does, in case clocks disagree.
 pub(super) const CLOCK_MARGIN: Duration = Duration::from_secs(10);
-
-/// A wait up to this long gets a delayed message, since the sweeper comes only once a minute.
-pub(super) const SHORT_WAIT: Duration = Duration::from_secs(90);
 
 /// A message this early is taken for a delayed one whose clock ran fast, and is sent again.
 pub(super) const SLIGHTLY_EARLY: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A version as the sender wrote it, known to be an RFC 3339 time or a number.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Version(String);
+pub struct Version(String);
 
 enum Meaning {
     Instant(Timestamp),
@@ -17,6 +17,7 @@ enum Meaning {
 }
 
 impl Version {
+    /// `None` unless the text is such a time or number.
     pub fn parse(text: &str) -> Option<Self> {
         Some(text)
             .filter(|text| text.len() <= 64)
@@ -24,6 +25,7 @@ impl Version {
             .filter(|version| version.meaning().is_some())
     }
 
+    /// The text as the sender wrote it.
     pub fn as_str(&self) -> &str {
         &self.0
     }

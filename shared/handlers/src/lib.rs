@@ -1,18 +1,27 @@
-//! Destinations written in Rust.
+//! Destinations written in Rust: the [`Handler`] API, and the [`builtin`] handlers that use it.
+//!
+//! `pokea-delivery` runs handlers, and exports what a handler of your own needs.
+
+pub mod builtin;
+pub mod views;
 
 mod context;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use async_trait::async_trait;
-use pokea_inbox::{Config, config::Target};
+pub use async_trait::async_trait;
+pub use pokea_inbox::record::Failure;
+use pokea_inbox::{
+    Config, Ledger,
+    config::Target,
+    ports::Key,
+    record::{Event, FailureClass},
+};
 use pokea_json as json;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-pub(crate) use self::context::Changes;
-pub use self::context::{Context, Effect};
-use crate::{Failure, builtin};
+pub use self::context::{Changes, Context, Effect};
 
 /// Business work whose writes happen exactly once.
 ///
@@ -21,7 +30,7 @@ use crate::{Failure, builtin};
 /// [`Context`].
 ///
 /// ```
-/// use pokea_delivery::{Context, Failure, Handler, Handlers, Incoming, async_trait};
+/// use pokea_handlers::{Context, Failure, Handler, Handlers, Incoming, async_trait};
 ///
 /// struct Tally;
 ///
@@ -66,15 +75,15 @@ pub struct Incoming<'a> {
     pub reference: Option<&'a str>,
     /// The same on every attempt, for a call to the outside that cannot be an [`Effect`].
     pub idempotency_key: &'a str,
-    pub(crate) document: Option<&'a RawValue>,
-    pub(crate) settings: &'a Value,
+    document: Option<&'a RawValue>,
+    settings: &'a Value,
 }
 
 impl Incoming<'_> {
     /// The body as JSON, such as one of the [`views`](crate::views).
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         serde_json::from_slice(json::without_bom(self.body))
-            .map_err(|_| Failure::new("unexpected_body"))
+            .map_err(|_| FailureClass::UnexpectedBody.into())
     }
 
     /// The string, number or boolean at a JSON pointer, as text.
@@ -87,8 +96,26 @@ impl Incoming<'_> {
 
     /// The destination's `settings` table.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        Deserialize::deserialize(self.settings).map_err(|_| Failure::new("handler_settings"))
+        Deserialize::deserialize(self.settings).map_err(|_| FailureClass::HandlerSettings.into())
     }
+}
+
+/// What the worker gives one run of a handler.
+pub struct Invocation<'a> {
+    /// The event's key.
+    pub key: &'a Key,
+    /// The event's record.
+    pub event: &'a Event,
+    /// The bytes to handle.
+    pub body: &'a [u8],
+    /// The same, if they are valid JSON.
+    pub document: Option<&'a RawValue>,
+    /// The authoritative state, if the route reconciles.
+    pub state: Option<&'a RawValue>,
+    /// The delivery's idempotency key.
+    pub idempotency_key: &'a str,
+    /// The destination's settings.
+    pub settings: &'a Value,
 }
 
 /// The handlers that a worker knows, by name.
@@ -124,7 +151,32 @@ impl Handlers {
         config.destinations.iter().map(|(name, d)| (name, &d.target)).filter_map(check).collect()
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&dyn Handler> {
+    /// Runs a handler once, and returns what it wants to commit.
+    pub async fn run(
+        &self,
+        name: &str,
+        ledger: &Ledger,
+        invocation: Invocation<'_>,
+    ) -> Result<Changes, Failure> {
+        let Invocation { key, event, body, document, state, idempotency_key, settings } =
+            invocation;
+        let incoming = Incoming {
+            source: &event.source,
+            id: &event.id,
+            event_type: &event.event_type,
+            body,
+            state,
+            reference: event.reference.as_deref(),
+            idempotency_key,
+            document,
+            settings,
+        };
+        let mut context = Context::new(ledger, key);
+        self.get(name).ok_or(FailureClass::UnknownHandler)?.handle(&incoming, &mut context).await?;
+        Ok(context.into_changes())
+    }
+
+    fn get(&self, name: &str) -> Option<&dyn Handler> {
         self.0.get(name).map(Arc::as_ref)
     }
 }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use pokea_delivery::plan::ResolvedRoute;
 use pokea_inbox::{
     Loaded,
     ports::Key,
@@ -16,7 +17,7 @@ const MAX_VARIANTS: usize = 20;
 
 /// One event, without its body.
 #[derive(Clone, Debug, Serialize)]
-pub struct Story {
+pub struct EventDetails {
     /// What a listing shows.
     #[serde(flatten)]
     pub summary: Summary,
@@ -39,7 +40,7 @@ pub struct Story {
     /// The end of its retention; none while it is unfinished, or kept for ever.
     pub expires: Option<Timestamp>,
     /// One for each destination.
-    pub deliveries: Vec<DeliveryStory>,
+    pub deliveries: Vec<DeliveryDetails>,
     /// What its handlers emitted.
     pub effects: Vec<Summary>,
     /// Up to twenty other events with its id.
@@ -50,10 +51,12 @@ pub struct Story {
 
 /// One delivery.
 #[derive(Clone, Debug, Serialize)]
-pub struct DeliveryStory {
+pub struct DeliveryDetails {
     /// Where it goes.
     pub destination: String,
-    /// How it stands.
+    /// The place in today's file, counted from one, of the route that made it, if that is unchanged.
+    pub route: Option<usize>,
+    /// Whether it is open, or else how it ended.
     pub state: DeliveryState,
     /// The configuration no longer has the destination, or the route to it.
     pub destination_removed: bool,
@@ -62,7 +65,7 @@ pub struct DeliveryStory {
     /// How many attempts have started.
     pub attempts: u32,
     /// The first attempt and the latest nine.
-    pub history: Vec<AttemptStory>,
+    pub history: Vec<AttemptDetails>,
     /// When the attempt that has not ended began.
     pub running_since: Option<Timestamp>,
     /// When it is next due, while it is open.
@@ -73,7 +76,7 @@ pub struct DeliveryStory {
 
 /// One attempt.
 #[derive(Clone, Debug, Serialize)]
-pub struct AttemptStory {
+pub struct AttemptDetails {
     /// Counted from one.
     pub number: u32,
     /// When it started.
@@ -116,10 +119,7 @@ impl Operator {
 
     /// The keys of all events that share this one's source and id, the first event first.
     pub async fn family(&self, key: &Key) -> Result<Vec<Key>, Error> {
-        let members = self.ledger.ports.store.members(&key.group).await;
-        let mut members = members.map_err(pokea_inbox::Fault::from)?;
-        members.retain(is_event);
-        Ok(members)
+        Ok(self.ledger.events_of_id(key).await?)
     }
 
     /// The event's bytes, as they arrived.
@@ -127,15 +127,15 @@ impl Operator {
         Ok(self.ledger.body(&self.load(key).await?).await?)
     }
 
-    /// Tells the event's story.
-    pub async fn story(&self, key: &Key) -> Result<Story, Error> {
+    /// Everything about the event but its content.
+    pub async fn details(&self, key: &Key) -> Result<EventDetails, Error> {
         let loaded = self.load(key).await?;
         let event = loaded.event();
         let mut others = self.family(key).await?;
         others.retain(|other| other != key);
         let more_variants = others.split_off(others.len().min(MAX_VARIANTS)).len();
         let deliveries = event.deliveries.iter();
-        Ok(Story {
+        Ok(EventDetails {
             summary: (&loaded).into(),
             content_type: event.content_type.clone(),
             content_hash: event.hash.clone(),
@@ -150,7 +150,7 @@ impl Operator {
             erased: if let Stage::Erased(at) = event.stage { Some(at.into()) } else { None },
             expires: event.expires.map(Into::into),
             deliveries: deliveries
-                .map(|(name, it)| self.delivery_story(&loaded, name, it))
+                .map(|(name, it)| self.delivery_details(&loaded, name, it))
                 .collect(),
             effects: self.summaries(&event.effects).await?,
             variants: self.variants(&loaded, &others).await?,
@@ -180,18 +180,27 @@ impl Operator {
         Ok(variants)
     }
 
-    fn delivery_story(&self, of: &Loaded, destination: &str, delivery: &Delivery) -> DeliveryStory {
-        let attempt = |attempt: &Attempt| AttemptStory {
+    fn delivery_details(
+        &self,
+        of: &Loaded,
+        destination: &str,
+        delivery: &Delivery,
+    ) -> DeliveryDetails {
+        let config = &self.ledger.config;
+        let route =
+            config.routes.iter().position(|route| Some(&route.id) == delivery.route.as_ref());
+        let attempt = |attempt: &Attempt| AttemptDetails {
             number: attempt.number,
             at: attempt.at.into(),
             duration_ms: attempt.millis,
             status: attempt.status,
-            error: attempt.error.clone(),
+            error: attempt.error.as_ref().map(ToString::to_string),
         };
-        DeliveryStory {
+        DeliveryDetails {
             destination: destination.to_owned(),
+            route: route.map(|index| index + 1),
             state: delivery.state,
-            destination_removed: !of.event().goes_to(destination, &self.ledger.config),
+            destination_removed: ResolvedRoute::new(of.event(), destination, config).is_none(),
             idempotency_key: delivery.idempotency_key(of.key(), destination),
             attempts: delivery.attempts,
             history: delivery.history.iter().map(attempt).collect(),

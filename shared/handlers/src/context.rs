@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use bytes::Bytes;
 use pokea_inbox::{
-    About, Fault, Keyed, Ledger,
-    config::OUTBOX,
+    Keyed, Ledger,
+    ingest::{self, Proven},
     ports::{Key, Write},
-    record::{Event, Origin},
+    record::{FailureClass, RecordKind},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
-use sha2::{Digest, Sha256};
 
 use crate::Failure;
 
@@ -57,9 +56,12 @@ pub struct Context<'a> {
 
 /// What a run of a handler wants to commit.
 #[derive(Default)]
-pub(crate) struct Changes {
+pub struct Changes {
+    /// These commit together with the delivery's "done" mark.
     pub writes: Vec<Write>,
+    /// The records that an erasure of the event must remove.
     pub records: Vec<Key>,
+    /// The events that the writes create.
     pub effects: Vec<Key>,
 }
 
@@ -73,7 +75,7 @@ impl<'a> Context<'a> {
         let touched = self.touch(name).await?;
         let json = touched.replacement.as_ref().unwrap_or(&touched.seen.value);
         let value = json.as_ref().map(|json| serde_json::from_str(json.get())).transpose();
-        value.map_err(|_| Failure::new("unexpected_record"))
+        value.map_err(|_| FailureClass::UnexpectedRecord.into())
     }
 
     /// Sets the record of this name. It does not expire, but goes when this event is erased.
@@ -101,9 +103,9 @@ impl<'a> Context<'a> {
         value: &(impl Serialize + Sync),
         personal: bool,
     ) -> Result<(), Failure> {
-        let json = to_raw_value(value).map_err(|_| Failure::new("record_not_json"))?;
+        let json = to_raw_value(value).map_err(|_| FailureClass::RecordNotJson)?;
         if json.get().len() > MAX_RECORD_SIZE {
-            return Err(Failure::new("record_too_large"));
+            return Err(FailureClass::RecordTooLarge.into());
         }
         let touched = self.touch(name).await?;
         (touched.replacement, touched.personal) = (Some(Some(json)), personal);
@@ -123,27 +125,23 @@ impl<'a> Context<'a> {
     ) -> Result<bool, Failure> {
         let Effect { name, to, event_type, body } = effect;
         if !self.ledger.config.destinations.contains_key(to) {
-            return Err(Failure::new("effect_to_nowhere"));
+            return Err(FailureClass::EffectToNowhere.into());
         }
-        let body =
-            Bytes::from(serde_json::to_vec(&body).map_err(|_| Failure::new("effect_not_json"))?);
+        let body = Bytes::from(serde_json::to_vec(&body).map_err(|_| FailureClass::EffectNotJson)?);
         if body.len() > pokea_inbox::MAX_BODY {
-            return Err(Failure::new("effect_too_large"));
+            return Err(FailureClass::EffectTooLarge.into());
         }
         // The event expires in time, so a record that does not keeps its name taken.
-        let claim: Keyed<Key> = self.ledger.read(self.ledger.keyed("effect", &[name])).await?;
+        let claim: Keyed<Key> =
+            self.ledger.read(self.ledger.keyed(RecordKind::EffectName, &[name])).await?;
         if claim.value.is_some() || self.effects.contains_key(&claim.key) {
             return Ok(false);
         }
         if self.effects.len() >= MAX_EFFECTS {
-            return Err(Failure::new("too_many_effects"));
+            return Err(FailureClass::TooManyEffects.into());
         }
-        let about = About { source: OUTBOX, id: name, event_type };
-        let event = Event {
-            origin: Origin::Effect { cause: self.cause.clone(), to: to.to_owned() },
-            ..Event::new(about, Some("application/json"), &Sha256::digest(&body), self.ledger.now())
-        };
-        let creation = self.ledger.creation(event, &body).await?;
+        let effect = Proven::effect(self.ledger, self.cause, to, [name, event_type], body);
+        let creation = ingest::creation(self.ledger, effect).await?;
         self.effects.insert(claim.key.clone(), [self.ledger.put(&claim, self.cause), creation]);
         Ok(true)
     }
@@ -152,7 +150,7 @@ impl<'a> Context<'a> {
         let full = self.records.len() >= MAX_RECORDS;
         match self.records.entry(self.ledger.handler_record(name)) {
             Entry::Occupied(entry) => Ok(entry.into_mut()),
-            Entry::Vacant(_) if full => Err(Failure::new("too_many_records")),
+            Entry::Vacant(_) if full => Err(FailureClass::TooManyRecords.into()),
             Entry::Vacant(entry) => {
                 let seen = self.ledger.read(entry.key().clone()).await?;
                 Ok(entry.insert(Touched { seen, replacement: None, personal: false }))
@@ -177,16 +175,5 @@ impl<'a> Context<'a> {
             changes.writes.extend([claim, creation]);
         }
         changes
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::new(match fault {
-            Fault::Unavailable(_) => "store",
-            Fault::Unreadable(_) => "unreadable_record",
-            Fault::Contended(_) => "contended",
-            Fault::Gone(_) => "missing_record",
-        })
     }
 }

@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering::Less;
 
-use pokea_inbox::{Fault, Keyed, config::Ordering, record::Lease};
-use pokea_json as json;
+use pokea_inbox::{
+    Fault, Keyed,
+    record::{Lease, RecordKind, Version},
+};
 use serde::{Deserialize, Serialize};
 
-use super::Worker;
-use crate::version::Version;
+use super::{Dispatch, claim::Claim, send::Job};
+use crate::plan::{self, Placing, Position};
 
 /// The newest version of which an attempt has started, and who is attempting one now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,34 +35,31 @@ pub(super) struct Lock {
     owner: u64,
 }
 
-impl Worker {
+impl Dispatch {
     /// Advances the mark and takes the lock, in one write and before anything is sent.
-    pub(super) async fn take_turn(
-        &self,
-        ordering: Option<&Ordering>,
-        [source, destination]: [&str; 2],
-        body: &[u8],
-        lease: Lease,
-    ) -> Result<Turn, Fault> {
-        let Some(Ordering { key, version, unless }) = ordering else { return Ok(Turn::Free) };
-        let field = |pointer: &str| json::first(body, pointer);
-        if unless.as_deref().and_then(field).is_some_and(|value| value != b"null") {
-            return Ok(Turn::Free);
-        }
-        let entity = field(key).and_then(json::text).filter(|entity| !entity.is_empty());
-        let version = field(version).and_then(json::text).and_then(|text| Version::parse(&text));
-        let (Some(entity), Some(version)) = (entity, version) else { return Ok(Turn::Unordered) };
+    pub(super) async fn take_turn(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Turn, Fault> {
+        let Some(ordering) = claim.route.ordering else { return Ok(Turn::Free) };
+        let Position { entity, version } =
+            match plan::position(ordering, job.body.as_deref().unwrap_or_default()) {
+                Placing::Exempt => return Ok(Turn::Free),
+                Placing::Unusable => return Ok(Turn::Unordered),
+                Placing::At(position) => position,
+            };
+        let lease = claim.lease;
 
         // The pointer is part of the name: an order 7 must not supersede a customer 7.
-        let address = self.ledger.keyed("order", &[source, destination, key, &entity]);
+        let address = self.ledger.keyed(
+            RecordKind::OrderMark,
+            &[&job.event.source, &claim.name, &ordering.key, &entity],
+        );
         let take = |mark: &mut Mark| {
             match mark.version.as_ref().map(|newest| version.compare(newest)) {
                 Some(None) => return Some(Turn::Unordered),
                 Some(Some(Less)) => return Some(Turn::Superseded),
                 Some(Some(_)) | None => {}
             }
-            let now = self.ledger.now();
-            if mark.lock.is_some_and(|lock| lock.owner != lease.owner && self.is_live(lock, now)) {
+            if mark.lock.is_some_and(|lock| lock.owner != lease.owner && self.leases.is_live(lock))
+            {
                 return Some(Turn::Busy);
             }
             *mark = Mark { version: Some(version.clone()), lock: Some(lease) };

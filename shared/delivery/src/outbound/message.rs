@@ -6,7 +6,7 @@ use pokea_inbox::{config::Service, record::Placement};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Parcel;
+use super::Outbound;
 
 #[derive(Serialize)]
 enum Content<'a> {
@@ -50,35 +50,35 @@ struct Message<'a> {
 }
 
 impl<'a> Payload<'a> {
-    fn of(parcel: &'a Parcel<'_>) -> Self {
-        let bytes = || Content::Bytes(STANDARD.encode(parcel.body));
+    fn of(outbound: &'a Outbound<'_>) -> Self {
+        let bytes = || Content::Bytes(STANDARD.encode(outbound.body));
         Self {
-            content: parcel.document.map_or_else(bytes, Content::Json),
-            state: parcel.state.as_ref().map(|state| &*state.json),
-            fetched_at: parcel.state.as_ref().map(|state| state.fetched_at.into()),
+            content: outbound.document.map_or_else(bytes, Content::Json),
+            state: outbound.state.as_ref().map(|state| &*state.json),
+            fetched_at: outbound.state.as_ref().map(|state| state.fetched_at.into()),
         }
     }
 }
 
 /// `{event, state, fetched_at}`.
-pub(super) fn reconciled(parcel: &Parcel<'_>) -> String {
-    to_json(&Payload::of(parcel))
+pub(super) fn reconciled(outbound: &Outbound<'_>) -> String {
+    to_json(&Payload::of(outbound))
 }
 
 /// The message for a service. A body too large for it goes by reference.
-pub(crate) fn message(parcel: &Parcel<'_>, service: Service, bucket: &str) -> String {
-    let event = parcel.event;
+pub(crate) fn message(outbound: &Outbound<'_>, service: Service, bucket: &str) -> String {
+    let event = outbound.event;
     let mut message = Message {
-        idempotency_key: parcel.idempotency_key,
-        environment: parcel.environment,
+        idempotency_key: outbound.idempotency_key,
+        environment: outbound.environment,
         source: &event.source,
         id: &event.id,
         event_type: &event.event_type,
-        attempt: parcel.attempt,
+        attempt: outbound.attempt,
         content_type: event.content_type.as_deref(),
         reference: event.reference.as_deref(),
-        version: parcel.version.map(|version| version.as_str()),
-        payload: Payload::of(parcel),
+        version: outbound.version.map(|version| version.as_str()),
+        payload: Payload::of(outbound),
     };
     // SQS refuses these two characters, which JSON can only hold in a string.
     let encode = |message: &Message<'_>| {
@@ -104,5 +104,5 @@ fn size_limit(service: Service) -> usize {
 }
 
 fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("an envelope has only string keys")
+    serde_json::to_string(value).expect("a message has only string keys")
 }

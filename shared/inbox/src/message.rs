@@ -6,7 +6,7 @@ use crate::ports::Key;
 
 /// A hint that an event, or one of its deliveries, is due. It travels as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Pointer {
+pub struct QueueMessage {
     /// The event's record.
     pub event: Key,
     /// The delivery to try again; `None` for the event's first attempts.
@@ -17,7 +17,7 @@ pub struct Pointer {
     pub hops: u8,
 }
 
-impl Pointer {
+impl QueueMessage {
     /// Points at an event that has yet to be routed.
     pub fn to_event(event: Key) -> Self {
         Self { event, destination: None, hops: 0 }

@@ -7,7 +7,7 @@ use crate::{
     record::{Attempt, DeliveryState, Hold, Wait},
 };
 
-/// Which event a note is about. `id` and `event_type` come from outside: bounded, not escaped.
+/// Names an event in logs. `id` and `event_type` come from outside: bounded, not escaped.
 #[derive(Clone, Copy, Debug)]
 pub struct About<'a> {
     /// A configured source.
@@ -31,16 +31,16 @@ pub enum Outcome {
 
 /// One thing that happened.
 #[derive(Clone, Copy, Debug)]
-pub enum Note<'a> {
+pub enum Telemetry<'a> {
     /// A verified event is in the store.
     Received {
-        /// Which.
+        /// The event.
         event: About<'a>,
         /// Whether it is new.
         outcome: Outcome,
     },
     /// A sender's handshake was answered.
-    Greeted {
+    Handshake {
         /// A configured source.
         source: &'a str,
     },
@@ -55,9 +55,9 @@ pub enum Note<'a> {
     },
     /// An event will not be delivered until a person releases it.
     Held {
-        /// Which.
+        /// The event.
         event: About<'a>,
-        /// Why.
+        /// What a person must decide.
         hold: Hold,
     },
     /// No route takes the event.
@@ -75,9 +75,9 @@ pub enum Note<'a> {
     Unordered(About<'a>),
     /// A delivery's turn ended.
     Attempted {
-        /// Whose.
+        /// The event.
         event: About<'a>,
-        /// Where to.
+        /// The destination's name.
         destination: &'a str,
         /// What was tried; `None` if it was superseded or died without a try.
         attempt: Option<&'a Attempt>,
@@ -88,11 +88,11 @@ pub enum Note<'a> {
     },
     /// A delivery began to wait, without spending an attempt.
     Waiting {
-        /// Whose.
+        /// The event.
         event: About<'a>,
-        /// Where to.
+        /// The destination's name.
         destination: &'a str,
-        /// For what.
+        /// What it waits for.
         wait: Wait,
     },
     /// A record is of a newer format, or damaged. It stays where it is.
@@ -111,7 +111,7 @@ pub enum Note<'a> {
 /// What a round of the sweeper found and did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Sweep {
-    /// Pointers sent to the queue.
+    /// Messages sent to the queue.
     pub enqueued: usize,
     /// Large bodies removed.
     pub purged: usize,

@@ -1,13 +1,13 @@
 use std::cmp::Ordering;
 
 use async_trait::async_trait;
-use pokea_inbox::Config;
+use pokea_inbox::{Config, record::Version};
 use pokea_json as json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check_pointer;
-use crate::{Context, Failure, Handler, Incoming, version::Version};
+use crate::{Context, Failure, Handler, Incoming};
 
 /// `myaza-status`: keeps each verification's latest status in the record `verification:{id}`.
 ///

@@ -1,0 +1,143 @@
+//! Takes the leases of an event's due deliveries, in one write.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use pokea_inbox::{
+    Fault, Loaded, QueueMessage, Telemetry,
+    record::{Delivery, DeliveryState, Event, Lease, Phase, Transition},
+};
+use tokio::time::Instant;
+
+use super::{Dispatch, eligibility::Eligibility, timing};
+use crate::{Unfinished, outbound::Credentials, plan::ResolvedRoute, requeue};
+
+pub(crate) struct Claimed<'a> {
+    pub(super) claims: Vec<Claim<'a>>,
+    /// `None` if nothing could be claimed, or the body has been lost.
+    pub(super) body: Option<Bytes>,
+}
+
+/// A delivery whose lease we hold.
+pub(super) struct Claim<'a> {
+    pub name: String,
+    pub route: ResolvedRoute<'a>,
+    pub credentials: Box<Credentials>,
+    pub lease: Lease,
+}
+
+/// By destination.
+type Candidates<'a> = BTreeMap<String, Eligibility<'a>>;
+
+impl Dispatch {
+    /// Claims the due deliveries that the message means. The same write saves what `prepare` does
+    /// to the event beforehand, such as adding deliveries.
+    pub async fn claim<T>(
+        &self,
+        loaded: &mut Loaded,
+        message: &QueueMessage,
+        deadline: Instant,
+        prepare: impl Fn(&mut Event) -> T,
+    ) -> Result<(T, Claimed<'_>), Unfinished> {
+        // Whatever can fail on our side fails here, before an attempt is counted.
+        let mut preview = loaded.event().clone();
+        prepare(&mut preview);
+        let candidates = self.candidates(&preview, message).await?;
+        let body = self.body_in_time(loaded, &candidates, deadline).await?;
+
+        let owner = self.leases.new_owner();
+        let change = |event: &mut Event| {
+            let prepared = prepare(event);
+            let changed = event.deliveries.iter_mut().filter_map(|(name, delivery)| {
+                self.advance(delivery, candidates.get(name)?, owner).then(|| name.clone())
+            });
+            (prepared, Vec::from_iter(changed))
+        };
+        let (prepared, changed) = self.ledger.update(loaded, change).await?;
+
+        let mut claims = Vec::new();
+        for (name, eligibility) in candidates.into_iter().filter(|(name, _)| changed.contains(name))
+        {
+            let (event, delivery) = (loaded.event().about(), &loaded.event().deliveries[&name]);
+            match (eligibility, delivery.lease) {
+                (Eligibility::Ready(route, credentials), Some(lease)) => {
+                    claims.push(Claim { name, route, credentials, lease });
+                }
+                (Eligibility::Waits(wait), _) => {
+                    self.ledger.emit(Telemetry::Waiting { event, destination: &name, wait });
+                }
+                (Eligibility::Ready(..), None) | (Eligibility::Removed, _) => {
+                    self.report_end(event, &name, DeliveryState::Dead);
+                }
+            }
+        }
+        Ok((prepared, Claimed { claims, body }))
+    }
+
+    async fn candidates(
+        &self,
+        event: &Event,
+        message: &QueueMessage,
+    ) -> Result<Candidates<'_>, Fault> {
+        let mut candidates = BTreeMap::new();
+        for (name, delivery) in &event.deliveries {
+            if !message.destination.as_ref().map_or(delivery.is_fresh(), |meant| meant == name) {
+                continue;
+            }
+            if self.is_due(delivery) {
+                candidates.insert(name.clone(), self.eligibility(event, name, message).await?);
+            } else if let Some(wait) = self.slightly_early(delivery) {
+                requeue::after(&self.ledger, message, name, wait).await;
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// If anything is to be attempted, reads the body and makes sure that enough time is left.
+    async fn body_in_time(
+        &self,
+        loaded: &Loaded,
+        candidates: &Candidates<'_>,
+        deadline: Instant,
+    ) -> Result<Option<Bytes>, Unfinished> {
+        let timeouts = candidates.values().filter_map(|eligibility| match eligibility {
+            Eligibility::Ready(route, _) => Some(route.destination.timeout),
+            Eligibility::Waits(_) | Eligibility::Removed => None,
+        });
+        let Some(longest) = timeouts.max() else { return Ok(None) };
+        let body = match self.ledger.body(loaded).await {
+            Err(fault @ Fault::Unavailable(_)) => return Err(fault.into()),
+            result => result.ok(),
+        };
+        if Instant::now() + longest + timing::BOOKKEEPING > deadline {
+            return Err(Unfinished::OutOfTime);
+        }
+        Ok(body)
+    }
+
+    /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.
+    fn advance(&self, delivery: &mut Delivery, eligibility: &Eligibility<'_>, owner: u64) -> bool {
+        if delivery.is_owned_by(owner) {
+            // Our write went through, though the store did not say so.
+            return true;
+        }
+        if !self.is_due(delivery) {
+            return false;
+        }
+        let transition = match eligibility {
+            Eligibility::Ready(route, _) if !timing::is_overdrawn(delivery, route.destination) => {
+                let taken = self.ledger.now();
+                let until = taken + timing::lease_time(route.destination);
+                Transition::Claim(Lease { owner, taken, until })
+            }
+            Eligibility::Ready(..) | Eligibility::Removed => Transition::GiveUp,
+            Eligibility::Waits(wait) => Transition::Wait(*wait),
+        };
+        let is_news = delivery.wait.is_none_or(|wait| transition != Transition::Wait(wait));
+        if delivery.phase() == Phase::Leased {
+            delivery.apply(Transition::Interrupt);
+        }
+        delivery.apply(transition);
+        is_news
+    }
+}

@@ -1,0 +1,139 @@
+//! Hands an event to its destination, whatever kind that is.
+
+use std::panic::AssertUnwindSafe;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use pokea_handlers::{Changes, Invocation};
+use pokea_inbox::{
+    Loaded, QueueMessage,
+    config::{Service, Target},
+    record::{Event, Failure, FailureClass},
+};
+use pokea_json as json;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout_at},
+};
+
+use super::{Dispatch, claim::Claim, ordering::Lock, timing::CLOCK_MARGIN};
+use crate::{
+    outbound::{self, Outbound},
+    transport::Message,
+};
+
+/// What the attempts of one message share.
+pub(super) struct Job<'a> {
+    pub message: &'a QueueMessage,
+    /// As it was claimed.
+    pub event: Event,
+    pub body: Option<Bytes>,
+    /// Deliveries end one at a time, so that they need not race for the event's record.
+    pub loaded: Mutex<Loaded>,
+}
+
+/// A success.
+#[derive(Default)]
+pub(super) struct Sent {
+    pub status: Option<u16>,
+    /// What must commit with the "done" mark.
+    pub changes: Changes,
+}
+
+impl Dispatch {
+    pub(super) async fn send(
+        &self,
+        job: &Job<'_>,
+        claim: &Claim<'_>,
+        lock: Option<&Lock>,
+        deadline: Instant,
+    ) -> Result<Sent, Failure> {
+        let sending = AssertUnwindSafe(self.hand_over(job, claim, lock, deadline)).catch_unwind();
+        match timeout_at(deadline, sending).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err(FailureClass::Panic.into()),
+            Err(_) => Err(FailureClass::Timeout.into()),
+        }
+    }
+
+    async fn hand_over(
+        &self,
+        job: &Job<'_>,
+        Claim { name, route, credentials, lease }: &Claim<'_>,
+        lock: Option<&Lock>,
+        deadline: Instant,
+    ) -> Result<Sent, Failure> {
+        let (http, host) = (&*self.http, &**self.ledger.host());
+        let body = job.body.as_ref().ok_or(FailureClass::BodyMissing)?;
+        let goes_unread =
+            route.reconcile.is_none() && matches!(route.destination.target, Target::Http { .. });
+        let document = if goes_unread { None } else { json::document(body) };
+        let headers = &credentials.reconcile_headers;
+        let state = match route.reconcile {
+            Some(reconcile) => {
+                Some(outbound::fetch_state(reconcile, headers, document, http, host).await?)
+            }
+            None => None,
+        };
+        // After a stall, another worker may be about to take the lease, or the entity's lock.
+        let now = self.ledger.now();
+        if now + deadline.saturating_duration_since(Instant::now()) + CLOCK_MARGIN > lease.until {
+            return Err(FailureClass::LeaseTooShort.into());
+        }
+
+        let delivery = &job.event.deliveries[name];
+        let outbound = Outbound {
+            environment: &self.ledger.config.environment,
+            event: &job.event,
+            body,
+            document,
+            idempotency_key: &delivery.idempotency_key(&job.message.event, name),
+            attempt: delivery.attempts,
+            version: lock.map(|lock| &lock.version),
+            state,
+        };
+        match &route.destination.target {
+            Target::Http { url, .. } => {
+                let request = outbound::request(&outbound, url, credentials, now)?;
+                let response = http.send(request, 0).await?;
+                outbound::judge(&response, self.ledger.now())?;
+                Ok(Sent { status: Some(response.status().as_u16()), ..Sent::default() })
+            }
+            Target::Service { service, arn } => self.publish(&outbound, *service, arn, lock).await,
+            Target::Handler { name, settings } => {
+                let invocation = Invocation {
+                    key: &job.message.event,
+                    event: &job.event,
+                    body,
+                    document,
+                    state: outbound.state.as_ref().map(|state| &*state.json),
+                    idempotency_key: outbound.idempotency_key,
+                    settings,
+                };
+                let mut changes = self.handlers.run(name, &self.ledger, invocation).await?;
+                changes.writes.extend(lock.map(|lock| lock.mark.check()));
+                Ok(Sent { status: None, changes })
+            }
+        }
+    }
+
+    async fn publish(
+        &self,
+        outbound: &Outbound<'_>,
+        service: Service,
+        arn: &str,
+        lock: Option<&Lock>,
+    ) -> Result<Sent, Failure> {
+        let services = self.services.as_ref().ok_or(FailureClass::NeedsAws)?;
+        let message = Message {
+            service,
+            arn,
+            source: &outbound.event.source,
+            event_type: &outbound.event.event_type,
+            idempotency_key: outbound.idempotency_key,
+            group: lock.map_or(outbound.idempotency_key, |lock| &lock.mark.key.group),
+            json: outbound::message(outbound, service, services.bucket()),
+        };
+        services.publish(message).await.map(|()| Sent::default())
+    }
+}

@@ -1,0 +1,24 @@
+//! The name under which a delivery records its route.
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest;
+
+/// Made from what a route takes and where it leads, so it stays when routes are added or reordered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RouteId(String);
+
+impl RouteId {
+    pub(super) fn new(source: &str, types: &[String], to: &str) -> Self {
+        let mut parts = Vec::from_iter(types.iter().map(String::as_str));
+        parts.sort_unstable();
+        parts.extend([source, to]);
+        // Only one event's routes to one destination have to differ, and every delivery stores it.
+        Self(digest(&parts)[..8].to_owned())
+    }
+
+    /// Eight hex digits.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

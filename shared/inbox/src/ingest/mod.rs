@@ -1,0 +1,116 @@
+//! The first stage: takes what a producer has [`Proven`], decides which event it is, and stores it
+//! once. It knows nothing of routes.
+
+mod proven;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use pokea_verify::Variants;
+
+pub use self::proven::Proven;
+use crate::{
+    Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,
+    ports::{Key, Write},
+    record::{Event, Hold, Placement, Stage, event_key, variant_key},
+};
+
+/// What came of offering an event to the store.
+#[derive(Debug)]
+pub struct Ingested {
+    /// Whether it was new.
+    pub outcome: Outcome,
+    /// Its id is known with other content.
+    pub conflicts: bool,
+    /// What is left to do.
+    pub follow_up: FollowUp,
+}
+
+/// The work that a sender need not wait for. The sweeper makes up for whatever of it is lost.
+#[derive(Debug, Default)]
+#[must_use = "run it once the producer has answered"]
+pub struct FollowUp {
+    /// Worth sending to the queue, since no worker has taken the event yet.
+    pub message: Option<QueueMessage>,
+    /// Objects that were written for nothing.
+    orphans: Vec<String>,
+}
+
+impl FollowUp {
+    /// Does the work, and reports what fails.
+    pub async fn run(self, ledger: &Ledger) {
+        ledger.hint(self.message.as_slice(), Duration::ZERO).await;
+        for name in &self.orphans {
+            if let Err(fault) = ledger.delete_object(name).await {
+                ledger.report("discard", &fault);
+            }
+        }
+    }
+}
+
+/// Stores the event unless it is known. The first event of an id always stays, and one with other
+/// content is stored beside it.
+pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
+    let Proven { event, body, variants } = proven;
+    let mut key = event_key(&ledger.config.environment, &event.source, &event.id);
+    let mut offer = Offer { ledger, event, body, orphans: Vec::new() };
+    let mut found = offer.put(&key).await?;
+
+    let rival = found.as_ref().filter(|known| known.hash != offer.event.hash);
+    let (conflicts, delivers) = (rival.is_some(), variants == Variants::Deliver);
+    // A held variant would only bring back what an erasure has removed.
+    if rival.is_some_and(|known| delivers || !matches!(known.stage, Stage::Erased(_))) {
+        key = variant_key(&key.group, &offer.event.hash);
+        if !delivers {
+            offer.event.stage = Stage::Held(Hold::Variant);
+        }
+        found = offer.put(&key).await?;
+    }
+
+    let Offer { event, orphans, .. } = offer;
+    let outcome = match found {
+        Some(_) => Outcome::Duplicate,
+        None if conflicts && !delivers => Outcome::Variant,
+        None => Outcome::Accepted,
+    };
+    ledger.emit(Telemetry::Received { event: event.about(), outcome });
+    if outcome == Outcome::Accepted && event.stage == Stage::Superseded {
+        ledger.emit(Telemetry::Superseded(event.about()));
+    }
+    let message = found.unwrap_or(event).is_untouched().then(|| QueueMessage::to_event(key));
+    Ok(Ingested { outcome, conflicts, follow_up: FollowUp { message, orphans } })
+}
+
+/// The write that stores the event, for a producer that commits it together with other writes.
+pub async fn creation(ledger: &Ledger, proven: Proven) -> Result<Write, Fault> {
+    let Proven { mut event, body, .. } = proven;
+    let key = event_key(&ledger.config.environment, &event.source, &event.id);
+    ledger.creation(&key, &mut event, &body).await
+}
+
+/// An event that is looking for its key.
+struct Offer<'a> {
+    ledger: &'a Ledger,
+    event: Event,
+    body: Bytes,
+    orphans: Vec<String>,
+}
+
+impl Offer<'_> {
+    /// Stores the event under `key`, or returns the event that is there.
+    ///
+    /// Each put writes an object of its own. If two records shared one, the first record to expire
+    /// would take the other's body along.
+    async fn put(&mut self, key: &Key) -> Result<Option<Event>, Fault> {
+        let found = self.ledger.create(key, &mut self.event, &self.body).await?;
+        // A try that the SDK gave up on can still reach the store. If the known event has expired
+        // by then, that try makes an event that needs its object, so only the sweeper may remove it.
+        let settled = self.ledger.now() + ObjectName::SETTLED;
+        if let (Some(known), Placement::Object(name)) = (&found, &self.event.body)
+            && known.expires.is_none_or(|end| end > settled)
+        {
+            self.orphans.push(name.clone());
+        }
+        Ok(found)
+    }
+}

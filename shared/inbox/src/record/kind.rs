@@ -1,0 +1,67 @@
+//! The kinds of small record that are found by name.
+
+use crate::ports::Key;
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident = $prefix:literal, version $version:literal;)*) => {
+        /// What a keyed record holds. Each kind has a version of its own, raised only when an
+        /// earlier release could misread the record.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum RecordKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl RecordKind {
+            /// The start of its keys.
+            pub fn prefix(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $prefix,)*
+                }
+            }
+
+            /// The newest version of its shape.
+            pub fn version(self) -> u32 {
+                match self {
+                    $(Self::$kind => $version,)*
+                }
+            }
+
+            /// The kind of the record under a key; `None` for an event or a delivery.
+            pub fn of(key: &Key) -> Option<Self> {
+                match key.group.split_once(':')?.0 {
+                    $($prefix => Some(Self::$kind),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// A callback and its sealed secret.
+    Callback = "callback", version 1;
+    /// The callback that an attempt key was given.
+    CallbackAttempt = "attempt", version 1;
+    /// A subject's newest callback.
+    CallbackSubject = "subject", version 1;
+    /// The first event that brought some content.
+    ContentGuard = "content", version 1;
+    /// Every destination's pause and health.
+    DestinationStatuses = "board", version 1;
+    /// The event that emitted an effect.
+    EffectName = "effect", version 1;
+    /// Whatever a handler keeps.
+    HandlerRecord = "record", version 1;
+    /// Keeps two commands from editing the keys at once.
+    Lock = "lock", version 1;
+    /// The last object that the sweeper has looked at.
+    ObjectCursor = "objects", version 1;
+    /// An entity's newest version at one destination.
+    OrderMark = "order", version 1;
+    /// When to see whether an object is still needed.
+    PurgeTicket = "purge", version 1;
+    /// A bulk replay that has not ended.
+    Replay = "replay", version 1;
+    /// How far the sweeper has come in each lane.
+    SweepProgress = "sweep", version 1;
+}

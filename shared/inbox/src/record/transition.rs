@@ -1,0 +1,176 @@
+//! The state machine of a delivery. `docs/architecture.md` has its diagram.
+
+use super::{Attempt, Delivery, DeliveryState, FailureClass, Lease, Wait};
+use crate::Time;
+
+/// The first attempt and the latest nine, which keeps a delivery's record under a kilobyte.
+const MAX_HISTORY: usize = 10;
+
+/// Where a delivery is in the state machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Open, and no worker holds its lease.
+    Queued,
+    /// Open, and a worker holds its lease, though that worker may have died.
+    Leased,
+    /// An attempt succeeded.
+    Done,
+    /// A newer event of its entity has been attempted.
+    Superseded,
+    /// Pokea will not try again until an operator says so.
+    Dead,
+    /// Its event was erased first.
+    Cancelled,
+}
+
+/// Every way in which a delivery changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Transition {
+    /// A worker takes the lease, which counts an attempt.
+    Claim(Lease),
+    /// It is due, but cannot be attempted. Its due time stays, so a long wait shows as overdue.
+    Wait(Wait),
+    /// It cannot be attempted at all.
+    GiveUp,
+
+    /// The attempt succeeded.
+    Succeed(Attempt),
+    /// The attempt failed, and the next one is due at this time.
+    Retry(Attempt, Time),
+    /// The attempt failed, and was the last.
+    Fail(Attempt),
+    /// The lease ran out with no word from its holder. The attempt stays counted.
+    Interrupt,
+    /// The worker gives the lease back without having made the attempt.
+    Unclaim,
+    /// The same, and the delivery waits until this time.
+    Postpone(Wait, Time),
+    /// The worker found that a newer event of the entity has been attempted.
+    Supersede,
+
+    /// An operator's replay ends its back-off.
+    Hasten {
+        /// Names the replay.
+        replay: u64,
+        /// The time now.
+        now: Time,
+    },
+    /// An operator's replay starts it afresh, with a full budget of attempts.
+    Restart {
+        /// Names the replay.
+        replay: u64,
+        /// The time now.
+        now: Time,
+        /// Whether it also gets a new idempotency key.
+        new_key: bool,
+    },
+    /// An operator erases its event.
+    Cancel,
+}
+
+impl Transition {
+    /// The phases in which it may be applied.
+    pub fn starts_from(&self) -> &'static [Phase] {
+        match self {
+            Self::Claim(_) | Self::Wait(_) | Self::GiveUp => &[Phase::Queued],
+            Self::Succeed(_)
+            | Self::Retry(..)
+            | Self::Fail(_)
+            | Self::Interrupt
+            | Self::Unclaim
+            | Self::Postpone(..)
+            | Self::Supersede => &[Phase::Leased],
+            Self::Hasten { .. } => &[Phase::Queued, Phase::Leased],
+            Self::Restart { .. } => &[Phase::Done, Phase::Superseded, Phase::Dead],
+            Self::Cancel => &[Phase::Queued, Phase::Leased, Phase::Dead],
+        }
+    }
+}
+
+impl Delivery {
+    /// Where it is in the state machine.
+    pub fn phase(&self) -> Phase {
+        match (self.state, self.lease) {
+            (DeliveryState::Pending | DeliveryState::Retrying, None) => Phase::Queued,
+            (DeliveryState::Pending | DeliveryState::Retrying, Some(_)) => Phase::Leased,
+            (DeliveryState::Done, _) => Phase::Done,
+            (DeliveryState::Superseded, _) => Phase::Superseded,
+            (DeliveryState::Dead, _) => Phase::Dead,
+            (DeliveryState::Cancelled, _) => Phase::Cancelled,
+        }
+    }
+
+    /// Whether the transition may be applied now.
+    pub fn allows(&self, transition: &Transition) -> bool {
+        transition.starts_from().contains(&self.phase())
+    }
+
+    /// Makes the transition.
+    ///
+    /// # Panics
+    ///
+    /// If the delivery does not [allow](Self::allows) it. Nothing has been saved by then.
+    pub fn apply(&mut self, transition: Transition) {
+        assert!(self.allows(&transition), "{transition:?} in phase {:?}", self.phase());
+        match transition {
+            Transition::Claim(lease) => {
+                (self.lease, self.wait) = (Some(lease), None);
+                self.attempts = self.attempts.saturating_add(1);
+            }
+            Transition::Wait(wait) => self.wait = Some(wait),
+            Transition::GiveUp => (self.state, self.wait) = (DeliveryState::Dead, None),
+
+            Transition::Succeed(attempt) => self.end_attempt(attempt, DeliveryState::Done),
+            Transition::Retry(attempt, due) => {
+                self.end_attempt(attempt, DeliveryState::Retrying);
+                self.due = due;
+            }
+            Transition::Fail(attempt) => self.end_attempt(attempt, DeliveryState::Dead),
+            Transition::Interrupt => self.interrupt(),
+            Transition::Unclaim => self.unclaim(),
+            Transition::Postpone(wait, due) => {
+                self.unclaim();
+                (self.wait, self.due) = (Some(wait), due);
+            }
+            Transition::Supersede => {
+                self.unclaim();
+                self.state = DeliveryState::Superseded;
+            }
+
+            Transition::Hasten { replay, now } => (self.due, self.replay) = (now, Some(replay)),
+            Transition::Restart { replay, now, new_key } => {
+                (self.state, self.lease) = (DeliveryState::Pending, None);
+                (self.due, self.replay) = (now, Some(replay));
+                self.forgiven = self.attempts;
+                if new_key {
+                    self.salt = replay;
+                }
+            }
+            Transition::Cancel => {
+                self.interrupt();
+                (self.state, self.wait) = (DeliveryState::Cancelled, None);
+            }
+        }
+    }
+
+    fn end_attempt(&mut self, attempt: Attempt, state: DeliveryState) {
+        (self.state, self.lease) = (state, None);
+        if self.history.len() >= MAX_HISTORY {
+            self.history.remove(1);
+        }
+        self.history.push(attempt);
+    }
+
+    fn interrupt(&mut self) {
+        if let Some(Lease { taken, .. }) = self.lease {
+            let (number, error) = (self.attempts, Some(FailureClass::Interrupted));
+            let attempt = Attempt { number, at: taken, millis: 0, status: None, error };
+            self.end_attempt(attempt, self.state);
+        }
+    }
+
+    fn unclaim(&mut self) {
+        self.lease = None;
+        self.attempts = self.attempts.saturating_sub(1);
+    }
+}
