@@ -44,6 +44,8 @@ fn pokea_passes_the_checks_of_every_scheme_that_it_can_sign_for() {
         config += &format!("[sources.{name}]\nscheme = '{name}'\n");
         config.extend(scheme.signs_url().then_some("url = 'https://hooks.invalid/in'\n"));
         config.extend(scheme.signs_endpoint_id().then_some("endpoint_id = 'ep_1'\n"));
+        let required = scheme.settings().filter(|(_, setting)| setting.is_required());
+        config.extend(required.map(|(name, it)| format!("settings.{name} = {:?}\n", it.example())));
     }
     let project = Project::new(&config);
     let _dev = project.dev();

@@ -5,18 +5,39 @@ use http::{
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     Algorithm, Invalid, Refusal, Reply, ReplyDescription, Scheme,
     crypto::{Key, same_secret},
     fields::Fields,
+    pattern::Pattern,
     rules::method,
+    settings::named_in,
     template::{Piece, Place, Purpose, Template, header_name},
 };
 
 /// The longest value, in bytes, that a reply repeats to its caller.
 pub const MAX_ECHO: usize = 2048;
+
+/// A URL that a signed handshake names, and that the receiver fetches to agree to it.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ConfirmDescription {
+    /// The place of the URL.
+    pub at: String,
+    /// What the URL must start with: at least `https://`, the host and a slash. It may use `{settings.NAME}`.
+    pub starts_with: String,
+}
+
+/// What a reply may be made with, besides the request's own values.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Secrets<'a> {
+    pub(crate) key: Option<&'a Key>,
+    pub(crate) digest: Option<&'a str>,
+}
 
 /// A reply, and the requests that get it.
 #[derive(Debug)]
@@ -31,6 +52,11 @@ pub(crate) struct Answer {
     body: Body,
     headers: Vec<(HeaderName, Template)>,
     pub(crate) mac_label: Option<String>,
+    pub(crate) challenge: Option<Pattern>,
+    pub(crate) digest: Option<Template>,
+    /// The URL's place, and what it must start with.
+    pub(crate) confirm: Option<(Place, String)>,
+    pub(crate) hands_over: Option<Place>,
 }
 
 #[derive(Debug)]
@@ -63,6 +89,16 @@ impl Answer {
                 Err(invalid("this text cannot go in a header", "use printable ASCII on one line"))
             }
         };
+        let confirm =
+            |ConfirmDescription { at, starts_with }: &ConfirmDescription| match starts_with
+                .strip_prefix("https://")
+                .is_some_and(|rest| rest.contains('/'))
+            {
+                true => Ok((Place::parse(field, at)?, starts_with.clone())),
+                false => {
+                    Err(invalid("the URL to confirm could be on any host", "write `https://HOST/`"))
+                }
+            };
         let status =
             StatusCode::from_u16(d.status.unwrap_or(200)).ok().filter(StatusCode::is_success);
         let answer = Self {
@@ -86,7 +122,18 @@ impl Answer {
             },
             headers: d.headers.iter().map(header).collect::<Result<_, _>>()?,
             mac_label: d.mac_label.clone(),
+            challenge: d.challenge.as_deref().map(|text| Pattern::new(field, text)).transpose()?,
+            digest: d
+                .digest
+                .as_deref()
+                .map(|it| Template::parse(field, it, Purpose::Digest))
+                .transpose()?,
+            confirm: d.confirm.as_ref().map(confirm).transpose()?,
+            hands_over: place(&d.hands_over)?,
         };
+        if answer.digest.is_some() != answer.pieces().any(|piece| *piece == Piece::Digest) {
+            return Err(invalid("`{digest}` and `digest` go together", "give both, or neither"));
+        }
         if answer.equals.is_some() && answer.when.is_none() {
             return Err(invalid("`equals` has nothing to compare", "name a place with `when`"));
         }
@@ -115,6 +162,17 @@ impl Answer {
         body.into_iter()
             .chain(self.headers.iter().map(|(_, value)| value))
             .flat_map(|template| &template.0)
+    }
+
+    /// The settings that it reads.
+    pub(crate) fn settings(&self) -> impl Iterator<Item = &str> {
+        (self.pieces().filter_map(Piece::setting))
+            .chain(self.digest.iter().flat_map(Template::settings))
+            .chain(self.confirm.iter().flat_map(|(_, start)| named_in(start)))
+    }
+
+    pub(crate) fn needs_verify_token(&self) -> bool {
+        self.token.is_some() || self.digest.as_ref().is_some_and(|it| it.has(&Piece::VerifyToken))
     }
 
     /// The places whose values the reply signs.
@@ -151,16 +209,17 @@ impl Answer {
     }
 
     /// The reply; `None` if a value that it repeats is absent, too long or not text.
-    /// `key` is the one that verified the request, so an unverified request can get no MAC.
     pub(crate) fn reply(
         &self,
         scheme: &Scheme,
         fields: &Fields<'_>,
-        key: Option<&Key>,
+        Secrets { key, digest }: Secrets<'_>,
     ) -> Option<Reply> {
         let echo = |place: &Place| fields.get(place).filter(|value| value.len() <= MAX_ECHO);
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
+            Piece::Setting(name) => scheme.values.get(name).map(Into::into),
+            Piece::Digest => digest.map(Into::into),
             Piece::Mac(place) => self.mac(scheme, key?, &echo(place)?),
             other => String::from_utf8(echo(other.place()?)?.into_owned()).ok(),
         };

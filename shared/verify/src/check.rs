@@ -3,7 +3,7 @@
 use http::Method;
 
 use crate::{
-    Encoding, Invalid,
+    Algorithm, Encoding, Invalid,
     answer::Answer,
     json::MAX_POINTERS,
     rules::{Rules, Stamp},
@@ -16,20 +16,27 @@ fn ensure(holds: bool, field: &'static str, problem: &str, help: &str) -> Result
 
 impl Rules {
     pub(crate) fn check(&self) -> Result<(), Invalid> {
+        self.check_token()?;
         self.check_signature()?;
         self.check_coverage()?;
         self.check_time()?;
         self.check_identity()?;
         self.check_reply()?;
+        self.check_settings()?;
+        self.check_expectations()?;
+        self.check_key_source()?;
         self.handshakes.iter().try_for_each(|handshake| self.check_handshake(handshake))
     }
 
     fn check_signature(&self) -> Result<(), Invalid> {
+        let share_a_key = |pair: &[Algorithm]| {
+            (pair[0].is_hmac() && pair[1].is_hmac())
+                || pair[0].key_type().is_some_and(|first| pair[1].key_type() == Some(first))
+        };
         ensure(
-            self.algorithms.len() == 1
-                || (self.algorithms.len() > 1 && self.algorithms.iter().all(|a| a.is_hmac())),
+            !self.algorithms.is_empty() && self.algorithms.windows(2).all(share_a_key),
             "algorithm",
-            "only HMACs can be listed together",
+            "only HMACs, or algorithms with one type of public key, can be listed together",
             "name one algorithm, or a list of HMACs",
         )?;
         let credential = self.algorithm().is_credential();
@@ -75,7 +82,10 @@ impl Rules {
             "sign `{body}`; if the sender really does not, say so with `unsigned_body = true`",
         )?;
         ensure(
-            admitted || self.signed.has(&Piece::Url) || !self.methods.iter().any(Method::is_safe),
+            admitted
+                || self.signed.has(&Piece::Url)
+                || self.token_signs_query()
+                || !self.methods.iter().any(Method::is_safe),
             "methods",
             "an event sent by GET is in the query, which the scheme does not sign",
             "sign `{url}`; if the sender really does not, say so with `unsigned_body = true`",
@@ -204,10 +214,15 @@ impl Rules {
     fn check_reply(&self) -> Result<(), Invalid> {
         ensure(
             self.reply.iter().all(|reply| {
-                !reply.unsigned && reply.token.is_none() && reply.macs().next().is_none()
+                !reply.unsigned
+                    && reply.token.is_none()
+                    && reply.macs().next().is_none()
+                    && reply.digest.is_none()
+                    && reply.confirm.is_none()
+                    && reply.hands_over.is_none()
             }),
             "reply",
-            "`unsigned`, `token` and `{mac:...}` belong to handshakes",
+            "`unsigned`, `token`, `digest`, `confirm`, `hands_over` and `{mac:...}` belong to handshakes",
             "move this to `[[handshakes]]`",
         )
     }
@@ -221,9 +236,22 @@ impl Rules {
             "say which requests it is for with `when`",
         )?;
         ensure(
-            handshake.unsigned || carries_events,
+            handshake.unsigned || carries_events || self.algorithm().is_credential(),
             "the scheme verifies no signature on this method",
             "set `unsigned = true`, or add the method to `methods`",
+        )?;
+        ensure(
+            handshake
+                .confirm
+                .as_ref()
+                .is_none_or(|(place, _)| !handshake.unsigned && self.signs(place)),
+            "anyone could have the receiver fetch a URL",
+            "use `confirm` only in a signed handshake, with the URL in a signed place",
+        )?;
+        ensure(
+            handshake.hands_over.is_none() || (handshake.unsigned && self.algorithm().is_hmac()),
+            "only a shared key is handed over, and nothing can prove that request",
+            "use `hands_over` with an HMAC and `unsigned = true`",
         )?;
         if handshake.macs().next().is_none() {
             return Ok(());
@@ -237,9 +265,12 @@ impl Rules {
         let chosen_by_sender =
             handshake.macs().chain(&handshake.when).all(|place| self.signs(place));
         ensure(
-            !handshake.unsigned && (chosen_by_sender || handshake.mac_label.is_some()),
+            match handshake.unsigned {
+                true => handshake.challenge.is_some() && self.algorithm().is_hmac(),
+                false => chosen_by_sender || handshake.mac_label.is_some(),
+            },
             "this would sign text that anyone can choose, and so let them forge events",
-            "use `{mac:...}` only in a signed handshake, with `when` and the text in signed places",
+            "use `{mac:...}` only in a signed handshake, with `when` and the text in signed places, or give the text's form with `challenge`",
         )
     }
 }

@@ -5,23 +5,16 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD_INDIFFERENT},
 };
 use hmac::{Hmac, KeyInit, Mac};
-use ring::signature::{ECDSA_P256_SHA256_ASN1, ED25519, UnparsedPublicKey, VerificationAlgorithm};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::Deserialize;
 use sha1::Sha1;
-use sha2::{Digest, Sha256, Sha512};
+use sha2::{Digest, Sha256, Sha384, Sha512};
 use subtle::{Choice, ConstantTimeEq};
 
 use crate::rules::Rules;
 
 /// A decoded key.
 pub(crate) type Key = SecretSlice<u8>;
-
-/// What a DER `SubjectPublicKeyInfo` puts before a P-256 point.
-const P256_KEY_HEADER: &[u8] =
-    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
-/// What it puts before an Ed25519 key.
-const ED25519_KEY_HEADER: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
 /// How a signature is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -32,14 +25,32 @@ pub enum Algorithm {
     HmacSha1,
     /// HMAC with SHA-256.
     HmacSha256,
+    /// HMAC with SHA-384.
+    HmacSha384,
     /// HMAC with SHA-512.
     HmacSha512,
     /// Ed25519.
     Ed25519,
     /// Ed25519 over the SHA-256 of what is signed.
     Ed25519Sha256,
-    /// ECDSA on P-256 with SHA-256; the signature is DER.
+    /// ECDSA on P-256 with SHA-256. An ECDSA signature is DER, or `r` then `s`.
     EcdsaP256,
+    /// ECDSA on P-256 with SHA-1.
+    EcdsaP256Sha1,
+    /// ECDSA on P-384 with SHA-384.
+    EcdsaP384,
+    /// ECDSA on P-521 with SHA-512.
+    EcdsaP521,
+    /// RSA (PKCS #1 v1.5) with SHA-1.
+    RsaSha1,
+    /// RSA (PKCS #1 v1.5) with SHA-256.
+    RsaSha256,
+    /// RSA (PKCS #1 v1.5) with SHA-512.
+    RsaSha512,
+    /// RSA-PSS with SHA-256, and a salt as long as the hash.
+    RsaPssSha256,
+    /// RSA-PSS with SHA-512, and a salt as long as the hash.
+    RsaPssSha512,
     /// No signature: the request carries the key itself.
     Token,
     /// HTTP Basic credentials; the key is `user:password`.
@@ -47,7 +58,8 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub(crate) const HMACS: [Self; 3] = [Self::HmacSha1, Self::HmacSha256, Self::HmacSha512];
+    pub(crate) const HMACS: [Self; 4] =
+        [Self::HmacSha1, Self::HmacSha256, Self::HmacSha384, Self::HmacSha512];
 
     pub(crate) fn is_hmac(self) -> bool {
         Self::HMACS.contains(&self)
@@ -61,10 +73,19 @@ impl Algorithm {
         match self {
             Self::HmacSha1 => "hmac-sha1",
             Self::HmacSha256 => "hmac-sha256",
+            Self::HmacSha384 => "hmac-sha384",
             Self::HmacSha512 => "hmac-sha512",
             Self::Ed25519 => "ed25519",
             Self::Ed25519Sha256 => "ed25519-sha256",
             Self::EcdsaP256 => "ecdsa-p256",
+            Self::EcdsaP256Sha1 => "ecdsa-p256-sha1",
+            Self::EcdsaP384 => "ecdsa-p384",
+            Self::EcdsaP521 => "ecdsa-p521",
+            Self::RsaSha1 => "rsa-sha1",
+            Self::RsaSha256 => "rsa-sha256",
+            Self::RsaSha512 => "rsa-sha512",
+            Self::RsaPssSha256 => "rsa-pss-sha256",
+            Self::RsaPssSha512 => "rsa-pss-sha512",
             Self::Token => "token",
             Self::Basic => "basic",
         }
@@ -85,6 +106,7 @@ impl Algorithm {
         match self {
             Self::HmacSha1 => run::<Hmac<Sha1>>(key, message),
             Self::HmacSha256 => run::<Hmac<Sha256>>(key, message),
+            Self::HmacSha384 => run::<Hmac<Sha384>>(key, message),
             Self::HmacSha512 => run::<Hmac<Sha512>>(key, message),
             _ => None,
         }
@@ -97,11 +119,6 @@ impl Algorithm {
         message: &[impl AsRef<[u8]>],
         signatures: &[Vec<u8>],
     ) -> bool {
-        let joined = || message.iter().map(AsRef::as_ref).collect::<Vec<_>>().concat();
-        let public = |algorithm: &'static dyn VerificationAlgorithm, message: &[u8]| {
-            let key = UnparsedPublicKey::new(algorithm, key);
-            signatures.iter().any(|signature| key.verify(message, signature).is_ok())
-        };
         let hmac = |length| {
             signatures.iter().any(|signature| signature.len() == length)
                 && self.mac(key, message).is_some_and(|mac| {
@@ -114,11 +131,10 @@ impl Algorithm {
         match self {
             Self::HmacSha1 => hmac(Sha1::output_size()),
             Self::HmacSha256 => hmac(Sha256::output_size()),
+            Self::HmacSha384 => hmac(Sha384::output_size()),
             Self::HmacSha512 => hmac(Sha512::output_size()),
-            Self::Ed25519 => public(&ED25519, &joined()),
-            Self::Ed25519Sha256 => public(&ED25519, &sha256(message)),
-            Self::EcdsaP256 => public(&ECDSA_P256_SHA256_ASN1, &joined()),
             Self::Token | Self::Basic => signatures.iter().any(|token| same_secret(token, key)),
+            _ => self.verifies_public(key, message, signatures),
         }
     }
 }
@@ -185,17 +201,9 @@ impl Rules {
         if text.trim().is_empty() {
             return None;
         }
-        let public = |header, length| {
-            let pem_body: String =
-                text.lines().map(str::trim).filter(|line| !line.starts_with("-----")).collect();
-            let key = self.key_encoding.decode(pem_body.as_bytes())?;
-            Some(key.strip_prefix(header).unwrap_or(&key).to_vec())
-                .filter(|key| key.len() == length)
-        };
-        let key = match self.algorithm() {
-            Algorithm::Ed25519 | Algorithm::Ed25519Sha256 => public(ED25519_KEY_HEADER, 32),
-            Algorithm::EcdsaP256 => public(P256_KEY_HEADER, 65),
-            Algorithm::Basic if !text.contains(':') || text == ":" => None,
+        let key = match (self.algorithm(), self.algorithm().key_type()) {
+            (_, Some(key_type)) => key_type.decode(text, self.key_encoding),
+            (Algorithm::Basic, _) if !text.contains(':') || text == ":" => None,
             _ => self.key_encoding.decode(text.as_bytes()),
         };
         key.map(Key::from)

@@ -4,11 +4,14 @@ use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{About, Algorithm, Encoding, KeyForm, TimeUnit};
+use crate::{
+    About, Algorithm, ConfirmDescription, Encoding, ExpectDescription, Format, KeyForm,
+    PublicKeyDescription, SettingDescription, TimeUnit,
+};
 
 /// How a sender signs, identifies and checks its webhooks.
 ///
-/// A *place* is `/json/pointer`, `header:Name`, `form:name` or `query:name`.
+/// A *place* is `/json/pointer`, `header:Name`, `form:name` or `query:name`; in a token, `claim:/name` or `jws:/name`.
 /// A *template* is a place, or text with places in braces.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -18,6 +21,8 @@ pub struct Description {
     pub extends: Option<String>,
     /// The place of the signature, or several places of which any may hold a good one.
     pub signature: Option<OneOrMore<String>>,
+    /// What the signature's place holds. Default: `plain`.
+    pub format: Option<Format>,
     /// What comes before each signature, such as `sha256=`.
     pub prefix: Option<String>,
     /// What comes between the parts of the signature header. Default: a comma.
@@ -29,19 +34,35 @@ pub struct Description {
     /// Headers that go with each signature, such as the name of its algorithm. `{signature}`,
     /// `{signature_upper}` and `{timestamp}` are filled in.
     pub signature_headers: Option<BTreeMap<String, String>>,
-    /// How the signature is made. Of several HMACs, the signature's length picks one. Default: `hmac-sha256`.
+    /// How the signature is made. Several must take the same type of key. Default: `hmac-sha256`.
     pub algorithm: Option<OneOrMore<Algorithm>>,
     /// How the signature is written. Default: `hex`.
     pub encoding: Option<Encoding>,
-    /// How the key is written. Default: `text`, used as it is.
+    /// How the key is written. Default: `text`, used as it is; for a public key, `base64` or PEM.
     pub key_encoding: Option<Encoding>,
     /// What to drop from the start of a key, if it is there, before decoding it.
     pub key_prefix: Option<String>,
     /// What the sender's keys look like, so that a wrong one is refused when it is added. Not inherited.
     pub key_form: Option<KeyForm>,
     /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
-    /// `{endpoint_id}` and `{sorted_form}`. Default: `{body}`.
+    /// `{path}`, `{crc32}`, `{settings.NAME}`, `{token_headers}`, `{endpoint_id}` and `{sorted_form}`. Default: `{body}`.
     pub signed: Option<String>,
+    /// The claim of a JWT that holds the body's SHA-256, in hex.
+    pub body_hash: Option<String>,
+    /// The claim of a JWT that holds the SHA-256 of the URL with its query, in hex.
+    pub url_hash: Option<String>,
+    /// Where a detached JWS lists the headers that `{token_headers}` stands for.
+    pub token_headers: Option<String>,
+    /// How far our clock may be past a token's expiry, or before its start. Default: `5s`.
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
+    pub leeway: Option<Duration>,
+    /// Where the sender publishes its keys. Default: the source's secret is the key.
+    pub public_key: Option<PublicKeyDescription>,
+    /// What each source gives as `settings.NAME`.
+    pub settings: Option<BTreeMap<String, SettingDescription>>,
+    /// Values that each signed request must have.
+    pub expect: Option<Vec<ExpectDescription>>,
     /// How `{url}` is written. Default: `exact`.
     pub url_form: Option<UrlForm>,
     /// Admits that the signature does not cover the whole body.
@@ -134,6 +155,7 @@ impl Description {
             unsigned_body methods require timestamp timestamp_unit window window_header id event_type
             volatile twins variants items callbacks order reply handshakes headers credentials
             signs_with_each_key signature_headers
+            format body_hash url_hash token_headers leeway public_key settings expect
         )
     }
 }
@@ -150,6 +172,8 @@ pub enum UrlForm {
     AnyPort,
     /// The same, with the escapes of ``:/?@!$'()*,;`` decoded.
     PartlyDecoded,
+    /// The same, with or without a slash at the end of the path.
+    AnySlash,
 }
 
 /// Whether distinct events can have equal bodies.
@@ -222,6 +246,15 @@ pub struct ReplyDescription {
     pub headers: BTreeMap<String, String>,
     /// Makes `{mac:PLACE}` use the HMAC of this label as its key, in place of the signing key.
     pub mac_label: Option<String>,
+    /// A regular expression for the text that an unsigned handshake may have signed with `{mac:PLACE}`.
+    /// No event whose signed text matches it is accepted.
+    pub challenge: Option<String>,
+    /// A template whose SHA-256, in hex, is `{digest}`. It may use `{verify_token}` and `{url}`.
+    pub digest: Option<String>,
+    /// A URL in the request that must be fetched to finish the handshake.
+    pub confirm: Option<ConfirmDescription>,
+    /// The place where the sender hands over the key. It is taken only while the operator expects one.
+    pub hands_over: Option<String>,
 }
 
 /// A plausible event. `$id`, `$number` (made from the id), `$type`, `$kind` and `$action` (the type before and

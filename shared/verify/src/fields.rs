@@ -10,6 +10,7 @@ use crate::{
     Request,
     json::{self, Pointer, Span},
     template::{Piece, Place, Template},
+    token::Token,
 };
 
 pub(crate) type Value<'a> = Cow<'a, [u8]>;
@@ -19,6 +20,7 @@ pub(crate) struct Fields<'a> {
     headers: Option<&'a HeaderMap>,
     query: &'a str,
     pub(crate) body: &'a [u8],
+    token: Option<&'a Token>,
     /// The pointers to find together, in the one pass.
     pointers: &'a [Pointer],
     spans: OnceCell<Vec<Option<Span>>>,
@@ -26,7 +28,7 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(crate) fn of_body(body: &'a [u8], pointers: &'a [Pointer]) -> Self {
-        Self { headers: None, query: "", body, pointers, spans: OnceCell::new() }
+        Self { headers: None, query: "", body, token: None, pointers, spans: OnceCell::new() }
     }
 
     pub(crate) fn new(request: &Request<'a>, body: &'a [u8], pointers: &'a [Pointer]) -> Self {
@@ -35,6 +37,27 @@ impl<'a> Fields<'a> {
             query: request.query,
             ..Self::of_body(body, pointers)
         }
+    }
+
+    pub(crate) fn with_token<'b>(self, token: Option<&'b Token>) -> Fields<'b>
+    where
+        'a: 'b,
+    {
+        Fields { token, ..self }
+    }
+
+    pub(crate) fn token(&self) -> Option<&'a Token> {
+        self.token
+    }
+
+    /// The JSON at a place in the token.
+    pub(crate) fn in_token(&self, place: &Place) -> Option<&'a [u8]> {
+        let (document, pointer) = match place {
+            Place::Claim(pointer) => (&self.token?.claims, pointer),
+            Place::Jws(pointer) => (&self.token?.header, pointer),
+            _ => return None,
+        };
+        Some(&document[pointer.find(document)?])
     }
 
     pub(crate) fn span(&self, pointer: &Pointer) -> Option<Span> {
@@ -52,6 +75,7 @@ impl<'a> Fields<'a> {
             Place::Header(name) => self.header_list(name).map(without_repeats),
             Place::Json(pointer) => json::scalar(&self.body[self.span(pointer)?]),
             Place::Query(_) | Place::Form(_) => self.parameters(place).next(),
+            Place::Claim(_) | Place::Jws(_) => json::scalar(self.in_token(place)?),
         };
         value.filter(|value| !value.is_empty())
     }
@@ -61,6 +85,7 @@ impl<'a> Fields<'a> {
             Place::Json(pointer) => {
                 self.span(pointer).is_some_and(|span| self.body[span] != *b"null")
             }
+            Place::Claim(_) | Place::Jws(_) => self.in_token(place).is_some_and(|it| it != b"null"),
             _ => self.get(place).is_some(),
         }
     }

@@ -39,6 +39,8 @@ fn whole_scheme_key(d: &Description) -> Option<&'static str> {
         ("variants", d.variants.is_some()),
         ("order", d.order.is_some()),
         ("callbacks", d.callbacks.is_some()),
+        ("settings", d.settings.is_some()),
+        ("public_key", d.public_key.is_some()),
     ];
     keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
 }

@@ -5,6 +5,7 @@ use http::header::CONTENT_TYPE;
 
 use crate::{
     Batch, Id, Refusal, Request, Scheme, Twins, Verified,
+    answer::Secrets,
     crypto::sha256,
     fields::{Fields, into_text, pairs, without_parameter},
     json::{self, Pointer, Span},
@@ -27,7 +28,8 @@ impl Scheme {
         let event = match (&rules.items, stripped) {
             (Some(list), stripped) => self.batch(list, fields, stripped.unwrap_or(content), &query),
             (None, Some(body)) => {
-                let fields = Fields::new(request, &body, &rules.event_pointers);
+                let fields =
+                    Fields::new(request, &body, &rules.event_pointers).with_token(fields.token());
                 self.identify(&fields, body.clone(), &query)?
             }
             (None, None) => self.identify(fields, content, &query)?,
@@ -40,7 +42,8 @@ impl Scheme {
             given => given.map(|given| into_text(given.into_owned())),
         };
         let answer = rules.reply.as_ref().filter(|answer| answer.is_for(fields));
-        let reply = answer.and_then(|answer| answer.reply(self, fields, None)).map(Box::new);
+        let reply =
+            answer.and_then(|answer| answer.reply(self, fields, Secrets::default())).map(Box::new);
         Ok(Verified { method: request.method.clone(), query, body, content_type, reply, ..event })
     }
 
@@ -158,6 +161,10 @@ impl Scheme {
     ) -> Option<Bytes> {
         let rules = &*self.rules;
         let stripped = match (place, rules.signed_items()) {
+            // Applications check these themselves, and one vouches for no other signed values.
+            _ if rules.algorithm().key_type().is_some() || rules.is_wrapped_in_token() => {
+                return None;
+            }
             (Place::Json(pointer), None) => {
                 json::replace(content, vec![pointer.find(content)?], b"\"\"").concat()
             }

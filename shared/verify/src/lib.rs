@@ -23,22 +23,30 @@ mod context;
 mod crypto;
 mod description;
 mod diagnose;
+mod expect;
 mod fields;
 mod forms;
 mod freshness;
+mod handshake;
 mod identity;
 mod key_form;
+mod local;
 #[cfg(test)]
 mod manual;
 mod message;
+mod pattern;
+mod public;
+mod published;
 mod refusal;
 mod request;
 mod resend;
 mod rules;
 mod sample;
 mod scheme;
+mod settings;
 mod sign;
 mod template;
+mod token;
 mod url;
 mod verified;
 mod verify;
@@ -46,21 +54,30 @@ mod verify;
 use pokea_json as json;
 
 pub use about::{About, Evidence};
-pub use answer::MAX_ECHO;
+pub use answer::{ConfirmDescription, MAX_ECHO};
 pub use claim::MAX_SIGNATURES;
 pub use crypto::{Algorithm, Encoding};
 pub use description::{
     DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins, UrlForm,
     Variants,
 };
-pub use diagnose::{Cause, Diagnosis, Finding, diagnose};
+pub use diagnose::{Cause, Diagnosis, Finding, diagnose, diagnose_with};
+pub use expect::ExpectDescription;
 pub use freshness::{TimeUnit, Window};
+pub use handshake::Duty;
 pub use key_form::KeyForm;
+pub use local::LocalKey;
 pub use message::MAX_FORM_FIELDS;
-pub use refusal::{Invalid, Refusal};
+pub use published::{
+    CertificateDescription, Fetched, Gathered, KeyProblem, KeyUse, OauthDescription,
+    PublicKeyDescription, PublishedKey, WantedKey,
+};
+pub use refusal::{Check, Invalid, Refusal};
 pub use request::{Keys, Request};
 pub use resend::Resend;
 pub use sample::Sample;
 pub use scheme::{Scheme, Settings};
+pub use settings::{SettingDescription, SettingValue};
 pub use sign::{Outgoing, Signed};
+pub use token::Format;
 pub use verified::{Batch, Id, Reply, Verdict, Verified};

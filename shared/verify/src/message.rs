@@ -7,6 +7,7 @@ use crate::{
     crypto::sha256,
     fields::{Fields, Value, pairs},
     template::{Piece, Place},
+    url,
 };
 
 /// The most fields of a form that is sorted before its signature is known to hold.
@@ -32,7 +33,7 @@ impl<'a> Message<'a> {
         fields: &'a Fields<'a>,
     ) -> Result<Self, Refusal> {
         let rules = &*scheme.rules;
-        let urls = if rules.signed.has(&Piece::Url) {
+        let urls = if rules.signed.has(&Piece::Url) || rules.signed.has(&Piece::Path) {
             rules.url_form.spellings(request.url.ok_or(Refusal::Unconfigured)?, request.query)
         } else {
             vec![String::new()]
@@ -58,6 +59,14 @@ impl<'a> Message<'a> {
             Piece::EndpointId => {
                 Ok(self.scheme.endpoint_id.as_ref().ok_or(Refusal::Unconfigured)?.as_bytes().into())
             }
+            Piece::Setting(name) => {
+                Ok(self.scheme.values.get(name).ok_or(Refusal::Unconfigured)?.as_bytes().into())
+            }
+            Piece::Path => Ok(url::path(url).as_bytes().into()),
+            Piece::Crc32 => Ok(crc32fast::hash(self.fields.body).to_string().into_bytes().into()),
+            Piece::TokenHeaders => self.scheme.token_headers(self.fields).map(Value::from),
+            // Only handshakes have these.
+            Piece::VerifyToken | Piece::Digest => Err(Refusal::Unconfigured),
             Piece::Value(place) | Piece::Exists(place) | Piece::Mac(place) => self.value(place),
         };
         self.scheme.rules.signed.0.iter().map(part).collect()

@@ -19,9 +19,56 @@ pub enum Refusal {
     /// None of our keys can be decoded as this scheme's key.
     #[error("there is no key that this scheme can use")]
     UnusableKey,
-    /// The scheme signs the public URL or an endpoint id, and the source does not give it.
-    #[error("the scheme signs a URL or an endpoint id that is not configured")]
+    /// The scheme reads the public URL, an endpoint id or a setting, and the source does not give it.
+    #[error("the scheme needs a URL, an endpoint id or a setting that is not configured")]
     Unconfigured,
+    /// The signature may well hold, but it does not prove this request.
+    #[error(transparent)]
+    Check(#[from] Check),
+    /// The sender's published key could not be had.
+    #[error("the sender's public key is not at hand")]
+    KeyUnavailable,
+}
+
+/// A rule that a request breaks, besides having a signature that matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Check {
+    /// It names a URL or a key id that is not the sender's.
+    #[error("the request names a URL or a key id that the scheme does not allow")]
+    KeyUrl,
+    /// Its certificates are not the sender's.
+    #[error("the request's certificates are not the sender's")]
+    Chain,
+    /// Its token names another algorithm than the scheme's.
+    #[error("the token names an algorithm that the scheme does not use")]
+    Algorithm,
+    /// It is for another account or audience, or from another issuer.
+    #[error("the request is for another recipient, or from another issuer")]
+    Recipient,
+    /// Its body is not the one whose hash is signed.
+    #[error("the body does not match its signed hash")]
+    BodyHash,
+    /// Its signature leaves out something that it must cover.
+    #[error("the signature does not cover all that it must")]
+    Coverage,
+    /// Answering it would sign a forged event.
+    #[error("the challenge does not have the sender's form")]
+    Oracle,
+}
+
+impl Check {
+    /// A short stable name, for logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KeyUrl => "key_url",
+            Self::Chain => "chain",
+            Self::Algorithm => "algorithm",
+            Self::Recipient => "recipient",
+            Self::BodyHash => "body_hash",
+            Self::Coverage => "coverage",
+            Self::Oracle => "oracle",
+        }
+    }
 }
 
 impl Refusal {
@@ -30,20 +77,27 @@ impl Refusal {
         match self {
             Self::Missing => "missing",
             Self::Malformed => "malformed",
-            Self::Signature => "signature",
+            Self::Signature | Self::Check(_) => "signature",
             Self::Timestamp => "timestamp",
             Self::IdMismatch => "id_mismatch",
             Self::UnusableKey => "unusable_key",
             Self::Unconfigured => "unconfigured",
+            Self::KeyUnavailable => "key_unavailable",
         }
+    }
+
+    /// The name of the rule that is broken, where the [reason](Self::reason) only says `signature`.
+    pub fn check(self) -> Option<&'static str> {
+        if let Self::Check(check) = self { Some(check.name()) } else { None }
     }
 
     /// The HTTP status to answer. Our own faults are 503, since some senders take a 4xx as final.
     pub fn status(self) -> u16 {
         match self {
             Self::Missing | Self::Malformed | Self::Signature | Self::Timestamp => 401,
+            Self::Check(_) => 401,
             Self::IdMismatch => 400,
-            Self::UnusableKey | Self::Unconfigured => 503,
+            Self::UnusableKey | Self::Unconfigured | Self::KeyUnavailable => 503,
         }
     }
 

@@ -85,7 +85,7 @@ impl Rules {
         let body_fits = match self.signature {
             Place::Json(_) => json::is_container(event.body),
             Place::Form(_) => !json::is_container(event.body),
-            Place::Header(_) | Place::Query(_) => true,
+            _ => true,
         };
         let mut needed = self.signed.places().chain(&self.require).filter_map(Place::header);
         body_fits && needed.all(|name| event.headers.contains_key(name))

@@ -5,11 +5,14 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Method};
 
 use crate::{
-    Algorithm, Description, Encoding, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
+    Algorithm, Description, Encoding, Format, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
     answer::Answer,
     context::{Credential, HeaderPattern},
+    expect::Expectation,
     json::Pointer,
+    published::KeySource,
     template::{Piece, Place, Purpose, Template, header_name, pointer},
+    token::TokenRules,
 };
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
@@ -37,6 +40,10 @@ pub(crate) struct Rules {
     pub(crate) key_encoding: Encoding,
     pub(crate) key_prefix: String,
     pub(crate) signed: Template,
+    /// `None` if the signature is a plain one.
+    pub(crate) token: Option<TokenRules>,
+    pub(crate) key_source: Option<KeySource>,
+    pub(crate) expectations: Vec<Expectation>,
     pub(crate) url_form: UrlForm,
     pub(crate) methods: Vec<Method>,
     pub(crate) require: Vec<Place>,
@@ -71,8 +78,11 @@ impl Rules {
                 (Some("header:Authorization"), "Basic ", Encoding::Base64, None)
             }
             Some(Algorithm::Token) => (None, "", Encoding::Text, None),
+            _ if d.format.is_some_and(Format::fixes_message) => (None, "", Encoding::Base64, None),
             _ => (None, "", Encoding::Hex, Some("{body}")),
         };
+        let is_public = algorithms.first().is_some_and(|first| first.key_type().is_some());
+        let key_encoding = if is_public { Encoding::Base64 } else { Encoding::Text };
         let mut signatures = listed(&d.signature);
         let signature = signatures.next().or(signature).ok_or_else(|| {
             Invalid::new(
@@ -98,9 +108,12 @@ impl Rules {
             groups: d.groups.unwrap_or_default(),
             algorithms,
             encoding: d.encoding.unwrap_or(encoding),
-            key_encoding: d.key_encoding.unwrap_or(Encoding::Text),
+            key_encoding: d.key_encoding.unwrap_or(key_encoding),
             key_prefix: d.key_prefix.clone().unwrap_or_default(),
             signed: signed.transpose()?.unwrap_or_default(),
+            token: TokenRules::new(d)?,
+            key_source: d.public_key.as_ref().map(KeySource::new).transpose()?,
+            expectations: each(&d.expect, Expectation::new)?,
             url_form: d.url_form.unwrap_or_default(),
             methods: match &d.methods {
                 Some(names) => {
@@ -172,10 +185,11 @@ impl Rules {
 
     pub(crate) fn proof_places(&self) -> impl Iterator<Item = &Place> {
         let timestamp = self.timestamp_place().filter(|_| self.late_timestamp().is_none());
-        self.signed.places().chain(self.signature_places()).chain(timestamp)
+        let key = self.key_source.iter().flat_map(KeySource::places);
+        self.signed.places().chain(self.signature_places()).chain(timestamp).chain(key)
     }
 
-    fn event_places(&self) -> impl Iterator<Item = &Place> {
+    pub(crate) fn event_places(&self) -> impl Iterator<Item = &Place> {
         let conditions =
             self.handshakes.iter().chain(&self.reply).filter_map(|answer| answer.when.as_ref());
         self.ids
@@ -185,17 +199,29 @@ impl Rules {
             .flat_map(Template::places)
             .chain(self.late_timestamp())
             .chain(conditions)
+            .chain(self.expectations.iter().flat_map(|expectation| &expectation.places))
     }
 
     pub(crate) fn signs_body(&self) -> bool {
-        self.signed.has(&Piece::Body) || self.signed.has(&Piece::SortedForm)
+        self.signed.has(&Piece::Body)
+            || self.signed.has(&Piece::SortedForm)
+            || self.token_signs_body()
+    }
+
+    /// Whether a request cannot be judged without the public URL.
+    pub(crate) fn reads_url(&self) -> bool {
+        let digests = self.handshakes.iter().filter_map(|handshake| handshake.digest.as_ref());
+        digests.chain([&self.signed]).any(|it| it.has(&Piece::Url) || it.has(&Piece::Path))
+            || self.token_signs_query()
+            || self.format() == Format::HttpMessageSignature
     }
 
     /// Whether changing the value at `place` breaks the signature.
     pub(crate) fn signs(&self, place: &Place) -> bool {
         self.signed.places().any(|signed| signed == place)
             || (self.timestamp_place() == Some(place) && self.signed.has(&Piece::Timestamp))
-            || (place.is_in_body() && self.signs_body())
+            || (place.is_in_body() && self.signs_body() && !self.is_wrapped_in_token())
+            || self.token_signs(place)
             || (matches!(place, Place::Query(_)) && self.signed.has(&Piece::Url))
     }
 
@@ -266,12 +292,13 @@ fn stamp(text: &str) -> Result<Stamp, Invalid> {
 }
 
 pub(crate) fn method(field: &'static str, name: &str) -> Result<Method, Invalid> {
-    let known = [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::HEAD];
+    let known =
+        [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::HEAD, Method::OPTIONS];
     known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
         Invalid::new(
             field,
             format!("{name:?} is not a method that webhooks use"),
-            "use POST, GET, PUT, PATCH or HEAD",
+            "use POST, GET, PUT, PATCH, HEAD or OPTIONS",
         )
     })
 }

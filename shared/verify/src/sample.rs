@@ -43,12 +43,16 @@ impl Scheme {
             .cloned()
             .or(described.body)
             .unwrap_or_else(|| self.skeleton());
-        let blanks = Blanks { id, event_type, now };
-        let (body, content_type) = if is_container(template.as_bytes()) {
-            (blanks.fill(template.trim(), json_escape), JSON)
+        let (escape, content_type): (fn(&str) -> String, _) = if is_container(template.as_bytes()) {
+            (json_escape, JSON)
         } else {
-            (blanks.fill(template.trim(), form_escape), FORM)
+            (form_escape, FORM)
         };
+        let body = Blanks { id, event_type, now }.fill(template.trim(), escape);
+        let body = self.settings().fold(body, |body, (name, setting)| {
+            let value = self.values.get(name).unwrap_or(setting.example());
+            body.replace(&format!("{{settings.{name}}}"), &escape(value))
+        });
         Sample { id: id.into(), event_type: event_type.into(), body: body.into(), content_type }
     }
 

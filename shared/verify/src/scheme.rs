@@ -4,8 +4,8 @@ use http::{HeaderName, Method};
 use secrecy::SecretString;
 
 use crate::{
-    About, Algorithm, DefaultOrder, Description, Encoding, Invalid, Variants, Window, builtin,
-    forms, rules::Rules, template::Piece,
+    About, Algorithm, DefaultOrder, Description, Encoding, Invalid, KeyUse, Variants, Window,
+    builtin, forms, rules::Rules, settings::Values, template::Piece,
 };
 
 /// A checked description, ready to judge requests. Clones are cheap.
@@ -16,6 +16,7 @@ pub struct Scheme {
     pub(crate) forms: Arc<[Arc<Rules>]>,
     pub(crate) window: Window,
     pub(crate) endpoint_id: Option<String>,
+    pub(crate) values: Arc<Values>,
 }
 
 /// What one source may set for itself.
@@ -56,7 +57,21 @@ impl Scheme {
             description = Description { extends: base.extends.take(), ..description.over(base) };
         }
         let forms = forms::parse(description)?;
-        Ok(Self { window: forms[0].window, rules: Arc::clone(&forms[0]), forms, endpoint_id: None })
+        Ok(Self {
+            window: forms[0].window,
+            rules: Arc::clone(&forms[0]),
+            forms,
+            endpoint_id: None,
+            values: Arc::default(),
+        })
+    }
+
+    /// The scheme with part of its description changed, and the same settings.
+    pub(crate) fn changed(&self, change: impl FnOnce(&mut Description)) -> Result<Self, Invalid> {
+        let mut description = self.rules.description.clone();
+        change(&mut description);
+        let Self { rules, forms, .. } = Self::new(description)?;
+        Ok(Self { rules, forms, ..self.clone() })
     }
 
     /// The scheme with a source's settings. One that signs an endpoint id must be given it.
@@ -98,7 +113,7 @@ impl Scheme {
 
     /// Whether requests need [`Request::url`](crate::Request::url).
     pub fn signs_url(&self) -> bool {
-        self.forms.iter().any(|rules| rules.signed.has(&Piece::Url))
+        self.forms.iter().any(|rules| rules.reads_url())
     }
 
     /// Whether a source needs [`Settings::endpoint_id`].
@@ -134,7 +149,7 @@ impl Scheme {
 
     /// Whether a handshake needs [`Keys::verify_token`](crate::Keys::verify_token).
     pub fn needs_verify_token(&self) -> bool {
-        self.rules.handshakes.iter().any(|handshake| handshake.token.is_some())
+        self.rules.handshakes.iter().any(|handshake| handshake.needs_verify_token())
     }
 
     /// What to do with a known id that has other content.
@@ -164,7 +179,7 @@ impl Scheme {
 
     /// Whether verification can use this key, whatever its form.
     pub fn can_decode(&self, key: &SecretString) -> bool {
-        self.rules.decode_key(key).is_some()
+        self.key_use() != KeyUse::Signing || self.rules.decode_key(key).is_some()
     }
 
     /// Checks that a key has the form of this sender's keys, and can be decoded.
@@ -175,12 +190,9 @@ impl Scheme {
             return Ok(());
         }
         let encoding = rules.key_encoding.name();
-        let shape = match rules.algorithm() {
-            Algorithm::Ed25519 | Algorithm::Ed25519Sha256 => {
-                format!("an Ed25519 public key in {encoding}")
-            }
-            Algorithm::EcdsaP256 => format!("a P-256 public key in {encoding}"),
-            Algorithm::Basic => "`user:password`".into(),
+        let shape = match (rules.algorithm(), rules.algorithm().key_type()) {
+            (_, Some(key_type)) => format!("{} in {encoding}", key_type.name()),
+            (Algorithm::Basic, _) => "`user:password`".into(),
             _ if rules.key_encoding == Encoding::Text => "text that is not blank".into(),
             _ => encoding.into(),
         };

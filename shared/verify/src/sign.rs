@@ -1,4 +1,4 @@
-//! Plays the sender, for schemes whose key is symmetric. Nothing on the receive path calls this.
+//! Plays the sender. Nothing on the receive path calls this.
 
 use std::fmt;
 
@@ -10,12 +10,14 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{
     Invalid, Refusal, Request, Scheme,
     crypto::{Key, sha256},
-    fields::{Fields, into_text, pairs, without_parameter},
+    fields::{Fields, Value, into_text, pairs, without_parameter},
     json,
     message::{BODY_HASH, Message},
+    public::joined,
     rules::{Rules, Stamp},
     sample::Blanks,
     template::{Piece, Place, Template, header_name},
+    token::Token,
     url,
 };
 
@@ -31,6 +33,25 @@ pub struct Outgoing<'a> {
     pub body: &'a Bytes,
     /// The public URL, with any query, for a scheme that signs it.
     pub url: Option<&'a str>,
+}
+
+/// What signs: a key that the receiver shares, or whatever holds a private one.
+pub(crate) enum SigningKey<'a> {
+    Shared(Key),
+    Private(&'a dyn Fn(&[u8]) -> Vec<u8>),
+}
+
+impl SigningKey<'_> {
+    /// The signature's bytes; for a credential, the key itself.
+    pub(crate) fn sign(&self, rules: &Rules, message: &[Value<'_>]) -> Vec<u8> {
+        match self {
+            Self::Shared(key) => {
+                let key = key.expose_secret();
+                rules.algorithm().mac(key, message).unwrap_or_else(|| key.to_vec())
+            }
+            Self::Private(sign) => sign(&joined(message)),
+        }
+    }
 }
 
 /// A signed request.
@@ -75,7 +96,7 @@ impl Signed {
         Fields::new(&self.request(None), &self.body, &[]).has(place)
     }
 
-    fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
+    pub(crate) fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
         match place {
             Place::Header(name) => {
                 let value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
@@ -99,6 +120,8 @@ impl Signed {
                     if numeric { value.into() } else { serde_json::Value::from(value).to_string() };
                 self.body = json::replace(&self.body, vec![span], text.as_bytes()).concat().into();
             }
+            // A token is written whole, with its signature.
+            Place::Claim(_) | Place::Jws(_) => {}
         }
         Ok(())
     }
@@ -158,8 +181,26 @@ impl Scheme {
         keys: &[SecretString],
         now: Timestamp,
     ) -> Result<Signed, Invalid> {
+        self.sign_by(event, &self.signing_keys(keys)?, now)
+    }
+
+    /// Signs as the sender would at `now`, with a function that applies the scheme's algorithm and a private key.
+    pub fn sign_with(
+        &self,
+        event: &Outgoing<'_>,
+        sign: &dyn Fn(&[u8]) -> Vec<u8>,
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
+        self.sign_by(event, &[SigningKey::Private(sign)], now)
+    }
+
+    fn sign_by(
+        &self,
+        event: &Outgoing<'_>,
+        keys: &[SigningKey<'_>],
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
-        let keys = self.signing_keys(keys)?;
         let mut signed = Signed::start(rules.usual_method(), event.url, event.body.clone());
         signed.put_names(rules, event.id, event.event_type)?;
         let blanks = Blanks { id: event.id, event_type: event.event_type, now };
@@ -169,7 +210,7 @@ impl Scheme {
                 signed.put(&place, &blanks.fill(value, str::to_owned))?;
             }
         }
-        self.seal(signed, event.url, &keys, now)
+        self.seal(signed, event.url, keys, now)
     }
 
     /// Adds the time and the signature.
@@ -177,7 +218,7 @@ impl Scheme {
         &self,
         mut signed: Signed,
         url: Option<&str>,
-        keys: &[Key],
+        keys: &[SigningKey<'_>],
         now: Timestamp,
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
@@ -195,9 +236,10 @@ impl Scheme {
             signed.put(&Place::Query(BODY_HASH.into()), &hex::encode(sha256(&[&signed.body])))?;
         }
 
-        match rules.signed_items() {
-            Some(list) => signed.body = self.sign_items(&signed, list, url, keys, &time)?,
-            None => self.put_signature(&mut signed, url, keys, &time)?,
+        match (rules.signed_items(), &rules.token) {
+            (_, Some(token)) => self.put_token(token, &mut signed, url, &keys[0], now)?,
+            (Some(list), None) => signed.body = self.sign_items(&signed, list, url, keys, &time)?,
+            (None, None) => self.put_signature(&mut signed, url, keys, &time)?,
         }
         self.fill_signature_headers(&mut signed, now)?;
         Ok(signed)
@@ -231,11 +273,16 @@ impl Scheme {
 
     fn name_in(&self, templates: &[Template], body: &[u8]) -> Option<String> {
         let document = self.document(body);
-        let fields = Fields::of_body(&document, &self.rules.event_pointers);
+        let token = self.rules.is_wrapped_in_token().then(|| Token::around(body));
+        let fields =
+            Fields::of_body(&document, &self.rules.event_pointers).with_token(token.as_ref());
         templates.iter().find_map(|template| fields.render(template)).map(into_text)
     }
 
-    pub(crate) fn signing_keys(&self, keys: &[SecretString]) -> Result<Vec<Key>, Invalid> {
+    pub(crate) fn signing_keys(
+        &self,
+        keys: &[SecretString],
+    ) -> Result<Vec<SigningKey<'static>>, Invalid> {
         let rules = &*self.rules;
         if !self.can_sign() {
             let help = "have the sender send a test event";
@@ -246,7 +293,7 @@ impl Scheme {
             ));
         }
         let lists = matches!(rules.signature, Place::Header(_)) && rules.algorithm().is_hmac();
-        let usable = keys.iter().filter_map(|key| rules.decode_key(key));
+        let usable = keys.iter().filter_map(|key| rules.decode_key(key)).map(SigningKey::Shared);
         let usable: Vec<_> = usable.take(if lists { keys.len() } else { 1 }).collect();
         if usable.is_empty() {
             keys.iter().try_for_each(|key| self.check_key(key))?;
@@ -264,7 +311,7 @@ impl Scheme {
         batch: &Signed,
         list: &json::Pointer,
         url: Option<&str>,
-        keys: &[Key],
+        keys: &[SigningKey<'_>],
         time: &str,
     ) -> Result<Bytes, Invalid> {
         let span = list.find(&batch.body).ok_or_else(|| lacks(list))?;
@@ -283,7 +330,7 @@ impl Scheme {
         &self,
         signed: &mut Signed,
         url: Option<&str>,
-        keys: &[Key],
+        keys: &[SigningKey<'_>],
         time: &str,
     ) -> Result<(), Invalid> {
         let signature = self.signature(&signed.request(url), keys, time)?;
@@ -299,16 +346,15 @@ impl Scheme {
     fn signature(
         &self,
         request: &Request<'_>,
-        keys: &[Key],
+        keys: &[SigningKey<'_>],
         time: &str,
     ) -> Result<String, Invalid> {
         let rules = &*self.rules;
         let fields = Fields::new(request, request.body, &rules.proof_pointers);
         let message = Message::new(self, request, &fields).map_err(unsignable)?;
         let parts = message.parts(&message.urls[0], Some(time.as_bytes())).map_err(unsignable)?;
-        let signatures = keys.iter().map(ExposeSecret::expose_secret).map(|key| {
-            let mac = rules.algorithm().mac(key, &parts);
-            format!("{}{}", rules.prefix, rules.encoding.encode(mac.as_deref().unwrap_or(key)))
+        let signatures = keys.iter().map(|key| {
+            format!("{}{}", rules.prefix, rules.encoding.encode(&key.sign(rules, &parts)))
         });
         let separator = rules.separator.to_string();
         let stamp = match &rules.timestamp {
@@ -334,7 +380,7 @@ fn lacks(pointer: &json::Pointer) -> Invalid {
     Invalid::new("sample", problem, "add that field; its value will be replaced")
 }
 
-fn unsignable(refusal: Refusal) -> Invalid {
+pub(crate) fn unsignable(refusal: Refusal) -> Invalid {
     let help = match refusal {
         Refusal::Unconfigured => "give the source its public URL, or its `endpoint_id`",
         _ => "give the event an id, and list any other signed header under `sample.headers`",

@@ -13,6 +13,10 @@ pub(crate) enum Place {
     Query(String),
     Form(String),
     Json(Pointer),
+    /// Among the claims of the signature's token.
+    Claim(Pointer),
+    /// In the header of the signature's token.
+    Jws(Pointer),
 }
 
 impl Place {
@@ -25,6 +29,8 @@ impl Place {
             (_, Some(("header", name))) => header_name(field, name).map(Self::Header),
             (_, Some(("query", name))) if !name.is_empty() => Ok(Self::Query(name.into())),
             (_, Some(("form", name))) if !name.is_empty() => Ok(Self::Form(name.into())),
+            (_, Some(("claim", rest))) => pointer(field, rest).map(Self::Claim),
+            (_, Some(("jws", rest))) => pointer(field, rest).map(Self::Jws),
             _ => Err(Invalid::new(
                 field,
                 format!("{text:?} is not a place in a request"),
@@ -35,6 +41,10 @@ impl Place {
 
     pub(crate) fn is_in_body(&self) -> bool {
         matches!(self, Self::Form(_) | Self::Json(_))
+    }
+
+    pub(crate) fn is_in_token(&self) -> bool {
+        matches!(self, Self::Claim(_) | Self::Jws(_))
     }
 
     pub(crate) fn header(&self) -> Option<&HeaderName> {
@@ -53,6 +63,8 @@ impl fmt::Display for Place {
             Self::Query(name) => write!(f, "query:{name}"),
             Self::Form(name) => write!(f, "form:{name}"),
             Self::Json(pointer) => pointer.fmt(f),
+            Self::Claim(pointer) => write!(f, "claim:{pointer}"),
+            Self::Jws(pointer) => write!(f, "jws:{pointer}"),
         }
     }
 }
@@ -100,6 +112,13 @@ pub(crate) enum Piece {
     Url,
     Method,
     EndpointId,
+    Setting(String),
+    Path,
+    /// The body's CRC-32, in decimal.
+    Crc32,
+    TokenHeaders,
+    VerifyToken,
+    Digest,
 }
 
 /// What a template is for, which decides the pieces that it may have.
@@ -108,12 +127,22 @@ pub(crate) enum Purpose {
     Signed,
     Name,
     Reply,
+    Digest,
 }
 
 impl Piece {
     fn parse(field: &'static str, text: &str, purpose: Purpose) -> Result<Self, Invalid> {
         let place = |text| Place::parse(field, text);
+        if let Some(name) = text.strip_prefix("settings.").filter(|_| purpose != Purpose::Name) {
+            return Ok(Self::Setting(name.into()));
+        }
         match (purpose, text) {
+            (Purpose::Reply, "digest") => Ok(Self::Digest),
+            (Purpose::Digest, "verify_token") => Ok(Self::VerifyToken),
+            (Purpose::Digest, "url") => Ok(Self::Url),
+            (Purpose::Signed, "path") => Ok(Self::Path),
+            (Purpose::Signed, "crc32") => Ok(Self::Crc32),
+            (Purpose::Signed, "token_headers") => Ok(Self::TokenHeaders),
             (Purpose::Signed, "body") => Ok(Self::Body),
             (Purpose::Signed, "sorted_form") => Ok(Self::SortedForm),
             (Purpose::Signed, "timestamp") => Ok(Self::Timestamp),
@@ -131,6 +160,10 @@ impl Piece {
             (Purpose::Reply, _) if text.starts_with("mac:") => place(&text["mac:".len()..]).map(Self::Mac),
             _ => place(text).map(Self::Value),
         }
+    }
+
+    pub(crate) fn setting(&self) -> Option<&str> {
+        if let Self::Setting(name) = self { Some(name) } else { None }
     }
 
     pub(crate) fn place(&self) -> Option<&Place> {
@@ -179,5 +212,9 @@ impl Template {
 
     pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
         self.0.iter().filter_map(Piece::place)
+    }
+
+    pub(crate) fn settings(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(Piece::setting)
     }
 }

@@ -27,6 +27,10 @@ impl UrlForm {
         match self {
             Self::Exact => vec![with(query)],
             Self::PartlyDecoded => vec![unescaped(&with(query), ":/?@!$'()*,;")],
+            Self::AnySlash => {
+                let other = base.strip_suffix('/').map_or_else(|| format!("{base}/"), Into::into);
+                vec![with(query), Self::Exact.spellings(&other, query).remove(0)]
+            }
             Self::AnyPort => twilio_queries(query)
                 .iter()
                 .map(|query| with(query))
@@ -39,6 +43,13 @@ impl UrlForm {
 /// What comes before the query, and the query.
 pub(crate) fn split(url: &str) -> (&str, &str) {
     url.split_once('?').unwrap_or((url, ""))
+}
+
+/// A URL's path, without its query.
+pub(crate) fn path(url: &str) -> &str {
+    let (base, _) = split(url);
+    let rest = base.split_once("://").map_or(base, |(_, rest)| rest);
+    rest.find('/').map_or("/", |start| &rest[start..])
 }
 
 /// The URL, and then the same without its port or, if it names none, with the default one.

@@ -1,27 +1,26 @@
-//! The receive path: signature, then freshness, then handshakes, then identity.
+//! The receive path: signature, then freshness, then recipient, then handshakes, then identity.
 
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Keys, Refusal, Reply, Request, Scheme, Verdict, Verified, Window,
+    Keys, Refusal, Request, Scheme, Verdict, Verified, Window,
     crypto::{Key, sha256},
     fields::{Fields, Value, pairs},
     json,
     message::Message,
     template::Place,
+    token::Token,
 };
-
-/// The largest body, in bytes, in which a handshake that needs no signature is looked for.
-const MAX_UNSIGNED_BODY: usize = 1024;
 
 /// What a good signature establishes.
 pub(crate) struct Proof {
-    key: Key,
-    timestamp: Option<Vec<u8>>,
+    pub(crate) key: Key,
+    pub(crate) timestamp: Option<Vec<u8>>,
     /// A digest of what was signed, if that may vouch for one content only.
-    single_use: Option<[u8; 32]>,
+    pub(crate) single_use: Option<[u8; 32]>,
+    pub(crate) token: Option<Token>,
 }
 
 impl Scheme {
@@ -42,26 +41,30 @@ impl Scheme {
         now: Timestamp,
     ) -> Result<Verdict, Refusal> {
         let proof = match self.authenticate(request, keys.signing) {
-            Err(Refusal::Missing) => {
-                let body =
-                    if request.body.len() <= MAX_UNSIGNED_BODY { &request.body[..] } else { &[] };
-                let reply =
-                    self.handshake(request, &Fields::new(request, body, &[]), keys, None)?;
-                return reply.map(Verdict::Handshake).ok_or(Refusal::Missing);
+            Err(refusal @ (Refusal::Missing | Refusal::UnusableKey)) => {
+                return self
+                    .unsigned_handshake(request, keys)?
+                    .map(Verdict::Handshake)
+                    .ok_or(refusal);
             }
             other => other?,
         };
         let content = self.content(request);
         let document = self.document(&content);
-        let fields = Fields::new(request, &document, &self.rules.event_pointers);
+        let fields = Fields::new(request, &document, &self.rules.event_pointers)
+            .with_token(proof.token.as_ref());
+        self.check_lifetime(&proof, now)?;
         if self.age(&proof, &fields, now)?.is_some_and(|age| !self.window_for(&fields).admits(age))
         {
             return Err(Refusal::Timestamp);
         }
+        self.meets_expectations(&fields)?;
         if let Some(reply) = self.handshake(request, &fields, keys, Some(&proof.key))? {
             return Ok(Verdict::Handshake(reply));
         }
-        if !self.rules.require.iter().all(|header| fields.has(header)) {
+        if !self.rules.methods.contains(request.method)
+            || !self.rules.require.iter().all(|header| fields.has(header))
+        {
             return Err(Refusal::Missing);
         }
         let event = self.event(request, content.clone(), &fields)?;
@@ -77,7 +80,13 @@ impl Scheme {
         keys: &[SecretString],
     ) -> Result<Proof, Refusal> {
         let rules = &*self.rules;
-        if !rules.methods.contains(request.method) {
+        let signed_handshakes = rules.handshakes.iter().filter(|handshake| !handshake.unsigned);
+        if !rules
+            .methods
+            .iter()
+            .chain(signed_handshakes.map(|it| &it.method))
+            .any(|it| it == request.method)
+        {
             return Err(Refusal::Missing);
         }
         let keys: Vec<Key> = keys.iter().filter_map(|key| rules.decode_key(key)).collect();
@@ -98,9 +107,13 @@ impl Scheme {
     fn prove(&self, request: &Request<'_>, body: &[u8], keys: &[Key]) -> Result<Proof, Refusal> {
         let rules = &*self.rules;
         let fields = Fields::new(request, body, &rules.proof_pointers);
-        let claims = rules.claims(&fields)?;
+        let token = self.token(request, &fields)?;
+        let claims = if token.is_none() { rules.claims(&fields)? } else { Vec::new() };
         if self.is_ambiguous(&fields) {
             return Err(Refusal::Malformed);
+        }
+        if let Some(token) = token {
+            return self.prove_token(request, fields, token, keys);
         }
         let message = Message::new(self, request, &fields)?;
         for url in &message.urls {
@@ -112,11 +125,13 @@ impl Scheme {
                         .iter()
                         .any(|a| a.verifies(key.expose_secret(), &parts, &claim.signatures))
                 };
-                if let Some(key) = keys.iter().find(made_by) {
+                if let Some(key) = keys.iter().find(made_by).filter(|_| !rules.is_challenge(&parts))
+                {
                     return Ok(Proof {
                         key: key.clone(),
                         timestamp: claim.timestamp.clone(),
                         single_use: rules.is_single_use().then(|| sha256(&parts)),
+                        token: None,
                     });
                 }
             }
@@ -176,24 +191,5 @@ impl Scheme {
         self.window.narrowed(
             self.rules.window_header.as_ref().and_then(|header| fields.get(header)).as_deref(),
         )
-    }
-
-    /// The reply, if the request is a handshake. `key` is the one that signed it, if any did.
-    fn handshake(
-        &self,
-        request: &Request<'_>,
-        fields: &Fields<'_>,
-        keys: Keys<'_>,
-        key: Option<&Key>,
-    ) -> Result<Option<Reply>, Refusal> {
-        let mut open =
-            self.rules.handshakes.iter().filter(|handshake| handshake.unsigned || key.is_some());
-        let Some(handshake) =
-            open.find(|handshake| handshake.method == request.method && handshake.is_for(fields))
-        else {
-            return Ok(None);
-        };
-        handshake.check_token(fields, keys.verify_token)?;
-        Ok(handshake.reply(self, fields, key))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, marker::PhantomData};
 
-use pokea_verify::Description;
+use pokea_verify::{Description, SettingValue};
 use serde::{
     Deserialize, Deserializer,
     de::{self, IntoDeserializer, value::MapAccessDeserializer},
@@ -50,6 +50,9 @@ pub struct Source {
     pub window: Option<String>,
     /// The id that the sender gave this endpoint, for a scheme that signs it.
     pub endpoint_id: Option<String>,
+    /// What the scheme asks for, such as the account that events must be for. `pokea schemes NAME` lists them.
+    #[serde(default)]
+    pub settings: BTreeMap<String, SettingValue>,
     /// How long finished events are kept and recognised: "90d" by default, or "forever".
     pub retention: Option<String>,
     /// How to tell an entity's newer event from an older one, or false. By default, the scheme's.

@@ -38,6 +38,7 @@ pub fn resolve(
     let window = source.window.map(|text| at.key("window").duration(&text)).transpose()?;
     let scheme = find(&source.scheme, schemes, &at.key("scheme"))?
         .with(Settings { window, endpoint_id: source.endpoint_id })
+        .and_then(|scheme| scheme.with_values(&source.settings))
         .map_err(|invalid| blame(invalid, at))?;
 
     if let Some(url) = &source.url {

@@ -35,6 +35,9 @@ fn world_for(scheme: &str, case: &Value) -> World {
     if let Some(id) = case.get("endpoint_id") {
         source += &format!(", endpoint_id = {id}");
     }
+    for (name, value) in case["settings"].as_object().into_iter().flatten() {
+        source += &format!(", settings.{name} = {value}");
+    }
     ground.deploy(&format!(
         r#"
         sources.hook = {{ {source} }}

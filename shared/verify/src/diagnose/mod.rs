@@ -1,6 +1,7 @@
 //! Finds why a captured request fails, by trying the usual mistakes. Offline only: the endpoint tries none.
 
 mod body;
+mod published;
 mod signature;
 
 use std::{fmt, time::Duration};
@@ -8,6 +9,7 @@ use std::{fmt, time::Duration};
 use humantime_serde::re::humantime::format_duration;
 use jiff::Timestamp;
 
+pub use self::published::diagnose_with;
 use crate::{
     Description, Keys, MAX_SIGNATURES, Refusal, Request, Scheme, TimeUnit, Verdict, fields::Fields,
     rules::Stamp, template::Place,
@@ -67,6 +69,14 @@ pub enum Cause {
     Incomplete,
     /// The header and the body name different events.
     IdMismatch,
+    /// It is for another account, or from another issuer.
+    Recipient,
+    /// The sender's published key is not at hand, or is not to be trusted.
+    PublishedKey,
+    /// The body is not the one whose hash is signed.
+    BodyHash,
+    /// The handshake's challenge does not have the sender's form.
+    Challenge,
     /// None of the usual mistakes: another key, or another body.
     Unknown,
 }
@@ -100,8 +110,11 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn explain(&self, refusal: Refusal) -> Vec<Finding> {
-        let mut findings =
-            Vec::from_iter(if self.is_signed() { self.time() } else { self.signature() });
+        let mut findings = Vec::from_iter(if self.is_signed() {
+            self.lifetime().or_else(|| self.time())
+        } else {
+            self.signature()
+        });
         if findings.is_empty() {
             findings.push(self.plainly(refusal));
             findings.extend(
@@ -117,11 +130,11 @@ impl Case<'_> {
 
     /// The scheme with part of its description changed.
     fn altered(&self, change: impl FnOnce(&mut Description)) -> Option<Scheme> {
-        let mut description =
-            Description { alternatives: None, ..self.scheme.rules.description.clone() };
-        change(&mut description);
-        let Scheme { rules, forms, .. } = Scheme::new(description).ok()?;
-        Some(Scheme { rules, forms, ..self.scheme.clone() })
+        let alone = |description: &mut Description| {
+            description.alternatives = None;
+            change(description);
+        };
+        self.scheme.changed(alone).ok()
     }
 
     fn time(&self) -> Option<Finding> {
@@ -183,7 +196,11 @@ impl Case<'_> {
             ),
             Refusal::Unconfigured => Cause::Incomplete.found(
                 refusal.to_string(),
-                if self.scheme.signs_url() { "give the public URL" } else { "give the `endpoint_id`" },
+                match self.scheme.missing_settings().next() {
+                    Some((name, _)) => format!("give `settings.{name}`"),
+                    None if self.scheme.signs_url() => "give the public URL".into(),
+                    None => "give the `endpoint_id`".into(),
+                },
             ),
             Refusal::IdMismatch => Cause::IdMismatch.found(
                 format!("the signature is good, but {refusal}"),
@@ -193,6 +210,8 @@ impl Case<'_> {
                 Some(invalid) => Cause::UnusableKey.found(invalid.problem, invalid.help),
                 None => Cause::UnusableKey.found(refusal.to_string(), "give the key, or the handshake's verify token"),
             },
+            Refusal::Check(check) => self.broken(check),
+            Refusal::KeyUnavailable => Cause::PublishedKey.found(refusal.to_string(), "fetch it"),
             Refusal::Signature => Cause::Unknown.found(
                 format!("{refusal}, and none of the usual mistakes explains it"),
                 "check that the key is this endpoint's, in this environment, and that the body is the bytes received",
@@ -208,11 +227,15 @@ impl Case<'_> {
                 self.request.method
             ));
         }
-        let fields = Fields::new(self.request, self.request.body, &[]);
+        let token = self.token();
+        let fields = Fields::new(self.request, self.request.body, &[]).with_token(token.as_ref());
         let signed_headers =
             rules.signed.places().filter(|place| matches!(place, Place::Header(_)));
-        let needed =
-            [&rules.signature].into_iter().chain(rules.timestamp_place()).chain(signed_headers);
+        let needed = [&rules.signature]
+            .into_iter()
+            .chain(rules.timestamp_place())
+            .chain(signed_headers)
+            .chain(rules.key_source.iter().flat_map(|source| source.places()));
         match (needed.chain(&rules.require).find(|place| !fields.has(place)), &rules.timestamp) {
             (Some(Place::Header(name)), _) => Some(format!("the header {name} is missing")),
             (Some(place), _) if rules.items.is_some() => {

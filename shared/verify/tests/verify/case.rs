@@ -1,10 +1,10 @@
 //! The format of `tests/vectors`. The fuzzer includes this file too.
 
-use std::{collections::BTreeMap, fs, path::Path, slice};
+use std::{collections::BTreeMap, fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use pokea_verify::{Keys, Scheme, Settings};
+use pokea_verify::{Fetched, Keys, Refusal, Request, Scheme, SettingValue, Settings, Verdict};
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -12,9 +12,14 @@ use serde::Deserialize;
 pub struct Case {
     pub name: String,
     #[serde(alias = "public_key")]
-    secret: SecretString,
+    secret: Option<SecretString>,
     verify_token: Option<SecretString>,
     endpoint_id: Option<String>,
+    #[serde(default)]
+    settings: BTreeMap<String, SettingValue>,
+    #[serde(default)]
+    pub fetched: BTreeMap<String, String>,
+    roots: Option<String>,
     now: i64,
     pub method: String,
     pub url: String,
@@ -22,6 +27,7 @@ pub struct Case {
     body_base64: String,
     pub expect: String,
     pub reason: Option<String>,
+    pub check: Option<String>,
     pub event_id: Option<String>,
     pub event_ids: Option<Vec<String>>,
     /// One type, or a list for a batch.
@@ -40,13 +46,28 @@ impl Case {
             let cases: Vec<Self> = serde_json::from_slice(&json).expect("vectors are JSON");
             cases.into_iter().map(move |case| {
                 let settings = Settings { endpoint_id: case.endpoint_id.clone(), window: None };
-                (name, scheme.with(settings).expect("the case's settings fit"), case)
+                let scheme = scheme.with(settings).and_then(|it| it.with_values(&case.settings));
+                let scheme = scheme.expect("the case's settings fit");
+                let trusting =
+                    case.roots.as_ref().map(|roots| scheme.trusting(roots).expect("PEM"));
+                (name, trusting.unwrap_or(scheme), case)
             })
         })
     }
 
     pub fn keys(&self) -> Keys<'_> {
-        Keys { signing: slice::from_ref(&self.secret), verify_token: self.verify_token.as_slice() }
+        Keys { signing: self.secret.as_slice(), verify_token: self.verify_token.as_slice() }
+    }
+
+    pub fn fetched(&self) -> Fetched<'_> {
+        Fetched { answers: &self.fetched, public_roots: &[] }
+    }
+
+    /// The verdict on a request, with this case's keys, key servers and time.
+    pub fn verify(&self, scheme: &Scheme, request: &Request<'_>) -> Result<Verdict, Refusal> {
+        let signing =
+            scheme.keys_among(request, self.keys().signing, self.fetched(), self.now())?;
+        scheme.verify(request, Keys { signing: &signing, ..self.keys() }, self.now())
     }
 
     pub fn now(&self) -> Timestamp {

@@ -93,7 +93,7 @@ fn mistakes_are_refused_at_their_key() {
         ("algorithm", "algorithm = 'token'"),
         ("algorithm", "algorithm = []"),
         ("algorithm", "algorithm = ['ed25519', 'hmac-sha256']"),
-        ("key_encoding", "algorithm = 'ed25519'"),
+        ("key_encoding", "algorithm = 'ed25519'\nkey_encoding = 'text'"),
         ("encoding", "encoding = 'text'"),
         ("separator", "separator = '+'"),
         ("methods", "methods = ['GET']"),

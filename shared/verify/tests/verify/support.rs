@@ -11,7 +11,10 @@ pub const KEY: &str = "0123456789abcdef0123456789abcdef";
 pub const OTHER_KEY: &str = "fedcba9876543210fedcba9876543210";
 
 pub fn builtin(name: &str) -> Scheme {
-    Scheme::builtin(name).unwrap_or_else(|| panic!("{name} is not a valid description"))
+    let scheme =
+        Scheme::builtin(name).unwrap_or_else(|| panic!("{name} is not a valid description"));
+    let examples = scheme.settings().map(|(name, setting)| (name.into(), setting.example().into()));
+    scheme.with_values(&examples.collect()).unwrap()
 }
 
 pub fn symmetric() -> impl Iterator<Item = (&'static str, Scheme)> {

@@ -1,0 +1,52 @@
+//! A key pair that stands in for a sender's own while a developer tries an inbox on their machine.
+
+use jiff::Timestamp;
+use ring::signature::{Ed25519KeyPair, KeyPair};
+use secrecy::SecretString;
+
+use crate::{Algorithm, Encoding, Invalid, Keys, OneOrMore, Outgoing, Scheme, Signed};
+
+/// The local key pair. It is Ed25519 whatever the sender uses, so one pair serves every scheme.
+/// Only a [local scheme](Scheme::local) can verify what it signs.
+pub struct LocalKey {
+    pair: Ed25519KeyPair,
+    public: [SecretString; 1],
+}
+
+impl LocalKey {
+    /// The pair that these random bytes stand for.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        let pair = Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed");
+        Self { public: [Encoding::Base64.encode(pair.public_key().as_ref()).into()], pair }
+    }
+
+    /// `keys`, with the public half as the only signing key.
+    pub fn in_place_of<'a>(&'a self, keys: Keys<'a>) -> Keys<'a> {
+        Keys { signing: &self.public, ..keys }
+    }
+
+    /// Signs as the sender of a [local scheme](Scheme::local) would.
+    pub fn sign(
+        &self,
+        scheme: &Scheme,
+        event: &Outgoing<'_>,
+        now: Timestamp,
+    ) -> Result<Signed, Invalid> {
+        scheme.sign_with(event, &|message| self.pair.sign(message).as_ref().to_vec(), now)
+    }
+}
+
+impl Scheme {
+    /// The scheme with a [`LocalKey`] in place of the sender's public key, and all else the same.
+    /// `None` if the sender shares its key.
+    pub fn local(&self) -> Option<Self> {
+        self.rules.algorithm().key_type()?;
+        let local = self.changed(|description| {
+            description.algorithm = Some(OneOrMore::One(Algorithm::Ed25519));
+            description.key_encoding = Some(Encoding::Base64);
+            description.key_prefix = None;
+            description.public_key = None;
+        });
+        local.ok()
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads the keys in a key server's answer: a JWK set, a JWK, a list of keys, PEM or certificates.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Fetched, Origin, WantedKey, certificate::ChainRules};
+use crate::{
+    Encoding,
+    json::{Pointer, without_bom},
+    public::pem_blocks,
+};
+
+/// The most keys that are kept of one answer.
+const MAX_KEYS: usize = 32;
+
+/// A key that has passed the scheme's checks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublishedKey {
+    /// Its id, if it was one of a list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) id: Option<String>,
+    /// As a user would paste it.
+    pub(super) key: String,
+    /// When its chain expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) expires: Option<Timestamp>,
+}
+
+/// Why a published key cannot be had or used. The text is safe to log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyProblem {
+    /// The source has no secret.
+    #[error("the key server needs a credential, and the source has none")]
+    NoCredential,
+    /// The scheme's texts make no valid request.
+    #[error("the settings and the credential make no valid request for the key")]
+    Request,
+    /// [`Fetched`] lacks the URL.
+    #[error("the key has not been fetched")]
+    NotFetched,
+    /// The answer has no usable key.
+    #[error("there is no key of the scheme's type")]
+    Unreadable,
+    /// The sender marks the key as no longer valid.
+    #[error("the sender has withdrawn the key")]
+    Withdrawn,
+    /// The chain is broken, or ends elsewhere.
+    #[error("the certificate does not chain to a trusted root")]
+    Untrusted,
+    /// A certificate is not valid now.
+    #[error("a certificate has expired, or is not valid yet")]
+    Dates,
+    /// The common name differs.
+    #[error("the certificate is for another name")]
+    OtherName,
+    /// The chain is not of the sender's kind.
+    #[error("a certificate lacks the extension that marks it as the sender's")]
+    Extension,
+}
+
+/// What has been gathered for a [`WantedKey`]. Each part is empty unless it is called for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gathered<'a> {
+    /// The answer to its [key request](WantedKey::key_request).
+    pub answer: &'a [u8],
+    /// The answer to its [issuer request](WantedKey::issuer_request), in DER.
+    pub issuer: Option<&'a [u8]>,
+    /// The system's root certificates in DER, if it [needs them](WantedKey::needs_public_roots).
+    pub public_roots: &'a [Vec<u8>],
+}
+
+impl WantedKey {
+    /// Whether [`read`](Self::read) needs the system's root certificates.
+    pub fn needs_public_roots(&self) -> bool {
+        self.source().chain.as_ref().is_some_and(ChainRules::needs_public_roots)
+    }
+
+    /// The keys in the key server's answer or, if there is no [URL](Self::url), in the request's certificates.
+    pub fn read(
+        &self,
+        gathered: Gathered<'_>,
+        now: Timestamp,
+    ) -> Result<Vec<PublishedKey>, KeyProblem> {
+        if let Origin::Chain(chain) = &self.origin {
+            return Ok(vec![self.in_chain(chain, gathered.public_roots, now)?]);
+        }
+        let answer = without_bom(gathered.answer);
+        let document: Value = serde_json::from_slice(answer)
+            .unwrap_or_else(|_| String::from_utf8_lossy(answer).into());
+        let read = |entry| self.in_entry(entry, gathered, now);
+        let Value::Array(entries) = document.get("keys").unwrap_or(&document) else {
+            return Ok(vec![read(&document)?]);
+        };
+        // A set may also hold keys of other types, and for other uses.
+        let listed = entries.iter().filter_map(|entry| {
+            let id = at(entry, &self.source().id).and_then(Value::as_str).map(Into::into);
+            Some(PublishedKey { id, ..read(entry).ok()? })
+        });
+        let keys: Vec<_> = listed.take(MAX_KEYS).collect();
+        if keys.is_empty() { Err(KeyProblem::Unreadable) } else { Ok(keys) }
+    }
+
+    pub(crate) fn read_among(
+        &self,
+        fetched: Fetched<'_>,
+        now: Timestamp,
+    ) -> Result<Vec<PublishedKey>, KeyProblem> {
+        let answer = self.url().map(|url| fetched.answers.get(url).ok_or(KeyProblem::NotFetched));
+        let answer = answer.transpose()?.map_or(&[][..], String::as_bytes);
+        self.read(Gathered { answer, issuer: None, public_roots: fetched.public_roots }, now)
+    }
+
+    fn in_entry(
+        &self,
+        entry: &Value,
+        gathered: Gathered<'_>,
+        now: Timestamp,
+    ) -> Result<PublishedKey, KeyProblem> {
+        let source = self.source();
+        if source.withdrawn.as_ref().and_then(|it| at(entry, it)).is_some_and(|it| !it.is_null()) {
+            return Err(KeyProblem::Withdrawn);
+        }
+        let key_type = self.scheme.rules.algorithm().key_type().ok_or(KeyProblem::Unreadable)?;
+        let key = match (at(entry, &source.key), &source.chain) {
+            (Some(Value::String(pem)), Some(_)) => {
+                let chain: Option<Vec<_>> =
+                    pem_blocks(pem).chain(gathered.issuer.map(|der| Some(der.to_vec()))).collect();
+                return self.in_chain(
+                    &chain.ok_or(KeyProblem::Unreadable)?,
+                    gathered.public_roots,
+                    now,
+                );
+            }
+            (Some(Value::String(text)), None) => key_type.decode(text, Encoding::Base64),
+            (Some(jwk), None) => key_type.in_jwk(jwk),
+            (None, _) | (Some(_), Some(_)) => None,
+        };
+        self.published(key, None)
+    }
+
+    fn in_chain(
+        &self,
+        chain: &[Vec<u8>],
+        public_roots: &[Vec<u8>],
+        now: Timestamp,
+    ) -> Result<PublishedKey, KeyProblem> {
+        let expires = self.source().chain.as_ref().ok_or(KeyProblem::Untrusted)?.check(
+            chain,
+            public_roots,
+            now,
+        )?;
+        let key_type = self.scheme.rules.algorithm().key_type();
+        self.published(key_type.and_then(|it| it.in_der(chain.first()?)), Some(expires))
+    }
+
+    fn published(
+        &self,
+        key: Option<Vec<u8>>,
+        expires: Option<Timestamp>,
+    ) -> Result<PublishedKey, KeyProblem> {
+        let key = self.scheme.rules.key_encoding.encode(&key.ok_or(KeyProblem::Unreadable)?);
+        Ok(PublishedKey { id: None, key, expires })
+    }
+}
+
+fn at<'a>(value: &'a Value, pointer: &Pointer) -> Option<&'a Value> {
+    value.pointer(&pointer.to_string())
+}

@@ -1,0 +1,50 @@
+//! The compact form of a JSON Web Signature (RFC 7515), which is also a JWT's.
+
+use memchr::{memchr, memrchr};
+
+use super::{Format, Token};
+use crate::{Algorithm, Check, Encoding, Refusal, json, public::joined, rules::Rules};
+
+impl Algorithm {
+    /// Its `alg` in a JWS.
+    pub(crate) fn jose_name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::HmacSha256 => "HS256",
+            Self::HmacSha384 => "HS384",
+            Self::HmacSha512 => "HS512",
+            Self::Ed25519 => "EdDSA",
+            Self::EcdsaP256 => "ES256",
+            Self::EcdsaP384 => "ES384",
+            Self::EcdsaP521 => "ES512",
+            Self::RsaSha256 => "RS256",
+            Self::RsaSha512 => "RS512",
+            Self::RsaPssSha256 => "PS256",
+            Self::RsaPssSha512 => "PS512",
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn parse(text: &[u8], rules: &Rules) -> Result<Token, Refusal> {
+    let dots = memchr(b'.', text).zip(memrchr(b'.', text)).filter(|(first, last)| first < last);
+    let (first, last) = dots.ok_or(Refusal::Malformed)?;
+    let decode = |part| Encoding::Base64Url.decode(part).ok_or(Refusal::Malformed);
+    let (header, payload) = (decode(&text[..first])?, &text[first + 1..last]);
+    if !json::is_valid(&header) {
+        return Err(Refusal::Malformed);
+    }
+    // It lists extensions that change what the signature means, and none of them is known here.
+    if json::first(&header, "/crit").is_some() {
+        return Err(Check::Algorithm.into());
+    }
+    if rules.format() == Format::DetachedJws && !payload.is_empty() {
+        return Err(Check::Coverage.into());
+    }
+    let (claims, signature) = (decode(payload)?, decode(&text[last + 1..])?);
+    Token { header, claims, signature, signed: text[..last].to_vec() }.with_known_algorithm(rules)
+}
+
+/// What is signed: the encoded header with its dot, and the payload.
+pub(super) fn attach(header: &[u8], payload: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    [header, Encoding::Base64Url.encode(&joined(payload)).as_bytes()].concat()
+}
