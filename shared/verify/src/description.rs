@@ -42,6 +42,8 @@ pub struct Description {
     pub key_encoding: Option<Encoding>,
     /// What to drop from the start of a key, if it is there, before decoding it.
     pub key_prefix: Option<String>,
+    /// Whether the whole key is also tried as text, for a sender whose keys do not show how they are used.
+    pub key_also_text: Option<bool>,
     /// What the sender's keys look like, so that a wrong one is refused when it is added. Not inherited.
     pub key_form: Option<KeyForm>,
     /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
@@ -154,7 +156,7 @@ impl Description {
             signature prefix separator groups algorithm encoding key_encoding key_prefix signed url_form
             unsigned_body methods require timestamp timestamp_unit window window_header id event_type
             volatile twins variants items callbacks order reply handshakes headers credentials
-            signs_with_each_key signature_headers
+            signs_with_each_key signature_headers key_also_text
             format body_hash url_hash token_headers leeway public_key settings expect
         )
     }

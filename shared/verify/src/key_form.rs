@@ -5,7 +5,11 @@ use std::fmt;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::{Encoding, Invalid, Scheme, crypto::sha256};
+use crate::{
+    Encoding, Invalid, Scheme,
+    crypto::{Key, sha256},
+    rules::Rules,
+};
 
 /// What a sender's keys look like.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -98,6 +102,18 @@ impl fmt::Display for KeyForm {
         let rules = [(!self.starts.is_empty()).then_some(starts), length, characters];
         let rules: Vec<_> = rules.into_iter().flatten().collect();
         f.write_str(&if rules.is_empty() { "is not empty".into() } else { rules.join(" and ") })
+    }
+}
+
+impl Rules {
+    /// Each way in which the sender may use a key.
+    pub(crate) fn key_readings(&self, pasted: &SecretString) -> impl Iterator<Item = Key> {
+        let text = pasted.expose_secret();
+        // Anyone could sign with a public key as an HMAC's, or with a prefix that has lost its key.
+        let is_secret = self.algorithm().is_hmac()
+            && !text.strip_prefix(&self.key_prefix).unwrap_or(text).trim().is_empty();
+        let as_text = self.description.key_also_text == Some(true) && is_secret;
+        self.decode_key(pasted).into_iter().chain(as_text.then(|| text.as_bytes().to_vec().into()))
     }
 }
 

@@ -179,7 +179,7 @@ impl Scheme {
 
     /// Whether verification can use this key, whatever its form.
     pub fn can_decode(&self, key: &SecretString) -> bool {
-        self.key_use() != KeyUse::Signing || self.rules.decode_key(key).is_some()
+        self.key_use() != KeyUse::Signing || self.rules.key_readings(key).next().is_some()
     }
 
     /// Checks that a key has the form of this sender's keys, and can be decoded.

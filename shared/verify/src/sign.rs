@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Invalid, Refusal, Request, Scheme,
+    Invalid, MAX_SIGNATURES, Refusal, Request, Scheme,
     crypto::{Key, sha256},
     fields::{Fields, Value, into_text, pairs, without_parameter},
     json,
@@ -222,7 +222,8 @@ impl Scheme {
         now: Timestamp,
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
-        signed.headers.extend(rules.signature_headers.iter().cloned());
+        // Now for those that are signed, and again for those that hold the signature.
+        self.fill_signature_headers(&mut signed, now)?;
         let time = rules.unit.write(now);
         if let Some(place) = rules.timestamp_place() {
             let senseless = rules.late_timestamp().is_some()
@@ -293,8 +294,8 @@ impl Scheme {
             ));
         }
         let lists = matches!(rules.signature, Place::Header(_)) && rules.algorithm().is_hmac();
-        let usable = keys.iter().filter_map(|key| rules.decode_key(key)).map(SigningKey::Shared);
-        let usable: Vec<_> = usable.take(if lists { keys.len() } else { 1 }).collect();
+        let usable = keys.iter().flat_map(|key| rules.key_readings(key)).map(SigningKey::Shared);
+        let usable: Vec<_> = usable.take(if lists { MAX_SIGNATURES } else { 1 }).collect();
         if usable.is_empty() {
             keys.iter().try_for_each(|key| self.check_key(key))?;
             return Err(Invalid::new(

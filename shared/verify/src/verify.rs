@@ -89,11 +89,14 @@ impl Scheme {
         {
             return Err(Refusal::Missing);
         }
-        let keys: Vec<Key> = keys.iter().filter_map(|key| rules.decode_key(key)).collect();
+        let keys: Vec<Key> = keys.iter().flat_map(|key| rules.key_readings(key)).collect();
         let body: &[u8] = if request.method.is_safe() { &[] } else { request.body };
         let Some(list) = rules.signed_items() else {
             return self.prove(request, body, &keys);
         };
+        if body.is_empty() {
+            return Err(Refusal::Missing);
+        }
         if !json::is_valid(body) || !json::is_unambiguous(body, std::slice::from_ref(list)) {
             return Err(Refusal::Malformed);
         }

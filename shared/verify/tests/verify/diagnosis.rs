@@ -11,7 +11,8 @@ fn findings(scheme: &Scheme, request: &Signed, url: &str, key: &str) -> Vec<Find
 }
 
 fn finding(name: &str, request: &Signed) -> Finding {
-    findings(&builtin(name), request, URL, KEY).remove(0)
+    let scheme = builtin(name);
+    findings(&scheme, request, URL, &key_for(&scheme, KEY)).remove(0)
 }
 
 /// The cause found for a body that was signed as `sent` and captured as `captured`.

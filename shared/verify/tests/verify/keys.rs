@@ -64,3 +64,13 @@ fn every_symmetric_scheme_makes_keys_that_it_takes() {
     }
     assert!(builtin("discord").key_from(b"seed").is_none());
 }
+
+#[test]
+fn a_key_that_may_be_text_or_decoded_signs_and_verifies_both_ways() {
+    let (polar, key) = (builtin("polar"), format!("whsec_{KEY}"));
+    for one_way in ["standard-webhooks", "increase"].map(builtin) {
+        assert!(judge_with(&polar, &sign_sample(&one_way, &[&key], NOW), &[&key]).is_ok());
+        assert!(judge_with(&one_way, &sign_sample(&polar, &[&key], NOW), &[&key]).is_ok());
+    }
+    assert!(!polar.can_decode(&"whsec_".into()));
+}

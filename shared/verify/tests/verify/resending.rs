@@ -66,7 +66,8 @@ fn every_scheme_signs_the_same_event_a_month_later_with_or_without_its_context()
         let stored = Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW));
         let bare =
             Stored { event: stored.event.clone(), envelope: None, headers: HeaderMap::new() };
-        for stored in [stored, bare] {
+        // Supabase signs a header that is not the event's id, so only the context has it.
+        for stored in [stored].into_iter().chain((name != "supabase-auth").then_some(bare)) {
             let again = received(&scheme, &stored.resend(&scheme, &[OTHER_KEY, KEY]));
             let first = &stored.event;
             assert_eq!(
@@ -159,4 +160,25 @@ fn each_emptied_signature_is_filled_in() {
     let body: serde_json::Value = serde_json::from_slice(&again.body).unwrap();
     assert_eq!(body["signature"]["parent-signature"], body["signature"]["signature"]);
     assert_eq!(body["signature"]["timestamp"], later().as_second().to_string());
+}
+
+#[test]
+fn a_signature_is_laid_out_and_repeated_as_the_senders_applications_read_it() {
+    let resent = |name| {
+        let scheme = builtin(name);
+        Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW)).resend(&scheme, &[OTHER_KEY])
+    };
+    let ghost = resent("ghost");
+    let (mac, time) = header(&ghost, "x-ghost-signature").split_once(", ").unwrap();
+    assert_eq!((&mac[..7], mac.len()), ("sha256=", 71));
+    assert_eq!(time, format!("t={}", later().as_millisecond()));
+
+    let anet = resent("authorize-net");
+    let mac = header(&anet, "x-anet-signature").strip_prefix("sha512=").unwrap();
+    assert_eq!((mac, mac.len()), (&*mac.to_uppercase(), 128));
+
+    let gitea = resent("gitea");
+    let own = header(&gitea, "x-gitea-signature");
+    assert_eq!(header(&gitea, "x-hub-signature-256"), format!("sha256={own}"));
+    assert_eq!(header(&resent("didit"), "x-timestamp"), later().as_second().to_string());
 }

@@ -1,7 +1,9 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, Method};
 use jiff::Timestamp;
-use pokea_verify::{Invalid, Keys, Outgoing, Refusal, Reply, Scheme, Signed, Verdict, Verified};
+use pokea_verify::{
+    Invalid, Keys, OneOrMore, Outgoing, Refusal, Reply, Scheme, Signed, Verdict, Verified,
+};
 use secrecy::SecretString;
 
 pub const NOW: Timestamp = Timestamp::constant(1_790_000_000, 0);
@@ -21,6 +23,16 @@ pub fn symmetric() -> impl Iterator<Item = (&'static str, Scheme)> {
     Scheme::builtin_names()
         .map(|name| (name, builtin(name)))
         .filter(|(_, scheme)| scheme.can_sign())
+}
+
+/// Whether the signature or token is one of the body's own fields.
+pub fn signs_in_body(scheme: &Scheme) -> bool {
+    let places = match &scheme.description().signature {
+        Some(OneOrMore::One(place)) => std::slice::from_ref(place),
+        Some(OneOrMore::More(places)) => places,
+        None => &[],
+    };
+    places.iter().any(|place| place.starts_with('/') || place.starts_with("form:"))
 }
 
 pub fn described(toml: &str) -> Result<Scheme, Invalid> {
