@@ -2,6 +2,7 @@
 
 mod backlog;
 mod dev;
+mod expressions;
 mod growth;
 mod history;
 mod list;
@@ -35,6 +36,7 @@ struct Bench {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Verify,
+    Expressions,
     Load,
     Growth,
     Backlog,
@@ -48,6 +50,7 @@ async fn main() -> Result<()> {
     for part in if bench.parts.is_empty() { Part::value_variants() } else { &bench.parts } {
         match part {
             Part::Verify => verify::measure()?,
+            Part::Expressions => expressions::measure()?,
             Part::Load => load::measure(&bench).await?,
             Part::Growth => growth::measure(&bench).await?,
             Part::Backlog => backlog::measure(&bench).await?,

@@ -1,6 +1,9 @@
 //! Markdown tables of times.
 
-use std::time::Duration;
+use std::{
+    hint::black_box,
+    time::{Duration, Instant},
+};
 
 pub fn heading(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
@@ -10,6 +13,12 @@ macro_rules! row {
     ($($cell:expr),+ $(,)?) => { println!("| {} |", [$($cell.to_string()),+].join(" | ")) };
 }
 pub(crate) use row;
+
+pub fn timed<T>(work: impl FnOnce() -> T) -> Duration {
+    let began = Instant::now();
+    black_box(work());
+    began.elapsed()
+}
 
 pub fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
     *samples.select_nth_unstable((samples.len() - 1) * percent / 100).1

@@ -1,9 +1,6 @@
 //! Each scheme's verification, beside the bare hash that its signature needs.
 
-use std::{
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -19,7 +16,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::{
-    report::{heading, median, row, time},
+    report::{heading, median, row, time, timed},
     workload::{KEY, PUBLIC_URL, lines},
 };
 
@@ -72,12 +69,6 @@ fn time_one(
         samples[2].push(timed(hash));
     }
     Ok(samples.map(|mut samples| median(&mut samples)))
-}
-
-fn timed<T>(work: impl FnOnce() -> T) -> Duration {
-    let began = Instant::now();
-    black_box(work());
-    began.elapsed()
 }
 
 /// The scheme's sample, grown by a member in front of those that the scheme must find, and the key
