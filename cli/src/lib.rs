@@ -19,6 +19,7 @@ mod input;
 mod keys;
 mod project;
 mod sender;
+mod senders;
 mod target;
 
 use std::process::ExitCode;

@@ -1,53 +1,103 @@
 use anyhow::Result;
-use pokea_verify::Scheme;
-use serde_json::json;
+use pokea_verify::{About, Scheme};
+use serde_json::{Value, json};
 
 use super::Common;
 use crate::{
-    error::unknown,
     output::{self, table::Table, text::Line, words},
+    senders,
     target::TargetArgs,
 };
 
-/// List the senders' schemes, or say where one's key is found
+/// List or search the senders' schemes, or say what one needs
+///
+/// EVIDENCE is what a scheme was checked against: the sender's own SDK, its own docs or code, or
+/// only the word of third parties.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  pokea schemes\n  pokea schemes stripe")]
+#[command(after_help = "Examples:
+  pokea schemes
+  pokea schemes stripe
+  pokea schemes microsoft")]
 pub struct Args {
-    /// A built-in scheme, or one in pokea.toml
-    name: Option<String>,
+    /// A scheme's name, built in or in pokea.toml, or words of a sender's name
+    #[arg(value_name = "NAME")]
+    words: Vec<String>,
 }
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
-        let schemes = match &self.name {
-            Some(name) => vec![(name.clone(), find(name, &common.target).await?)],
+        let words = self.words.join(" ");
+        let mut schemes = match Scheme::builtin(&words) {
+            // A mistake in the project does not stand in the way.
+            Some(_) => builtins(),
             None => all(&common.target).await?,
         };
-        let mut table = Table::new(["SCHEME", "SENDER", "SIGNS"]);
-        for (name, scheme) in &schemes {
-            let about = scheme.about();
-            if common.json {
-                output::json(&json!({
-                    "name": name,
-                    "sender": about.map(|it| &it.sender),
-                    "secret": about.map(|it| &it.secret),
-                    "signs_body": scheme.signs_body(),
-                    "signs_url": scheme.signs_url(),
-                    "window_seconds": scheme.window().map(|it| it.behind.as_secs()),
-                    "can_send": scheme.can_sign(),
-                }))?;
-            } else {
-                let sender = Line(about.map_or("-", |it| &it.sender)).to_string();
-                table.row([name.clone(), sender, signs(scheme)]);
+        let mut related = Vec::new();
+        if !self.words.is_empty() {
+            let (found, others): (Vec<_>, Vec<_>) =
+                schemes.into_iter().partition(|(name, it)| senders::matches(&words, name, it));
+            if found.is_empty() {
+                return Err(senders::unknown(&words, others.iter().map(|(name, _)| name.as_str())));
             }
+            let is_named = found.iter().any(|(name, _)| *name == words);
+            (schemes, related) =
+                found.into_iter().partition(|(name, _)| !is_named || *name == words);
+        }
+
+        if common.json {
+            return schemes.iter().try_for_each(|(name, it)| output::json(&as_json(name, it)));
+        }
+        let mut table = Table::new(["SCHEME", "SENDER", "EVIDENCE", "SIGNS"]);
+        for (name, scheme) in &schemes {
+            let sender = Line(scheme.about().map_or("-", |it| &it.sender)).to_string();
+            let evidence = scheme.about().and_then(About::evidence);
+            let evidence = evidence.map_or("-", |(kind, _)| kind.name());
+            table.row([name.clone(), sender, evidence.into(), signs(scheme)]);
         }
         table.print();
-        if let (Some(about), Some(_), false) = (schemes[0].1.about(), &self.name, common.json) {
-            say!("\nKey: {}", Line(&about.secret));
-            about.notes.iter().chain(&about.policy).for_each(|note| say!("{}", Line(note)));
+        if let [(_, scheme)] = &schemes[..] {
+            print_details(scheme);
+        }
+        if !related.is_empty() {
+            let names: Vec<_> = related.into_iter().map(|(name, _)| name).collect();
+            say!("See also: {}", names.join(", "));
         }
         Ok(())
     }
+}
+
+fn as_json(name: &str, scheme: &Scheme) -> Value {
+    let about = scheme.about();
+    let (evidence, checked_against) = about.and_then(About::evidence).unzip();
+    let settings = scheme.settings().map(|(name, it)| {
+        json!({ "name": name, "required": it.is_required(), "example": it.example(), "help": it.help })
+    });
+    json!({
+        "name": name,
+        "sender": about.map(|it| &it.sender),
+        "secret": about.map(|it| &it.secret),
+        "evidence": evidence,
+        "checked_against": checked_against,
+        "settings": settings.collect::<Value>(),
+        "signs_body": scheme.signs_body(),
+        "signs_url": scheme.signs_url(),
+        "window_seconds": scheme.window().map(|it| it.behind.as_secs()),
+        "can_send": scheme.can_sign(),
+    })
+}
+
+fn print_details(scheme: &Scheme) {
+    let Some(about) = scheme.about() else { return };
+    say!("\nKey: {}", Line(&about.secret));
+    for (name, setting) in scheme.settings() {
+        let need = if setting.is_required() { "Needs" } else { "May have" };
+        let (name, example) = (Line(name), setting.example());
+        say!("{need}: settings.{name} = {example:?}. {}", Line(&setting.help));
+    }
+    if let Some((_, source)) = about.evidence() {
+        say!("Checked against: {}.", Line(source));
+    }
+    about.notes.iter().chain(&about.policy).for_each(|note| say!("{}", Line(note)));
 }
 
 fn signs(scheme: &Scheme) -> String {
@@ -64,9 +114,13 @@ fn signs(scheme: &Scheme) -> String {
     }
 }
 
+fn builtins() -> Vec<(String, Scheme)> {
+    Scheme::builtins().map(|(name, it)| (name.to_owned(), it)).collect()
+}
+
 /// The built-in schemes, and the project's own if there is a project.
 async fn all(target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
-    let mut schemes: Vec<_> = Scheme::builtins().map(|(name, it)| (name.to_owned(), it)).collect();
+    let mut schemes = builtins();
     if target.stack.is_some() || target.config.is_some() || target.config_path().exists() {
         schemes.extend(target.config().await?.schemes);
     }
@@ -79,5 +133,5 @@ pub async fn find(name: &str, target: &TargetArgs) -> Result<Scheme> {
     }
     let schemes = all(target).await?;
     let found = schemes.iter().find(|(known, _)| known == name).map(|(_, it)| it.clone());
-    found.ok_or_else(|| unknown("scheme", name, schemes.iter().map(|(name, _)| name.as_str())))
+    found.ok_or_else(|| senders::unknown(name, schemes.iter().map(|(name, _)| name.as_str())))
 }

@@ -13,7 +13,8 @@ use url::Url;
 
 use super::{
     parse_pair,
-    scaffold::{self, DEMO_URL, FILES, Plan},
+    scaffold::{DEMO_URL, FILES, Plan},
+    source::{self, Source},
 };
 use crate::{commands::Common, error::problem, http::is_loopback, input, output};
 
@@ -33,6 +34,9 @@ pub struct Init {
     /// An endpoint, and its sender from `pokea schemes` [default: kyc=myaza, returns=alkax]
     #[arg(long = "source", value_name = "NAME=SCHEME", value_parser = parse_pair)]
     sources: Vec<(String, String)>,
+    /// What a source's scheme needs in production, such as mail.topic_arn=ARN
+    #[arg(long = "setting", value_name = "SOURCE.NAME=VALUE", value_parser = parse_pair)]
+    settings: Vec<(String, String)>,
     /// Your application's URL [default: a demo that `pokea dev` serves]
     #[arg(long, value_name = "URL")]
     forward_to: Option<String>,
@@ -50,10 +54,16 @@ impl Init {
             let help = "edit the project that is here, or start one in an empty folder";
             bail!(problem(format!("there is a {file} here already, so nothing was written"), help));
         }
-        if self.sources.is_empty() && input::can_ask() && !common.yes {
+        let asks = self.sources.is_empty() && input::can_ask() && !common.yes;
+        if asks {
+            self.sources = source::ask_for_senders()?;
+        }
+        let mut sources = self.sources()?;
+        if asks {
+            sources.iter_mut().try_for_each(Source::ask_for_settings)?;
             self.ask()?;
         }
-        let plan = self.plan(common.target.stack.as_deref().unwrap_or("pokea"))?;
+        let plan = self.plan(sources, common.target.stack.as_deref().unwrap_or("pokea"))?;
         for (file, text) in FILES.into_iter().zip(plan.texts()?) {
             let written = File::create_new(file).and_then(|mut it| it.write_all(text.as_bytes()));
             written.with_context(|| format!("cannot write {file}"))?;
@@ -70,16 +80,6 @@ impl Init {
     }
 
     fn ask(&mut self) -> Result<()> {
-        let known = |name: &str| match scaffold::find_scheme(name) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(format!("there is no scheme {name:?}; `pokea schemes` lists them")),
-        };
-        let senders: String = Input::new()
-            .with_prompt("Who sends you webhooks? (such as: stripe github myaza)")
-            .validate_with(|text: &String| words(text).try_for_each(|name| known(&name)))
-            .interact_text()?;
-        self.sources = words(&senders).map(|name| (name.clone(), name)).collect();
-
         for (answer, question) in [
             (&mut self.forward_to, "Your application's URL (empty for a demo)"),
             (&mut self.sandbox_forward_to, "Its URL for sandbox events (empty for a demo)"),
@@ -94,7 +94,7 @@ impl Init {
         Ok(())
     }
 
-    fn plan(mut self, stack: &str) -> Result<Plan> {
+    fn sources(&mut self) -> Result<Vec<Source>> {
         if self.sources.is_empty() {
             self.sources = EXAMPLE_SOURCES.map(|(name, it)| (name.into(), it.into())).into();
         }
@@ -102,6 +102,20 @@ impl Init {
         if let Some((name, _)) = self.sources.iter().find(|(name, _)| !names.insert(name)) {
             bail!(problem(format!("two sources are named {name:?}"), "give each its own name"));
         }
+        let sources = self.sources.iter().map(|(name, scheme)| Source::new(name, scheme));
+        let mut sources = sources.collect::<Result<Vec<_>>>()?;
+        for (key, value) in &self.settings {
+            let (name, setting) = key.split_once('.').unwrap_or_default();
+            let Some(source) = sources.iter_mut().find(|source| source.name == name) else {
+                let help = "write --setting SOURCE.NAME=VALUE, with a name from --source";
+                bail!(problem(format!("the setting {key:?} names no source"), help));
+            };
+            source.set(setting.trim_start_matches("settings."), value)?;
+        }
+        Ok(sources)
+    }
+
+    fn plan(self, sources: Vec<Source>, stack: &str) -> Result<Plan> {
         if !is_stack_name(stack) {
             let help =
                 format!("use up to {LONGEST_STACK_NAME} letters, digits and -, a letter first");
@@ -114,17 +128,13 @@ impl Init {
         let is_local = |url: &String| Url::parse(url).is_ok_and(|url| is_loopback(&url));
         let sandbox_url = self.sandbox_forward_to.or(self.forward_to.clone().filter(is_local));
         Ok(Plan {
-            sources: self.sources,
+            sources,
             production_url: self.forward_to.unwrap_or_else(|| DEMO_URL.into()),
             sandbox_url: sandbox_url.unwrap_or_else(|| DEMO_URL.into()),
             stack: stack.to_owned(),
             alarm_email: self.alarm_email,
         })
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split([' ', ',']).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
 fn is_stack_name(name: &str) -> bool {

@@ -9,6 +9,7 @@ mod packages;
 mod sam;
 mod samconfig;
 mod scaffold;
+mod source;
 mod summary;
 pub mod template;
 

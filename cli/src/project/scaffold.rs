@@ -2,22 +2,18 @@
 
 use anyhow::Result;
 use pokea_inbox::Config;
-use pokea_verify::Scheme;
 use toml::Value;
 
-use super::{CONFIG, SAMCONFIG, environment::config_name, template};
-use crate::error::{problem, unknown};
+use super::{CONFIG, SAMCONFIG, environment::config_name, source::Source, template};
+use crate::error::problem;
 
 /// What `pokea dev` serves itself.
 pub const DEMO_URL: &str = "http://127.0.0.1:0/demo";
-/// Stands for an id that a sender gives out only once it has the URL.
-pub const NO_ENDPOINT_ID: &str = "ask-the-sender";
 pub const FILES: [&str; 4] = [CONFIG, "pokea.sandbox.toml", SAMCONFIG, template::FILE];
 
 /// What a person has chosen.
 pub struct Plan {
-    /// Names and their schemes.
-    pub sources: Vec<(String, String)>,
+    pub sources: Vec<Source>,
     pub production_url: String,
     pub sandbox_url: String,
     pub stack: String,
@@ -49,15 +45,15 @@ impl Plan {
              environment = \"{environment}\"\n\n\
              # Each source is an endpoint, POST /webhooks/NAME. `pokea schemes` lists the senders."
         );
-        for (name, scheme) in &self.sources {
-            text += &source(name, scheme)?;
+        for source in &self.sources {
+            text += &source.table(environment)?;
         }
         if url == DEMO_URL {
             text += "\n# Port 0 stands for a demo that `pokea dev` serves. Put your application's \
                      URL here.";
         }
         text += &format!("\n[destinations.app]\nurl = {}\n", Value::from(url));
-        for (name, _) in &self.sources {
+        for Source { name, .. } in &self.sources {
             text += &format!("\n[[routes]]\nsource = \"{name}\"\nto = \"app\"\n");
         }
         Config::parse(&text).map_err(|error| problem(error.message, error.help))?;
@@ -92,45 +88,16 @@ impl Plan {
     }
 }
 
-fn source(name: &str, scheme_name: &str) -> Result<String> {
-    let scheme = find_scheme(scheme_name)?;
-    check_name(name)?;
-    let mut text = format!("\n[sources.{name}]\nscheme = \"{scheme_name}\"\n");
-    if scheme.signs_url() {
-        text += "# This sender signs the URL. Put in the one that `pokea deploy` prints.\n";
-        text += &format!("url = \"http://127.0.0.1:8787/webhooks/{name}\"\n");
-    }
-    if scheme.signs_endpoint_id() {
-        text += "# This sender signs the id that it gives the endpoint.\n";
-        text += &format!("endpoint_id = \"{NO_ENDPOINT_ID}\"\n");
-    }
-    Ok(text)
-}
-
-pub fn find_scheme(name: &str) -> Result<Scheme> {
-    let known = Scheme::builtin_names().map(|it| -> &str { it });
-    Scheme::builtin(name).ok_or_else(|| unknown("scheme", name, known))
-}
-
-/// Only so that the name is safe in TOML. The configuration's own rules come after.
-fn check_name(name: &str) -> Result<()> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    match !name.is_empty() && name.bytes().all(is_plain) {
-        true => Ok(()),
-        false => {
-            Err(problem(format!("a source cannot be named {name:?}"), "use a-z, 0-9, - and _"))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use pokea_verify::Scheme;
+
     use super::*;
 
     #[test]
     fn every_built_in_scheme_makes_a_valid_project() {
         let plan = Plan {
-            sources: Scheme::builtin_names().map(|name| (name.into(), name.into())).collect(),
+            sources: Scheme::builtin_names().map(|it| Source::new(it, it).expect(it)).collect(),
             production_url: "https://app.example.com/hooks".into(),
             sandbox_url: DEMO_URL.into(),
             stack: "pokea".into(),

@@ -8,7 +8,7 @@ use pokea_delivery::Handlers;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{VERSION, environment::Environment, scaffold::NO_ENDPOINT_ID};
+use super::{VERSION, environment::Environment, source::NO_ENDPOINT_ID};
 use crate::{
     commands::doctor,
     error::warn,
@@ -31,6 +31,10 @@ pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()
         if signed.is_some_and(|it| is_loopback(&it) && it.as_str() != url) {
             let message = format!("the sender of {name:?} signs a URL, and `url` is a local one");
             warn(message, format!("set url = \"{url}\" and deploy again, before you add its key"));
+        }
+        for setting in source.scheme.example_settings() {
+            let message = format!("`settings.{setting}` of {name:?} is still the example");
+            warn(message, "put in your own and deploy again; until then real events are refused");
         }
         match json {
             true => output::json(&json!({ "source": name, "scheme": scheme, "url": url }))?,

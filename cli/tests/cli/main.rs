@@ -10,4 +10,5 @@ mod dev;
 mod events;
 mod manners;
 mod project;
+mod schemes;
 mod secrets;

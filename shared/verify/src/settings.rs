@@ -284,6 +284,16 @@ impl Scheme {
         })
     }
 
+    /// The required settings whose value is only the example, which is nobody's account.
+    pub fn example_settings(&self) -> impl Iterator<Item = &str> {
+        let examples = self.settings().filter(|(name, setting)| {
+            let example = setting.resolve(name, setting.example()).ok();
+            let is_example = example.is_some_and(|it| self.values.all(name).contains(&it));
+            setting.is_required() && setting.choices.is_empty() && is_example
+        });
+        examples.map(|(name, _)| name)
+    }
+
     /// Most settings are read as a request is judged. `prefix` and `algorithm` change the rules themselves.
     fn under(&self, values: Values) -> Result<Self, Invalid> {
         let prefix = self.rules.description.prefix.as_deref();

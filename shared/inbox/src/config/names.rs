@@ -85,14 +85,17 @@ pub fn suggests_a_secret(name: &str) -> bool {
 
 /// Offers the nearest choice, or else all of them. It never repeats what was `given`.
 pub fn suggest<'a>(given: &str, choices: impl Iterator<Item = &'a str>) -> String {
-    let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
     let choices: Vec<_> = choices.collect();
+    nearest(given, &choices).unwrap_or_else(|| match choices.is_empty() {
+        true => "there are none to choose from yet".to_owned(),
+        false => format!("choose from `{}`", choices.join("`, `")),
+    })
+}
+
+/// Offers the choice of which `given` may be a misspelling.
+pub fn nearest(given: &str, choices: &[&str]) -> Option<String> {
+    let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
     let distances = choices.iter().map(|choice| (strsim::osa_distance(&given, choice), choice));
-    match distances.min() {
-        Some((distance, choice)) if distance <= choice.len().div_ceil(3) => {
-            format!("did you mean `{choice}`?")
-        }
-        Some(_) => format!("choose from `{}`", choices.join("`, `")),
-        None => "there are none to choose from yet".to_owned(),
-    }
+    let (distance, choice) = distances.min()?;
+    (distance <= choice.len().div_ceil(3)).then(|| format!("did you mean `{choice}`?"))
 }

@@ -69,7 +69,11 @@ fn find(name: &str, schemes: &BTreeMap<String, Scheme>, at: &Path) -> Checked<Sc
     schemes.get(name).cloned().or_else(|| Scheme::builtin(name)).ok_or_else(|| {
         let mut known: Vec<&str> = Scheme::builtin_names().collect();
         known.extend(schemes.keys().map(String::as_str));
-        at.mistake("no scheme has this name", names::suggest(name, known.into_iter()))
+        let help = names::nearest(name, &known).unwrap_or_else(|| {
+            "`pokea schemes` lists the senders; docs/schemes.md shows how to describe another"
+                .into()
+        });
+        at.mistake("no scheme has this name", help)
     })
 }
 

@@ -55,6 +55,13 @@ fn reword(message: &str) -> (String, String) {
         };
         (message, help)
     } else if let Some(value) = quoted("unknown variant ") {
+        let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+        // A name one character away, such as `hmac-sha224`, is another algorithm and no misspelling.
+        if choices().any(|it| it == "hmac-sha256") && choices().all(|it| plain(it) != plain(value))
+        {
+            let help = format!("Pokea has `{}`", choices().collect::<Vec<_>>().join("`, `"));
+            return ("this algorithm is not supported".into(), help);
+        }
         ("this is not one of the choices".into(), names::suggest(value, choices()))
     } else if let Some(key) = quoted("missing field ") {
         let help = match key {

@@ -89,6 +89,9 @@ fn source_settings_that_would_do_harm_are_refused() {
     refuses("allow_ips = ['192.0.2.1', «'example.com'»]", "not an IP address");
     refuses("order.key = «'data.id'»", "JSON pointer");
     refuses("[sources.returns]\nscheme = 'alkax'\norder = «{ key = '/id' }»", "both");
+    refuses("[schemes.mine]\nalgorithm = «'hmac-sha224'»", "Pokea has `hmac-");
+    refuses("[schemes.mine]\nalgorithm = «'HMAC_SHA256'»", "did you mean `hmac-sha256`?");
+    refuses("[schemes.mine]\nextends = «'our-own-shop'»", "`pokea schemes` lists");
     refuses("[schemes.mine]\nextends = «'strpe'»", "did you mean `stripe`?");
     refuses("[sources.texts]\nscheme = «'twilio'»", "signs the public URL");
 }
