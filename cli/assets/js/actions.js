@@ -27,14 +27,14 @@ export function resume(destination) {
 }
 
 /** @param {EventDetails} event */
-export async function release({ id, key }) {
-  const text = h(
-    "p",
-    {},
-    mono(id),
-    " goes to today's routes as an event of its own. Its idempotency",
-    " key differs from the earlier event's, so a destination will act on both.",
-  );
+export async function release({ id, key, hold }) {
+  const effect =
+    hold === null
+      ? " is delivered although it is out of date, so a destination may go back to an older state."
+      : hold === "unknown_source" || hold === "unsplit_batch"
+        ? " goes to today's routes."
+        : " goes to today's routes as an event of its own. Its idempotency key differs from the earlier event's, so a destination will act on both.";
+  const text = h("p", {}, mono(id), effect);
   if (!(await confirm("Release this event?", text, "Release"))) return;
   await act(async () => {
     await post("release", { key });

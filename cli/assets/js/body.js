@@ -118,7 +118,7 @@ const toggle = (label, onclick) => button(label, onclick, { "data-key": "toggle"
  * @param {AbortSignal} signal
  * @param {(content: Child) => void} show
  */
-async function reveal(load, signal, show) {
+export async function reveal(load, signal, show) {
   show(loading());
   const content = await load(signal).catch((error) => failure(error, () => reveal(load, signal, show)));
   if (!signal.aborted) show(content);

@@ -3,6 +3,7 @@
 import { release, repeat, replay } from "./actions.js";
 import { get } from "./api.js";
 import { bodyCard, comparison } from "./body.js";
+import { contextCard } from "./context.js";
 import { h, render } from "./dom.js";
 import { moment, number, plural, size } from "./format.js";
 import { watch } from "./live.js";
@@ -14,12 +15,14 @@ export function eventPage(visit) {
   const { key = "" } = visit.query;
   const [top, history, facts] = [h("div"), h("div", { class: "stack" }), h("div", { class: "stack" })];
   const [variants, body] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
+  const context = h("div", { class: "stack" });
+  const drawContext = contextCard(context, visit.signal);
   const drawVariants = comparison(variants, visit.signal);
   const drawBody = bodyCard(body, visit.signal);
   render(
     visit.page,
     top,
-    h("div", { class: "columns" }, h("div", { class: "stack" }, history, variants, body), facts),
+    h("div", { class: "columns" }, h("div", { class: "stack" }, history, variants, body, context), facts),
   );
   watch(visit, top, async () => {
     const event = await get("details", { key }, visit.signal);
@@ -33,6 +36,7 @@ export function eventPage(visit) {
     render(facts, details(event), event.deliveries.length > 0 && deliveries(event));
     drawVariants(event);
     drawBody(event);
+    drawContext(event);
   });
 }
 
@@ -40,7 +44,7 @@ export function eventPage(visit) {
 function heading(event) {
   const { source, state } = event;
   const main = { class: "primary", "aria-keyshortcuts": "r" };
-  const replayable = state === "unrouted" || event.deliveries.some(canReplay);
+  const replayable = (state === "unrouted" && !event.source_removed) || event.deliveries.some(canReplay);
   return [
     h(
       "nav",
@@ -54,7 +58,7 @@ function heading(event) {
       { class: "heading" },
       h("h1", {}, h("bdi", {}, event.type || "Event without a type")),
       badge(state),
-      state === "held" && button("Release", () => release(event), main),
+      event.releasable && !event.source_removed && button("Release", () => release(event), replayable ? {} : main),
       replayable && button("Replay", () => replay(event), main),
     ),
     h("p", { class: "event-id" }, mono(event.id)),
@@ -71,7 +75,7 @@ function details(event) {
   /** @type {[string, Child][]} */
   const facts = [
     ["Received", when(event.received, moment)],
-    ["Source", event.source],
+    ["Source", event.source + (event.source_removed ? " (not in pokea.toml)" : "")],
     ["Size", size(event.size)],
     ["Content type", event.content_type && h("bdi", {}, event.content_type)],
     ["Callback", event.reference && mono(event.reference)],
@@ -89,7 +93,7 @@ function details(event) {
 function deliveries(event) {
   const items = event.deliveries.map((delivery) => {
     const { destination, state, destination_removed: removed } = delivery;
-    const repeatable = !removed && !event.erased && (state === "done" || state === "superseded");
+    const repeatable = !removed && !event.erased && state === "done";
     const alone = event.deliveries.filter(canReplay).length === 1;
     return h(
       "li",
@@ -106,6 +110,7 @@ function deliveries(event) {
         "small",
         {},
         plural(delivery.attempts, "attempt"),
+        delivery.route !== null && ` · route ${delivery.route}`,
         removed && " · not in pokea.toml",
         " · idempotency key",
       ),

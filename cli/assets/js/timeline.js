@@ -10,6 +10,12 @@ const HOLDS = {
   variant: "An earlier event has this id and other content. This one has no effect unless it is released.",
   repeated_content:
     "An earlier event has this content under another, unsigned, id. This may be a captured request, sent again.",
+  reused_signature:
+    "Its signature covers only a part of it, and has already vouched for other content. The rest may be forged.",
+  unknown_source:
+    "Its source is no longer in pokea.toml. Put the source back and release it, or run pokea events replay with --to.",
+  unsplit_batch:
+    "It is a batch, and its source and scheme are no longer in pokea.toml. Put them back and release it.",
 };
 
 const WAITS = {
@@ -81,7 +87,7 @@ function undelivered({ state, hold, items, deliveries }) {
 }
 
 /** @param {Delivery} delivery @returns {Step | undefined} */
-function outlook({ destination, destination_removed, state, attempts, running_since, due, wait }) {
+function outlook({ destination, destination_removed, state, attempts, running_since, due, wait, superseded_by }) {
   if (running_since) {
     return { at: running_since, state: "pending", title: `Attempt ${attempts} to ${destination} has begun` };
   }
@@ -99,7 +105,9 @@ function outlook({ destination, destination_removed, state, attempts, running_si
       : "No attempts are left. Fix the cause, then replay it.";
     return { state, title: `Gave up on ${destination}`, detail };
   }
-  if (state === "superseded")
-    return { state, title: `Skipped ${destination}`, detail: "A newer event of its entity went first." };
+  if (state === "superseded") {
+    const newer = superseded_by?.id ? `: ${superseded_by.id}` : "";
+    return { state, title: `Skipped ${destination}`, detail: `A newer event of its entity went first${newer}.` };
+  }
   return state === "cancelled" ? { state, title: `Cancelled for ${destination}` } : undefined;
 }

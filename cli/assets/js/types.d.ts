@@ -81,6 +81,8 @@ interface Delivery {
   destination: string;
   state: "pending" | "retrying" | "done" | "superseded" | "dead" | "cancelled";
   destination_removed: boolean;
+  route: number | null;
+  superseded_by: { key: string; id: string | null } | null;
   idempotency_key: string;
   attempts: number;
   history: Attempt[];
@@ -99,13 +101,24 @@ interface EventDetails extends Summary {
   batch: string | null;
   cause: string | null;
   items: number | null;
-  hold: "variant" | "repeated_content" | null;
+  hold: "variant" | "repeated_content" | "reused_signature" | "unknown_source" | "unsplit_batch" | null;
+  cut: string[];
+  source_removed: boolean;
+  releasable: boolean;
   erased: string | null;
   expires: string | null;
   deliveries: Delivery[];
   effects: Summary[];
   variants: Variant[];
   more_variants: number;
+}
+
+interface RequestContext {
+  method: string;
+  query: string;
+  headers: Record<string, string>;
+  forwarded: string[];
+  envelope: unknown;
 }
 
 interface Formatted {
@@ -136,6 +149,7 @@ interface Answers {
   find: Summary[];
   details: EventDetails;
   body: Formatted;
+  context: RequestContext;
   diff: Diff;
   plan: Plan;
 }

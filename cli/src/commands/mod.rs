@@ -7,6 +7,7 @@ mod console;
 mod dev;
 pub mod doctor;
 mod events;
+mod order;
 mod pause;
 mod records;
 mod schemes;
@@ -67,6 +68,7 @@ enum Command {
     Status(status::Args),
     Pause(pause::Pause),
     Resume(pause::Resume),
+    Order(order::Args),
     Console(console::Args),
     Doctor(doctor::Args),
     Callback(callback::Args),
@@ -112,6 +114,7 @@ impl Cli {
             Command::Schemes(args) => args.run(common).await?,
             Command::Pause(args) => args.run(common).await?,
             Command::Resume(args) => args.run(common).await?,
+            Command::Order(args) => return args.run(common).await,
             Command::Console(args) => args.run(common).await?,
             Command::Records(args) => return args.run(common).await,
             Command::Schema if common.json => output::json(&pokea_inbox::config::json_schema())?,

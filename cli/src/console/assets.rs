@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = embed![
     "/js/api.js",
     "/js/body.js",
     "/js/chart.js",
+    "/js/context.js",
     "/js/dialog.js",
     "/js/dom.js",
     "/js/event.js",

@@ -1,4 +1,4 @@
-//! The part of the API that discloses bodies. The page calls it only when a person asks.
+//! The part of the API that discloses bodies and contexts. The page calls it only when a person asks.
 
 use axum::{
     Json,
@@ -7,7 +7,7 @@ use axum::{
 use bytes::Bytes;
 use pokea_inbox::ports::Key;
 use pokea_json as json;
-use pokea_operator::{DiffLine, Operator};
+use pokea_operator::{ContextDetails, DiffLine, Operator};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
@@ -60,6 +60,13 @@ pub async fn formatted(
         Formatted { text, json, utf8, truncated }
     })
     .await
+}
+
+pub async fn context(
+    State(operator): State<Operator>,
+    Query(ByKey { key }): Query<ByKey>,
+) -> Answer<ContextDetails> {
+    Ok(Json(operator.context(&key).await?))
 }
 
 pub async fn diff(State(operator): State<Operator>, Query(pair): Query<Pair>) -> Answer<Diff> {

@@ -66,6 +66,7 @@ fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Rou
         .route("/find", get(views::find))
         .route("/details", get(views::details))
         .route("/body", get(bodies::formatted))
+        .route("/context", get(bodies::context))
         .route("/bytes", get(bodies::bytes))
         .route("/diff", get(bodies::diff))
         .route("/plan", get(actions::plan))

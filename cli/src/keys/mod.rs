@@ -9,7 +9,6 @@ use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
 use pokea_inbox::{
     Config,
     callbacks::generate_secret,
-    config::Target,
     keys::{SEALING, verify_token_name},
     ports::System,
 };
@@ -55,6 +54,8 @@ pub enum Purpose {
     Sealing,
     /// Deliveries are signed with them.
     Destination,
+    /// An application verifies these senders' signatures with them, and deliveries are signed so.
+    Application(Vec<Scheme>),
     /// The newest goes into a header of Pokea's requests.
     Header,
     /// The configuration no longer names them.
@@ -83,9 +84,12 @@ pub fn slots(config: &Config) -> Vec<Slot> {
         add(SEALING, Side::Source, Purpose::Sealing);
     }
     for name in secrets_needed(config) {
-        let purpose = match config.destinations.get(name).map(|it| &it.target) {
-            Some(Target::Http { .. }) => Purpose::Destination,
-            _ => Purpose::Header,
+        let purpose = match config.destinations.get(name) {
+            Some(destination) if destination.signs_as_sender() => {
+                Purpose::Application(config.sources_of(name).map(|it| it.scheme.clone()).collect())
+            }
+            Some(_) => Purpose::Destination,
+            None => Purpose::Header,
         };
         add(name, Side::Destination, purpose);
     }
@@ -105,7 +109,8 @@ pub fn pick(slots: &[Slot], name: &str) -> Result<Slot> {
 impl Slot {
     /// The arguments that give it a key.
     pub fn add_command(&self) -> String {
-        let is_ours = !matches!(self.purpose, Purpose::Source(_) | Purpose::Header);
+        let is_ours =
+            !matches!(self.purpose, Purpose::Source(_) | Purpose::Application(_) | Purpose::Header);
         format!("secret add {}{}", shell_word(&self.name), if is_ours { " --generate" } else { "" })
     }
 
@@ -114,7 +119,7 @@ impl Slot {
             Purpose::Source(_) => "source",
             Purpose::VerifyToken => "verify token",
             Purpose::Sealing => "sealing key",
-            Purpose::Destination => "destination",
+            Purpose::Destination | Purpose::Application(_) => "destination",
             Purpose::Header => "header secret",
             Purpose::Unused => "unused",
         }
@@ -125,7 +130,7 @@ impl Slot {
         match self.purpose {
             Purpose::Source(_) => Some("it answers 503"),
             Purpose::VerifyToken => Some("the sender's handshake fails"),
-            Purpose::Destination => Some("its deliveries wait"),
+            Purpose::Destination | Purpose::Application(_) => Some("its deliveries wait"),
             Purpose::Header => Some("the deliveries that need it wait"),
             Purpose::Sealing | Purpose::Unused => None,
         }
@@ -136,6 +141,9 @@ impl Slot {
         let generate = "let Pokea make one, with --generate";
         match &self.purpose {
             Purpose::Source(scheme) => Ok(scheme.check_key(key)?),
+            Purpose::Application(schemes) => {
+                Ok(schemes.iter().try_for_each(|it| it.check_key(key))?)
+            }
             Purpose::Destination => check_signing_key(key)
                 .map_err(|_| problem("a destination's key is `whsec_` and base64", generate)),
             Purpose::Sealing if key.expose_secret().len() < SHORTEST_SEALING_KEY => {
@@ -150,6 +158,7 @@ impl Slot {
     pub fn generate(&self) -> Result<SecretString> {
         match &self.purpose {
             Purpose::Source(scheme) => generate_for(scheme),
+            Purpose::Application(schemes) if !schemes.is_empty() => generate_for(&schemes[0]),
             Purpose::Destination => Ok(generate_signing_key(&System)),
             _ => Ok(generate_secret(&System)),
         }

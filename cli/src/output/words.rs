@@ -60,6 +60,13 @@ pub fn hold(hold: Hold) -> &'static str {
     match hold {
         Hold::Variant => "an earlier event has this id and other content",
         Hold::RepeatedContent => "an earlier event has this content under another, unsigned, id",
+        Hold::ReusedSignature => {
+            "its signature covers only a part of it, and has vouched for other content"
+        }
+        Hold::UnknownSource => "its source is no longer in pokea.toml",
+        Hold::UnsplitBatch => {
+            "it is a batch, and its source and scheme are no longer in pokea.toml"
+        }
     }
 }
 

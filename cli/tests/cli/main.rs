@@ -9,6 +9,7 @@ mod deploy;
 mod dev;
 mod events;
 mod manners;
+mod ordering;
 mod project;
 mod schemes;
 mod secrets;

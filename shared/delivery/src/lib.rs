@@ -4,6 +4,7 @@
 //! that are due. A [`Sweeper`] finds the work whose message was lost or never sent. A [`Handler`]
 //! is a destination written in Rust, whose writes happen exactly once.
 
+pub mod order;
 pub mod plan;
 pub mod transport;
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use bytes::Bytes;
 use pokea_inbox::{
     Keyed, Ledger,
+    config::Destination,
     ingest::{self, Proven},
     ports::{Key, Write},
     record::{FailureClass, RecordKind},
@@ -124,7 +125,7 @@ impl<'a> Context<'a> {
         effect: Effect<'_, T>,
     ) -> Result<bool, Failure> {
         let Effect { name, to, event_type, body } = effect;
-        if !self.ledger.config.destinations.contains_key(to) {
+        if self.ledger.config.destinations.get(to).is_none_or(Destination::signs_as_sender) {
             return Err(FailureClass::EffectToNowhere.into());
         }
         let body = Bytes::from(serde_json::to_vec(&body).map_err(|_| FailureClass::EffectNotJson)?);

@@ -10,6 +10,7 @@ mod context;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use async_trait::async_trait;
+use http::HeaderMap;
 pub use pokea_inbox::record::Failure;
 use pokea_inbox::{
     Config, Ledger,
@@ -69,6 +70,12 @@ pub struct Incoming<'a> {
     pub event_type: &'a str,
     /// The bytes that the sender signed.
     pub body: &'a [u8],
+    /// The headers that the scheme and the source's `forward_headers` name.
+    pub headers: &'a HeaderMap,
+    /// The request's query, without its `?`; empty if it had none.
+    pub query: &'a str,
+    /// For an item of a batch, the JSON that stood around the items.
+    pub envelope: Option<&'a RawValue>,
     /// The authoritative state, if the route reconciles; fetched for this attempt.
     pub state: Option<&'a RawValue>,
     /// The callback that it came through.
@@ -94,6 +101,11 @@ impl Incoming<'_> {
         json::text(json::sole(self.document?, pointer)?)
     }
 
+    /// The first value of one of the [`headers`](Self::headers), if it is text.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+    }
+
     /// The destination's `settings` table.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         Deserialize::deserialize(self.settings).map_err(|_| FailureClass::HandlerSettings.into())
@@ -110,6 +122,12 @@ pub struct Invocation<'a> {
     pub body: &'a [u8],
     /// The same, if they are valid JSON.
     pub document: Option<&'a RawValue>,
+    /// The sender's headers that are forwarded.
+    pub headers: &'a HeaderMap,
+    /// The request's query.
+    pub query: &'a str,
+    /// The JSON that stood around a batch's items.
+    pub envelope: Option<&'a RawValue>,
     /// The authoritative state, if the route reconciles.
     pub state: Option<&'a RawValue>,
     /// The delivery's idempotency key.
@@ -158,18 +176,20 @@ impl Handlers {
         ledger: &Ledger,
         invocation: Invocation<'_>,
     ) -> Result<Changes, Failure> {
-        let Invocation { key, event, body, document, state, idempotency_key, settings } =
-            invocation;
+        let Invocation { key, event, .. } = invocation;
         let incoming = Incoming {
             source: &event.source,
             id: &event.id,
             event_type: &event.event_type,
-            body,
-            state,
+            body: invocation.body,
+            headers: invocation.headers,
+            query: invocation.query,
+            envelope: invocation.envelope,
+            state: invocation.state,
             reference: event.reference.as_deref(),
-            idempotency_key,
-            document,
-            settings,
+            idempotency_key: invocation.idempotency_key,
+            document: invocation.document,
+            settings: invocation.settings,
         };
         let mut context = Context::new(ledger, key);
         self.get(name).ok_or(FailureClass::UnknownHandler)?.handle(&incoming, &mut context).await?;

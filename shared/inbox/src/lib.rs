@@ -26,18 +26,22 @@ pub mod ports;
 pub mod record;
 pub mod status;
 
+mod context;
+mod format1;
 mod ledger;
 mod memory;
 mod message;
 mod receive;
+mod sources;
 mod telemetry;
 mod text;
 mod time;
 
 pub use self::{
     config::Config,
+    context::{MAX_CONTEXT, RequestContext, header_texts},
     ingest::FollowUp,
-    ledger::{Fault, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
+    ledger::{Content, Fault, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
     memory::{MemoryBudget, Reservation},
     message::QueueMessage,
     receive::{Call, MAX_BODY, Receiver, unavailable},

@@ -1,14 +1,19 @@
 //! Everything that has happened to one event.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use pokea_delivery::plan::ResolvedRoute;
 use pokea_inbox::{
-    Loaded,
+    Fault, Loaded, header_texts,
     ports::Key,
-    record::{Attempt, Delivery, DeliveryState, Hold, Origin, Stage, Wait, event_key, is_event},
+    record::{
+        Attempt, Delivery, DeliveryState, Hold, Origin, Stage, Wait, event_key, is_event, scope_in,
+    },
 };
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::{Error, Operator, Summary, compare::changed_fields};
 
@@ -25,6 +30,12 @@ pub struct EventDetails {
     pub content_type: Option<String>,
     /// What tells it from a variant.
     pub content_hash: String,
+    /// The parts of its context that were over the limit.
+    pub cut: Vec<String>,
+    /// Its source has been renamed or removed.
+    pub source_removed: bool,
+    /// It is held or superseded, so it can be released.
+    pub releasable: bool,
     /// The callback that it came through.
     pub reference: Option<String>,
     /// The batch that it was an item of.
@@ -47,6 +58,21 @@ pub struct EventDetails {
     pub variants: Vec<Variant>,
     /// How many more there are.
     pub more_variants: usize,
+}
+
+/// What an event keeps of its request besides the body.
+#[derive(Clone, Serialize)]
+pub struct ContextDetails {
+    /// The method that it came by.
+    pub method: String,
+    /// Without its `?`; empty if there was none.
+    pub query: String,
+    /// Every header that was kept.
+    pub headers: BTreeMap<String, String>,
+    /// The names of the headers that destinations get.
+    pub forwarded: BTreeSet<String>,
+    /// For an item of a batch, the JSON that stood around the items.
+    pub envelope: Option<Box<RawValue>>,
 }
 
 /// One delivery.
@@ -72,6 +98,17 @@ pub struct DeliveryDetails {
     pub due: Option<Timestamp>,
     /// What else it waits for.
     pub wait: Option<Wait>,
+    /// The newer event that it gave way to.
+    pub superseded_by: Option<Newer>,
+}
+
+/// The event that superseded a delivery.
+#[derive(Clone, Debug, Serialize)]
+pub struct Newer {
+    /// Its key.
+    pub key: Key,
+    /// Its id, unless its retention has ended.
+    pub id: Option<String>,
 }
 
 /// One attempt.
@@ -101,14 +138,15 @@ pub struct Variant {
 
 impl Operator {
     /// The events that a person may mean: by a sender's id in any source (or in one), or by a
-    /// listing's `key`. An id finds its first event; [`Self::family`] has the variants.
+    /// listing's `key`. An id finds the first event of each scope; [`Self::family`] has the variants.
     pub async fn find(&self, id: &str, source: Option<&str>) -> Result<Vec<Summary>, Error> {
         let environment = &self.ledger.config.environment;
         let mut found = Vec::new();
-        for source in self.sources(source) {
-            // The first event may have expired while a variant is still held.
-            found
-                .extend(self.family(&event_key(environment, source, id)).await?.into_iter().next());
+        for source in self.sources(source).await? {
+            // The first event of a scope may have expired while a variant is still held.
+            let mut scopes = BTreeSet::new();
+            let events = self.ledger.events_of_id(&event_key(environment, &source, id)).await?;
+            found.extend(events.into_iter().filter(|key| scopes.insert(scope_in(key).to_owned())));
         }
         let is_key = |key: &Key| key.group.bytes().all(|b| b.is_ascii_hexdigit()) && is_event(key);
         if found.is_empty() {
@@ -117,9 +155,31 @@ impl Operator {
         self.summaries(&found).await
     }
 
-    /// The keys of all events that share this one's source and id, the first event first.
+    /// The keys of all events that share this one's source, id and scope, the first event first.
     pub async fn family(&self, key: &Key) -> Result<Vec<Key>, Error> {
-        Ok(self.ledger.events_of_id(key).await?)
+        let mut events = self.ledger.events_of_id(key).await?;
+        events.retain(|other| scope_in(other) == scope_in(key));
+        Ok(events)
+    }
+
+    /// The query and the headers that the event came with.
+    pub async fn context(&self, key: &Key) -> Result<ContextDetails, Error> {
+        let loaded = self.load(key).await?;
+        let context = loaded.context()?;
+        let forwarded =
+            context.forwarded_headers(self.ledger.config.sources.get(&loaded.event().source));
+        Ok(ContextDetails {
+            method: context.method().to_string(),
+            query: context.query().to_owned(),
+            headers: header_texts(&context.headers())
+                .into_iter()
+                .map(|(name, text)| (name.to_owned(), text))
+                .collect(),
+            forwarded: forwarded.keys().map(ToString::to_string).collect(),
+            envelope: context
+                .envelope()
+                .and_then(|json| RawValue::from_string(json.to_owned()).ok()),
+        })
     }
 
     /// The event's bytes, as they arrived.
@@ -134,11 +194,17 @@ impl Operator {
         let mut others = self.family(key).await?;
         others.retain(|other| other != key);
         let more_variants = others.split_off(others.len().min(MAX_VARIANTS)).len();
-        let deliveries = event.deliveries.iter();
+        let mut deliveries = Vec::new();
+        for (name, delivery) in &event.deliveries {
+            deliveries.push(self.delivery_details(&loaded, name, delivery).await?);
+        }
         Ok(EventDetails {
             summary: (&loaded).into(),
             content_type: event.content_type.clone(),
             content_hash: event.hash.clone(),
+            cut: loaded.context().map(|context| context.cut().to_vec()).unwrap_or_default(),
+            source_removed: self.has_lost_its_source(event),
+            releasable: event.is_releasable(),
             reference: event.reference.clone(),
             batch: if let Origin::Batch(key) = &event.origin { Some(key.clone()) } else { None },
             cause: match &event.origin {
@@ -149,9 +215,7 @@ impl Operator {
             hold: if let Stage::Held(hold) = event.stage { Some(hold) } else { None },
             erased: if let Stage::Erased(at) = event.stage { Some(at.into()) } else { None },
             expires: event.expires.map(Into::into),
-            deliveries: deliveries
-                .map(|(name, it)| self.delivery_details(&loaded, name, it))
-                .collect(),
+            deliveries,
             effects: self.summaries(&event.effects).await?,
             variants: self.variants(&loaded, &others).await?,
             more_variants,
@@ -180,12 +244,12 @@ impl Operator {
         Ok(variants)
     }
 
-    fn delivery_details(
+    async fn delivery_details(
         &self,
         of: &Loaded,
         destination: &str,
         delivery: &Delivery,
-    ) -> DeliveryDetails {
+    ) -> Result<DeliveryDetails, Error> {
         let config = &self.ledger.config;
         let route =
             config.routes.iter().position(|route| Some(&route.id) == delivery.route.as_ref());
@@ -196,17 +260,26 @@ impl Operator {
             status: attempt.status,
             error: attempt.error.as_ref().map(ToString::to_string),
         };
-        DeliveryDetails {
+        let mut superseded_by = None;
+        if let Some(key) = delivery.superseded_by.clone() {
+            let id = match self.ledger.load(&key).await {
+                Err(Fault::Unreadable(_)) => None,
+                newer => newer?.map(|newer| newer.event().id.clone()),
+            };
+            superseded_by = Some(Newer { key, id });
+        }
+        Ok(DeliveryDetails {
             destination: destination.to_owned(),
             route: route.map(|index| index + 1),
             state: delivery.state,
             destination_removed: ResolvedRoute::new(of.event(), destination, config).is_none(),
-            idempotency_key: delivery.idempotency_key(of.key(), destination),
+            idempotency_key: of.event().idempotency_key(of.key(), destination),
             attempts: delivery.attempts,
             history: delivery.history.iter().map(attempt).collect(),
             running_since: delivery.lease.map(|lease| lease.taken.into()),
             due: delivery.is_open().then(|| delivery.due.into()),
             wait: delivery.wait,
-        }
+            superseded_by,
+        })
     }
 }

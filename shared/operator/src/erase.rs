@@ -12,7 +12,7 @@ use serde::{Serialize, de::IgnoredAny};
 
 use crate::{Error, Filter, Operator, Summary};
 
-/// Content hashes, each with the source or the key's group that it was erased in.
+/// Content hashes or scopes, each with the source or the key's group that it was erased in.
 type Contents = BTreeSet<(String, String)>;
 
 /// What an erasure did.
@@ -64,7 +64,10 @@ impl Operator {
                     waiting.extend_from_slice(&loaded.event().effects);
                     let Event { source, hash, .. } = loaded.event();
                     by_source.insert((source.clone(), hash.clone()));
-                    by_group.insert((key.group, hash.clone()));
+                    // An object's name has one of these, depending on the key that it was written for.
+                    let scope = loaded.event().scope.clone().unwrap_or_default();
+                    let names = [hash.clone(), format!("{scope}{hash}"), scope];
+                    by_group.extend(names.map(|name| (key.group.clone(), name)));
                 }
             }
             // A request that was captured and sent again under a new id rests among the held.
@@ -145,7 +148,7 @@ impl Operator {
             for name in &names {
                 // An event that is not being erased may have the same id and content.
                 if let Some(object) = ObjectName::parse(name)
-                    && contents.contains(&(object.group.clone(), object.hash.clone()))
+                    && contents.contains(&(object.group.clone(), object.member.clone()))
                     && self.ledger.owner_of(&object).await?.is_none()
                 {
                     self.ledger.delete_object(name).await?;

@@ -32,16 +32,19 @@ mod compare;
 mod details;
 mod erase;
 mod list;
+mod release;
 mod replay;
 mod status;
 mod traffic;
+
+use std::collections::BTreeSet;
 
 use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
 use serde_json::value::RawValue;
 
 pub use self::{
     compare::{Change, DiffLine, diff, formatted},
-    details::{AttemptDetails, DeliveryDetails, EventDetails, Variant},
+    details::{AttemptDetails, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant},
     erase::Receipt,
     list::{FieldMatch, Filter, Listing, Summary},
     replay::{Replay, Replayed, Run},
@@ -58,9 +61,12 @@ pub enum Error {
     /// The configuration does not have it.
     #[error("there is no destination {0:?}")]
     NoSuchDestination(String),
-    /// Only a held event can be released.
-    #[error("the event is not held")]
+    /// There is nothing to release.
+    #[error("the event is neither held nor superseded")]
     NotHeld,
+    /// The event's source has been renamed or removed, so no route can take it.
+    #[error("there is no source {0:?} any more, so no route takes the event")]
+    SourceRemoved(String),
     /// The store failed. Asking again is safe.
     #[error(transparent)]
     Fault(#[from] Fault),
@@ -114,11 +120,10 @@ impl Operator {
     }
 
     /// The one source that is asked for, or else all that can have events.
-    fn sources<'a>(&'a self, only: Option<&'a str>) -> Vec<&'a str> {
-        let configured = self.ledger.config.sources.keys().map(String::as_str);
-        only.map_or_else(
-            || configured.chain([pokea_inbox::config::OUTBOX]).collect(),
-            |one| vec![one],
-        )
+    async fn sources(&self, only: Option<&str>) -> Result<BTreeSet<String>, Fault> {
+        match only {
+            Some(source) => Ok([source.to_owned()].into()),
+            None => self.ledger.known_sources().await,
+        }
     }
 }

@@ -225,19 +225,12 @@ impl Operator {
             scan.within = filter.since.map_or(0, millis)..=filter.until.map_or(i64::MAX, millis);
         }
 
-        let sources = self.sources(filter.source.as_deref());
         if lanes.is_empty() {
-            let with_log = |scan: Scan, source| scan.log(source, &tag_prefix(source, filter));
-            return Ok(sources.into_iter().fold(scan, with_log));
+            let sources = self.sources(filter.source.as_deref()).await?;
+            return Ok(sources.iter().fold(scan, |scan, it| scan.log(it, &tag_prefix(it, filter))));
         }
-        let prefixes = match (&filter.source, &filter.event_type) {
-            (None, None) => vec![String::new()],
-            _ => sources.into_iter().map(|source| tag_prefix(source, filter)).collect(),
-        };
-        for lane in &lanes {
-            scan = prefixes.iter().fold(scan, |scan, prefix| scan.lane(lane, prefix));
-        }
-        Ok(scan)
+        let prefix = filter.source.as_ref().map(|it| tag_prefix(it, filter)).unwrap_or_default();
+        Ok(lanes.iter().fold(scan, |scan, lane| scan.lane(lane, &prefix)))
     }
 
     /// The index is only a hint, so the record decides.

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use pokea_delivery::plan::Plan;
+use pokea_delivery::{order, plan::Plan};
 use pokea_inbox::{
-    Loaded, QueueMessage, Time,
+    Fault, Loaded, QueueMessage, Time,
+    config::OUTBOX,
     ports::Key,
-    record::{Delivery, DeliveryState, Event, Origin, RecordKind, Stage, State, Transition},
+    record::{Delivery, DeliveryState, Event, Hold, Origin, RecordKind, Stage, State, Transition},
 };
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,8 @@ const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 /// due now, and an unrouted event meets today's routes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Replay {
-    /// Only the delivery to this destination, which is made if today's routes call for one.
+    /// Only the delivery to this destination, which is made if today's routes call for one, or if
+    /// the event's source is gone.
     pub to: Option<String>,
     /// Finished deliveries too.
     pub again: bool,
@@ -35,6 +37,9 @@ pub struct Replayed {
     pub summary: Summary,
     /// The destinations that it goes to; none if there was nothing to do.
     pub destinations: Vec<String>,
+    /// Those of them that have had a newer event of its entity, where it therefore ends as
+    /// superseded. Only [`Operator::replay`] looks.
+    pub overtaken: Vec<String>,
 }
 
 /// One replay. It repeats a finished delivery only once, however often it is interrupted.
@@ -97,18 +102,23 @@ impl Operator {
     /// What the run would do to the events that match, oldest first. Changes nothing.
     ///
     /// An effect may be a refund, so it is repeated, or given a new key, only if the filter names
-    /// its source.
+    /// its source. The same goes for the events of a removed source, which no route vouches for.
     pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Vec<Replayed>, Error> {
         let states = match filter.state {
             None if !run.replay.again => {
-                [State::Dead, State::Retrying, State::Unrouted].map(Some).to_vec()
+                let held = run.replay.to.as_ref().map(|_| State::Held);
+                [State::Dead, State::Retrying, State::Unrouted]
+                    .into_iter()
+                    .chain(held)
+                    .map(Some)
+                    .collect()
             }
             state => vec![state],
         };
         let is_spared = |event: &Event| {
-            matches!(event.origin, Origin::Effect { .. })
-                && filter.source.is_none()
-                && (run.replay.new_key || event.state().is_at_rest())
+            let repeats_an_effect = matches!(event.origin, Origin::Effect { .. })
+                && (run.replay.new_key || event.state().is_at_rest());
+            filter.source.is_none() && (repeats_an_effect || self.has_lost_its_source(event))
         };
         let mut plan = Vec::new();
         for state in states {
@@ -134,7 +144,7 @@ impl Operator {
     /// Replays one event.
     pub async fn replay(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
         let mut loaded = self.load(key).await?;
-        let Replayed { summary, destinations } = self.preview(run, &loaded);
+        let Replayed { summary, destinations, .. } = self.preview(run, &loaded);
         for destination in &destinations {
             // Gives it a status, by which the sweeper finds its lane even once it is removed.
             self.ledger.change_status(destination, |_| {}).await?;
@@ -142,35 +152,34 @@ impl Operator {
         let destinations = self.ledger.update(&mut loaded, |event| self.apply(run, event)).await?;
         let messages = destinations.iter().map(|to| QueueMessage::to_delivery(key.clone(), to));
         self.ledger.hint(&Vec::from_iter(messages), Duration::ZERO).await;
-        Ok(Replayed { summary, destinations })
+        let mut overtaken = Vec::new();
+        for to in &destinations {
+            match order::is_overtaken(&self.ledger, &loaded, to).await {
+                Ok(true) => overtaken.push(to.clone()),
+                // The attempt reports a body that cannot be read.
+                Ok(false) | Err(Fault::Gone(_) | Fault::Unreadable(_)) => {}
+                Err(fault) => return Err(fault.into()),
+            }
+        }
+        Ok(Replayed { summary, destinations, overtaken })
     }
 
-    /// Lets a held event through to today's routes.
-    pub async fn release(&self, key: &Key) -> Result<(), Error> {
-        let mut loaded = self.load(key).await?;
-        if loaded.event().state() != State::Held {
-            return Err(Error::NotHeld);
-        }
-        let now = self.ledger.now();
-        let release = |event: &mut Event| {
-            if let Stage::Held(_) = event.stage {
-                event.guarded = false;
-                event.reopen(now);
-            }
-        };
-        self.ledger.update(&mut loaded, release).await?;
-        self.ledger.hint(&[QueueMessage::to_event(key.clone())], Duration::ZERO).await;
-        Ok(())
+    /// Whether the event came from a source that has been renamed or removed.
+    pub fn has_lost_its_source(&self, event: &Event) -> bool {
+        event.source != OUTBOX && !self.ledger.config.sources.contains_key(&event.source)
     }
 
     fn preview(&self, run: &Run, loaded: &Loaded) -> Replayed {
         let destinations = self.apply(run, &mut loaded.event().clone());
-        Replayed { summary: loaded.into(), destinations }
+        Replayed { summary: loaded.into(), destinations, overtaken: Vec::new() }
     }
 
     /// Returns the destinations whose delivery has become due.
     fn apply(&self, run @ Run { replay, token, .. }: &Run, event: &mut Event) -> Vec<String> {
         let (config, now) = (&self.ledger.config, self.ledger.now());
+        if self.has_lost_its_source(event) {
+            return Vec::from_iter(replay.to.clone().filter(|to| run.send_by_hand(event, to, now)));
+        }
         let plan = Plan::new(event, config);
         let is_meant = |name: &String| {
             config.destinations.contains_key(name) && replay.to.as_ref().is_none_or(|to| to == name)
@@ -200,6 +209,40 @@ impl Operator {
 }
 
 impl Run {
+    /// Sends the event of a removed source to the destination that the operator named, if it is
+    /// not done there. Says whether its delivery has become due.
+    fn send_by_hand(&self, event: &mut Event, to: &str, now: Time) -> bool {
+        match event.stage {
+            Stage::Routed
+            | Stage::Unrouted
+            | Stage::Held(Hold::UnknownSource | Hold::UnsplitBatch) => {}
+            // These may be forged or stale, so naming a destination is not enough.
+            Stage::Held(Hold::Variant | Hold::RepeatedContent | Hold::ReusedSignature)
+            | Stage::Superseded
+                if self.replay.again => {}
+            Stage::Held(_)
+            | Stage::Superseded
+            | Stage::New
+            | Stage::Batch(_)
+            | Stage::Split(_)
+            | Stage::Erased(_) => {
+                return false;
+            }
+        }
+        let Some(delivery) = event.deliveries.get_mut(to) else {
+            let delivery =
+                Delivery { by_hand: true, replay: Some(self.token), ..Delivery::new(None, now) };
+            event.add_deliveries([(to.to_owned(), delivery)]);
+            return true;
+        };
+        let transition = self.transition(delivery, now);
+        // One that is still open would die at its next attempt, for lack of a route.
+        let is_due = transition.is_some() || (delivery.is_open() && !delivery.by_hand);
+        delivery.by_hand |= is_due;
+        transition.into_iter().for_each(|transition| delivery.apply(transition));
+        is_due
+    }
+
     /// What the run does to a delivery, if anything.
     fn transition(&self, delivery: &Delivery, now: Time) -> Option<Transition> {
         let (replay, Replay { again, new_key, .. }) = (self.token, self.replay.clone());

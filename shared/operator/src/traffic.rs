@@ -30,7 +30,7 @@ impl Operator {
         let start = (end - width * i64::from(buckets)).max(0);
         let mut scan = Scan::new(Order::NewestFirst);
         scan.within = start..=end - 1;
-        let scan = self.sources(None).into_iter().fold(scan, |scan, source| scan.log(source, ""));
+        let scan = self.sources(None).await?.iter().fold(scan, |scan, source| scan.log(source, ""));
 
         let mut entries = self.ledger.take(scan, MAX_COUNTED + 1).await?.entries;
         let cut_off = entries.get(MAX_COUNTED).map(|entry| Time(entry.position.at).into());

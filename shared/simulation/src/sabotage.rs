@@ -52,7 +52,7 @@ impl Saboteur {
                 edit(item, |mark| mark["lock"] = Value::Null)
             }
             Some(Sabotage::OrderingMark) if is_mark => {
-                edit(item, |mark| mark["version"] = Value::Null)
+                edit(item, |mark| *mark = serde_json::json!({ "lock": mark["lock"] }))
             }
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {

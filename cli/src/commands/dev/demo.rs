@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Path},
-    routing::post,
+    routing::any,
 };
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
+use http::{StatusCode, request::Parts};
 use jiff::Timestamp;
 use pokea_inbox::{
     Config, MAX_BODY,
-    config::Target as Kind,
+    config::{SignAs, Target as Kind},
     keys::{KeyCache, KeyRing},
 };
 use pokea_verify::{Keys, Request, Scheme};
@@ -43,28 +43,33 @@ pub async fn serve(target: &Target) -> Result<Config> {
         *url = Url::parse(&format!("http://{}/{name}", listener.local_addr()?))?;
     }
 
-    let scheme = Scheme::builtin("standard-webhooks").context("a built-in scheme is missing")?;
+    let standard = Scheme::builtin("standard-webhooks").context("a built-in scheme is missing")?;
     let host = target.ledger().host().clone();
     let keys = KeyCache::new(target.destination_keys.clone(), host);
     let keys = Arc::new(keys.refreshing_every(std::time::Duration::from_millis(100)));
-    let receive = async move |Path(name): Path<String>, headers: HeaderMap, body: Bytes| {
+    let served = Arc::new(config.clone());
+    let receive = async move |Path(name): Path<String>, head: Parts, body: Bytes| {
         let Ok(ring): Result<Arc<KeyRing>, _> = keys.current().await else {
             return StatusCode::SERVICE_UNAVAILABLE;
         };
-        let (method, now) = (&Method::POST, Timestamp::now());
-        let request = Request { method, url: None, query: "", headers: &headers, body: &body };
-        match scheme.verify(
-            &request,
-            Keys { signing: &ring.live(&name, now), verify_token: &[] },
-            now,
-        ) {
-            Ok(_) => StatusCode::OK,
-            Err(_) => StatusCode::UNAUTHORIZED,
-        }
+        let Some(Kind::Http { url, sign_as, .. }) =
+            served.destinations.get(&name).map(|it| &it.target)
+        else {
+            return StatusCode::NOT_FOUND;
+        };
+        let source =
+            head.headers.get("pokea-source").and_then(|it| served.sources.get(it.to_str().ok()?));
+        let scheme =
+            source.filter(|_| *sign_as == SignAs::Sender).map_or(&standard, |it| &it.scheme);
+        let (query, now) = (head.uri.query().unwrap_or_default(), Timestamp::now());
+        let Parts { method, headers, .. } = &head;
+        let request = Request { method, url: Some(url.as_str()), query, headers, body: &body };
+        let keys = Keys { signing: &ring.live(&name, now), ..Keys::default() };
+        scheme.verify(&request, keys, now).map_or(StatusCode::UNAUTHORIZED, |_| StatusCode::OK)
     };
     // A reconciled event comes with its state, and its body perhaps in base64.
     let app =
-        Router::new().route("/{name}", post(receive)).layer(DefaultBodyLimit::max(4 * MAX_BODY));
+        Router::new().route("/{name}", any(receive)).layer(DefaultBodyLimit::max(4 * MAX_BODY));
     tokio::spawn(async { axum::serve(listener, app).await });
     Ok(config)
 }

@@ -21,6 +21,10 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
         let is_new = ring.names().next().is_none();
         let is_safe = |slot: &Slot| match &slot.purpose {
             Purpose::Source(scheme) => is_new && is_private && scheme.can_sign(),
+            // A real application has the sender's key already.
+            Purpose::Application(_) => {
+                matches!(&target.config().destinations[&slot.name].target, Kind::Http { url, .. } if is_demo(url))
+            }
             Purpose::Destination => match &target.config().destinations[&slot.name].target {
                 Kind::Http { url, .. } => is_demo(url) || (is_new && is_loopback(url)),
                 _ => false,

@@ -8,7 +8,10 @@ mod show;
 use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail};
-use pokea_inbox::ports::Key;
+use pokea_inbox::{
+    ports::Key,
+    record::{Hold, State},
+};
 use pokea_operator::Summary;
 
 use super::Common;
@@ -59,8 +62,14 @@ impl Args {
 async fn find(target: &Target, id: &str, source: Option<&str>) -> Result<Summary> {
     let mut found = target.operator.find(id, source).await?;
     if found.len() > 1 {
-        let sources: Vec<_> = found.iter().map(|event| event.source.as_str()).collect();
-        let help = format!("say which with --source: {}", sources.join(", "));
+        if found.iter().all(|event| event.source == found[0].source) {
+            let message = format!(
+                "several events have the id {id:?}, each for another app, version or query"
+            );
+            bail!(ambiguous(message, &found));
+        }
+        let sources: BTreeSet<_> = found.iter().map(|event| event.source.as_str()).collect();
+        let help = format!("say which with --source: {}", Vec::from_iter(sources).join(", "));
         bail!(problem(format!("several sources have an event {id:?}"), help));
     }
     found.pop().ok_or_else(|| {
@@ -129,6 +138,14 @@ async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Resu
         tell!("Delivery begins when `pokea dev` runs.");
     }
     Ok(())
+}
+
+/// How to deliver an event whose source has been renamed or removed.
+fn by_hand(target: &Target, event: &Summary, hold: Option<Hold>) -> String {
+    let is_in_doubt = event.state == State::Superseded
+        || hold.is_some_and(|hold| !matches!(hold, Hold::UnknownSource | Hold::UnsplitBatch));
+    let again = if is_in_doubt { " --again" } else { "" };
+    target.args.command(&format!("events replay {} --to DESTINATION{again}", event.key))
 }
 
 fn warn_of_unreadable(keys: &[Key]) {

@@ -1,9 +1,9 @@
 use anyhow::{Result, bail};
 use pokea_delivery::plan::Plan;
-use pokea_inbox::record::State;
+use pokea_inbox::record::Hold;
 use serde_json::json;
 
-use super::{Common, ambiguous, find_all, warn_of_waits};
+use super::{Common, ambiguous, by_hand, find_all, warn_of_waits};
 use crate::{
     error::problem,
     input,
@@ -11,9 +11,10 @@ use crate::{
     target::Target,
 };
 
-/// Let a held event through to today's routes
+/// Deliver a held or superseded event
 ///
-/// It is delivered as an event of its own, under its own idempotency key.
+/// A held event goes to today's routes as an event of its own, under its own idempotency key. A
+/// superseded one goes out although a newer event has, and moves no ordering mark.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  pokea events show evt_123 --diff\n  pokea events release evt_123"
@@ -28,23 +29,46 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: &Common, target: &Target) -> Result<()> {
-        let mut held = find_all(target, &self.id, self.source.as_deref()).await?;
-        held.retain(|event| event.state == State::Held);
-        let event = match &held[..] {
-            [event] => event,
+        let mut releasable = Vec::new();
+        for event in find_all(target, &self.id, self.source.as_deref()).await? {
+            releasable.push(target.operator.details(&event.key).await?);
+        }
+        releasable.retain(|details| details.releasable);
+        let details = match &releasable[..] {
+            [details] => details,
             [] => {
                 let list = target.args.command("events list --state held");
-                bail!(problem(format!("event {:?} is not held", self.id), format!("run `{list}`")));
+                let message = format!("event {:?} is not held or superseded", self.id);
+                bail!(problem(message, format!("run `{list}`")));
             }
-            _ => bail!(ambiguous(format!("several held events have the id {:?}", self.id), &held)),
+            _ => {
+                let events = Vec::from_iter(releasable.into_iter().map(|details| details.summary));
+                bail!(ambiguous(format!("several held events have the id {:?}", self.id), &events))
+            }
         };
+        let event = &details.summary;
+        if details.source_removed {
+            let message = format!(
+                "source {:?} is not in pokea.toml, so no route takes its events",
+                event.source
+            );
+            let replay = by_hand(target, event, details.hold);
+            bail!(problem(message, format!("put the source back, or run `{replay}`")));
+        }
         if let Some(loaded) = target.ledger().load(&event.key).await? {
             let plan = Plan::new(loaded.event(), target.config());
             warn_of_waits(target, &plan.destinations().cloned().collect()).await?;
         }
         let id = Line(&event.id);
-        let question = format!("Deliver {id}, although an earlier event may have had its effect?");
-        input::confirm(&question, common.yes)?;
+        let doubt = match details.hold {
+            None => ", although it is out of date",
+            Some(Hold::UnknownSource | Hold::UnsplitBatch) => "",
+            Some(Hold::ReusedSignature) => ", although its signature does not prove all of it",
+            Some(Hold::Variant | Hold::RepeatedContent) => {
+                ", although an earlier event may have had its effect"
+            }
+        };
+        input::confirm(&format!("Deliver {id}{doubt}?"), common.yes)?;
         target.operator.release(&event.key).await?;
         if common.json {
             let (source, id, key) = (&event.source, &event.id, &event.key);

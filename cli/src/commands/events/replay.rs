@@ -8,11 +8,12 @@ use pokea_operator::{Error, Replay, Replayed, Run};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    Common,
+    Common, by_hand,
     filter::{FilterArgs, NOT_WITH_ID},
     find_all, preview, warn_of_waits,
 };
 use crate::{
+    error::warn,
     input,
     output::{self, words},
     target::Target,
@@ -28,7 +29,8 @@ const INTERRUPTED: u8 = 130;
 /// today's routes. It is safe to interrupt: the same command goes on where it stopped.
 ///
 /// A handler's effect, such as a refund, is repeated or given a new key only by its own id or with
-/// --source outbox.
+/// --source outbox. The events of a source that has been renamed or removed have no routes: give
+/// their id or --source, and --to.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events replay evt_123
@@ -125,11 +127,22 @@ impl Args {
         family.truncate(if self.again { 1 } else { usize::MAX });
         let mut plan = Vec::new();
         for event in family {
-            if event.state == State::Held {
+            let planned = target.operator.plan_one(run, &event.key).await?;
+            if planned.destinations.is_empty() {
+                let details = target.operator.details(&event.key).await?;
                 let release = target.args.command(&format!("events release {}", event.key));
-                tell!("A held event is not replayed. To let it through: {release}");
+                if details.source_removed && !matches!(event.state, State::Done | State::Erased) {
+                    let replay = by_hand(target, &event, details.hold);
+                    tell!(
+                        "Its source is not in pokea.toml, so no route takes it. To deliver it: {replay}"
+                    );
+                } else if event.state == State::Held {
+                    tell!("A held event is not replayed. To let it through: {release}");
+                } else if details.releasable {
+                    tell!("A superseded event is not replayed. To deliver it anyway: {release}");
+                }
             }
-            plan.push(target.operator.plan_one(run, &event.key).await?);
+            plan.push(planned);
         }
         plan.retain(|planned| !planned.destinations.is_empty());
         Ok(plan)
@@ -156,10 +169,13 @@ impl Args {
             }
         };
         let (mut results, mut count) = (pin!(stream::iter(plan).map(replay).buffered(AT_ONCE)), 0);
+        let mut overtaken = Vec::new();
         while let Some(result) = results.next().await {
             match result {
                 Ok(replayed) if !replayed.destinations.is_empty() => {
                     count += 1;
+                    overtaken
+                        .extend(replayed.overtaken.first().map(|_| replayed.summary.key.clone()));
                     if common.json {
                         bar.suspend(|| output::json(&replayed))?;
                     }
@@ -169,6 +185,13 @@ impl Args {
                 Err(error) => return Err(error.into()),
             }
             bar.inc(1);
+        }
+        if let Some(key) = overtaken.first() {
+            let events = words::count(overtaken.len(), "event");
+            let message =
+                format!("{events} will end as superseded, since a newer event has gone out");
+            let release = target.args.command(&format!("events release {key}"));
+            bar.suspend(|| warn(message, format!("to deliver one anyway, run `{release}`")));
         }
         Ok(count)
     }

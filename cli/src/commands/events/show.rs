@@ -1,9 +1,9 @@
 use anyhow::{Result, bail};
 use console::style;
 use pokea_inbox::record::State;
-use pokea_operator::{Change, DeliveryDetails, EventDetails, Variant, diff};
+use pokea_operator::{Change, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant, diff};
 
-use super::{Common, find};
+use super::{Common, by_hand, find};
 use crate::{
     error::problem,
     output::{self, table::Table, text::Line, words},
@@ -14,6 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events show evt_123
+  pokea events show evt_123 --context
   pokea events show evt_123 --diff
   pokea events show evt_123 --body > body.json")]
 pub struct Args {
@@ -25,6 +26,9 @@ pub struct Args {
     /// Print only the body: indented on a terminal, otherwise byte for byte
     #[arg(long)]
     body: bool,
+    /// Add the request's query and headers
+    #[arg(long, conflicts_with = "body")]
+    context: bool,
     /// Show the lines in which each variant's body differs
     #[arg(long, conflicts_with = "body")]
     diff: bool,
@@ -49,8 +53,15 @@ impl Args {
                 diffs.push(diff(&body, &operator.body(&variant.summary.key).await?));
             }
         }
+        let context = match self.context {
+            true => Some(operator.context(&event.key).await?),
+            false => None,
+        };
         if common.json {
             let mut json = serde_json::to_value(&details)?;
+            if let Some(context) = &context {
+                json["context"] = serde_json::to_value(context)?;
+            }
             for (index, lines) in diffs.iter().enumerate() {
                 json["variants"][index]["diff"] = serde_json::to_value(lines)?;
             }
@@ -58,6 +69,7 @@ impl Args {
         }
 
         print_arrival(&details);
+        context.iter().for_each(print_context);
         details.deliveries.iter().for_each(print_delivery);
         for (index, variant) in details.variants.iter().enumerate() {
             print_variant(variant);
@@ -84,9 +96,16 @@ impl Args {
             tell!("\nTo {aim}: {command}");
         };
         match details.summary.state {
+            State::Dead | State::Held | State::Unrouted | State::Superseded
+                if details.source_removed =>
+            {
+                let replay = by_hand(target, &details.summary, details.hold);
+                tell!("\nIts source is not in pokea.toml. To deliver it: {replay}");
+            }
             State::Dead => suggest("try again", "replay"),
             State::Unrouted => suggest("deliver it once it has a route", "replay"),
             State::Held => suggest("let it through", "release"),
+            _ if details.releasable => suggest("deliver it although it is out of date", "release"),
             _ if !details.variants.is_empty() && !self.diff => {
                 tell!("\nTo see how the bodies differ, add --diff.");
             }
@@ -105,6 +124,12 @@ fn print_arrival(details: &EventDetails) {
         ("type", Some(event.event_type.clone()).filter(|it| !it.is_empty())),
         ("received", Some(moment(event.received))),
         ("body", Some(words::count(event.size, "byte") + &content_type)),
+        (
+            "not kept",
+            Some(details.cut.join(", "))
+                .filter(|it| !it.is_empty())
+                .map(|it| it + " (over the limit)"),
+        ),
         ("held", details.hold.map(|hold| words::hold(hold).into())),
         ("erased", details.erased.map(moment)),
         ("callback", details.reference.clone()),
@@ -125,12 +150,32 @@ fn print_arrival(details: &EventDetails) {
     table.print();
 }
 
+fn print_context(context: &ContextDetails) {
+    say!("\n{} {}", style("request").dim(), context.method);
+    let query = Some(("query", context.query.as_str())).filter(|(_, query)| !query.is_empty());
+    let envelope = context.envelope.as_ref().map(|json| ("envelope", json.get()));
+    for (label, text) in query.into_iter().chain(envelope) {
+        say!("  {} {}", style(label).dim(), Line(text));
+    }
+    for (name, value) in &context.headers {
+        let note = if context.forwarded.contains(name) { "" } else { "  (not forwarded)" };
+        say!("  {name}: {}{}", Line(value), style(note).dim());
+    }
+}
+
 fn print_delivery(delivery: &DeliveryDetails) {
     let state = words::state(delivery.state.into());
     let removed =
         if delivery.destination_removed { ", and its route is gone from pokea.toml" } else { "" };
     say!("\n{} {}  {state}{removed}", style("to").dim(), style(&delivery.destination).bold());
     say!("  {} {}", style("idempotency key").dim(), delivery.idempotency_key);
+    if let Some(route) = delivery.route {
+        say!("  {} {route}", style("route").dim());
+    }
+    if let Some(Newer { key, id }) = &delivery.superseded_by {
+        let id = id.as_deref().unwrap_or("an event that has expired");
+        say!("  {} {} ({key})", style("superseded by").dim(), Line(id));
+    }
     let (mut table, mut expected) = (Table::untitled(), 1);
     for attempt in &delivery.history {
         if attempt.number > expected {

@@ -74,7 +74,9 @@ impl Args {
         tell!("Added key {fingerprint} to {} {name}.", slot.kind());
         if let Some(key) = shown {
             match slot.purpose {
-                Purpose::Destination => tell!("Your application verifies deliveries with it:"),
+                Purpose::Destination | Purpose::Application(_) => {
+                    tell!("Your application verifies deliveries with it:")
+                }
                 _ => tell!("Give it to the other side:"),
             }
             say!("{key}");

@@ -31,9 +31,10 @@ impl Dispatch {
         &self,
         loaded: Loaded,
         message: &QueueMessage,
-        Claimed { claims, body }: Claimed<'_>,
+        Claimed { claims, content }: Claimed<'_>,
     ) -> Result<(), Fault> {
-        let job = Job { message, event: loaded.event().clone(), body, loaded: Mutex::new(loaded) };
+        let job =
+            Job { message, event: loaded.event().clone(), content, loaded: Mutex::new(loaded) };
         join_all(claims.iter().map(|claim| self.attempt(&job, claim))).await.into_iter().collect()
     }
 
@@ -52,8 +53,8 @@ impl Dispatch {
                 self.unlock(lock).await;
                 result
             }
-            Ok(Turn::Superseded) => {
-                if self.end(job, claim, Transition::Supersede).await? {
+            Ok(Turn::Superseded(by)) => {
+                if self.end(job, claim, Transition::Supersede(by)).await? {
                     self.report_end(job.event.about(), &claim.name, DeliveryState::Superseded);
                 }
                 Ok(())

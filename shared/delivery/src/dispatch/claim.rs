@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use pokea_inbox::{
-    Fault, Loaded, QueueMessage, Telemetry,
+    Content, Fault, Loaded, QueueMessage, Telemetry,
     record::{Delivery, DeliveryState, Event, Lease, Phase, Transition},
 };
 use tokio::time::Instant;
@@ -15,7 +14,7 @@ use crate::{Unfinished, outbound::Credentials, plan::ResolvedRoute, requeue};
 pub(crate) struct Claimed<'a> {
     pub(super) claims: Vec<Claim<'a>>,
     /// `None` if nothing could be claimed, or the body has been lost.
-    pub(super) body: Option<Bytes>,
+    pub(super) content: Option<Content>,
 }
 
 /// A delivery whose lease we hold.
@@ -43,7 +42,7 @@ impl Dispatch {
         let mut preview = loaded.event().clone();
         prepare(&mut preview);
         let candidates = self.candidates(&preview, message).await?;
-        let body = self.body_in_time(loaded, &candidates, deadline).await?;
+        let content = self.content_in_time(loaded, &candidates, deadline).await?;
 
         let owner = self.leases.new_owner();
         let change = |event: &mut Event| {
@@ -71,7 +70,7 @@ impl Dispatch {
                 }
             }
         }
-        Ok((prepared, Claimed { claims, body }))
+        Ok((prepared, Claimed { claims, content }))
     }
 
     async fn candidates(
@@ -94,25 +93,25 @@ impl Dispatch {
     }
 
     /// If anything is to be attempted, reads the body and makes sure that enough time is left.
-    async fn body_in_time(
+    async fn content_in_time(
         &self,
         loaded: &Loaded,
         candidates: &Candidates<'_>,
         deadline: Instant,
-    ) -> Result<Option<Bytes>, Unfinished> {
+    ) -> Result<Option<Content>, Unfinished> {
         let timeouts = candidates.values().filter_map(|eligibility| match eligibility {
             Eligibility::Ready(route, _) => Some(route.destination.timeout),
             Eligibility::Waits(_) | Eligibility::Removed => None,
         });
         let Some(longest) = timeouts.max() else { return Ok(None) };
-        let body = match self.ledger.body(loaded).await {
+        let content = match self.ledger.content(loaded).await {
             Err(fault @ Fault::Unavailable(_)) => return Err(fault.into()),
             result => result.ok(),
         };
         if Instant::now() + longest + timing::BOOKKEEPING > deadline {
             return Err(Unfinished::OutOfTime);
         }
-        Ok(body)
+        Ok(content)
     }
 
     /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.

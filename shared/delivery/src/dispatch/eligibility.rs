@@ -60,8 +60,8 @@ impl Dispatch {
 
     /// Asks the vault only if a secret is needed, and afresh only if one is missing.
     async fn credentials(&self, name: &str, route: &ResolvedRoute<'_>) -> Option<Credentials> {
-        let now = self.ledger.timestamp();
-        let gather = |ring: &KeyRing| Credentials::gather(name, route, ring, now);
+        let (config, now) = (&*self.ledger.config, self.ledger.timestamp());
+        let gather = |ring: &KeyRing| Credentials::gather(name, route, config, ring, now);
         if let Some(credentials) = gather(&KeyRing::default()) {
             return Some(credentials);
         }

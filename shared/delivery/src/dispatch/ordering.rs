@@ -1,22 +1,16 @@
 //! Keeps one entity's events in order, and one at a time, for each destination.
 
-use std::cmp::Ordering::Less;
-
 use pokea_inbox::{
     Fault, Keyed,
-    record::{Lease, RecordKind, Version},
+    ports::Key,
+    record::{Comparison, Marks, Version},
 };
-use serde::{Deserialize, Serialize};
 
 use super::{Dispatch, claim::Claim, send::Job};
-use crate::plan::{self, Placing, Position};
-
-/// The newest version of which an attempt has started, and who is attempting one now.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
-    version: Option<Version>,
-    lock: Option<Lease>,
-}
+use crate::{
+    order::marks_key,
+    plan::{Placing, Position},
+};
 
 /// Whether an event may go now.
 pub(super) enum Turn {
@@ -24,54 +18,54 @@ pub(super) enum Turn {
     Free,
     /// It should apply, but the event's key or version is unusable.
     Unordered,
-    Superseded,
+    /// By this event, if that is known.
+    Superseded(Option<Key>),
     Busy,
     Ours(Lock),
 }
 
 pub(super) struct Lock {
     pub version: Version,
-    pub mark: Keyed<Mark>,
+    pub mark: Keyed<Marks>,
     owner: u64,
 }
 
 impl Dispatch {
     /// Advances the mark and takes the lock, in one write and before anything is sent.
     pub(super) async fn take_turn(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Turn, Fault> {
-        let Some(ordering) = claim.route.ordering else { return Ok(Turn::Free) };
-        let Position { entity, version } =
-            match plan::position(ordering, job.body.as_deref().unwrap_or_default()) {
-                Placing::Exempt => return Ok(Turn::Free),
-                Placing::Unusable => return Ok(Turn::Unordered),
-                Placing::At(position) => position,
-            };
-        let lease = claim.lease;
-
-        // The pointer is part of the name: an order 7 must not supersede a customer 7.
-        let address = self.ledger.keyed(
-            RecordKind::OrderMark,
-            &[&job.event.source, &claim.name, &ordering.key, &entity],
-        );
-        let take = |mark: &mut Mark| {
-            match mark.version.as_ref().map(|newest| version.compare(newest)) {
-                Some(None) => return Some(Turn::Unordered),
-                Some(Some(Less)) => return Some(Turn::Superseded),
-                Some(Some(_)) | None => {}
-            }
-            if mark.lock.is_some_and(|lock| lock.owner != lease.owner && self.leases.is_live(lock))
+        let body = job.content.as_ref().map_or(&[][..], |content| &content.body);
+        let Position { key, entity, series, version } = match claim.route.place(&job.event, body) {
+            Placing::Exempt => return Ok(Turn::Free),
+            Placing::Unusable => return Ok(Turn::Unordered),
+            Placing::At(position) => position,
+        };
+        let (lease, is_released) = (claim.lease, job.event.deliveries[&claim.name].out_of_order);
+        let take = |marks: &mut Marks| {
+            let is_newest =
+                match marks.compare(&series, &version, job.event.received, self.ledger.now()) {
+                    Comparison::Newest => true,
+                    Comparison::Older(_) if is_released => false,
+                    Comparison::Older(newer) => return Some(Turn::Superseded(newer)),
+                    Comparison::Unusable => return Some(Turn::Unordered),
+                };
+            if marks.lock.is_some_and(|lock| lock.owner != lease.owner && self.leases.is_live(lock))
             {
                 return Some(Turn::Busy);
             }
-            *mark = Mark { version: Some(version.clone()), lock: Some(lease) };
+            if is_newest {
+                marks.advance(series.clone(), version.clone(), job.message.event.clone());
+            }
+            marks.lock = Some(lease);
             None
         };
+        let address = marks_key(&self.ledger, [&job.event.source, &claim.name], key, &entity);
         let (refusal, mark) = self.ledger.change(address, take).await?;
         Ok(refusal.unwrap_or(Turn::Ours(Lock { version, mark, owner: lease.owner })))
     }
 
     /// If this fails, the lock runs out with the lease.
     pub(super) async fn unlock(&self, lock: Lock) {
-        let release = |mark: &mut Mark| mark.lock.take_if(|held| held.owner == lock.owner);
+        let release = |marks: &mut Marks| marks.lock.take_if(|held| held.owner == lock.owner);
         if let Err(fault) = self.ledger.change_from(lock.mark, release).await {
             self.ledger.report("unlock", &fault);
         }

@@ -2,11 +2,10 @@
 
 use std::panic::AssertUnwindSafe;
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use pokea_handlers::{Changes, Invocation};
 use pokea_inbox::{
-    Loaded, QueueMessage,
+    Content, Loaded, QueueMessage,
     config::{Service, Target},
     record::{Event, Failure, FailureClass},
 };
@@ -27,7 +26,7 @@ pub(super) struct Job<'a> {
     pub message: &'a QueueMessage,
     /// As it was claimed.
     pub event: Event,
-    pub body: Option<Bytes>,
+    pub content: Option<Content>,
     /// Deliveries end one at a time, so that they need not race for the event's record.
     pub loaded: Mutex<Loaded>,
 }
@@ -64,7 +63,7 @@ impl Dispatch {
         deadline: Instant,
     ) -> Result<Sent, Failure> {
         let (http, host) = (&*self.http, &**self.ledger.host());
-        let body = job.body.as_ref().ok_or(FailureClass::BodyMissing)?;
+        let Content { body, context } = job.content.as_ref().ok_or(FailureClass::BodyMissing)?;
         let goes_unread =
             route.reconcile.is_none() && matches!(route.destination.target, Target::Http { .. });
         let document = if goes_unread { None } else { json::document(body) };
@@ -87,7 +86,9 @@ impl Dispatch {
             event: &job.event,
             body,
             document,
-            idempotency_key: &delivery.idempotency_key(&job.message.event, name),
+            context,
+            headers: context.forwarded_headers(route.source),
+            idempotency_key: &job.event.idempotency_key(&job.message.event, name),
             attempt: delivery.attempts,
             version: lock.map(|lock| &lock.version),
             state,
@@ -106,6 +107,9 @@ impl Dispatch {
                     event: &job.event,
                     body,
                     document,
+                    headers: &outbound.headers,
+                    query: context.query(),
+                    envelope: outbound.envelope(),
                     state: outbound.state.as_ref().map(|state| &*state.json),
                     idempotency_key: outbound.idempotency_key,
                     settings,

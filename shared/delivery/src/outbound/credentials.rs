@@ -11,7 +11,7 @@ use pokea_inbox::{
     keys::KeyRing,
     ports::Host,
 };
-use pokea_verify::Invalid;
+use pokea_verify::{Invalid, Scheme};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::webhook::SCHEME;
@@ -21,6 +21,8 @@ use crate::plan::ResolvedRoute;
 pub(crate) struct Credentials {
     /// An HTTP destination's live keys.
     pub signing: Vec<SecretString>,
+    /// The scheme to sign by, for a destination that gets the sender's signature.
+    pub sender: Option<Scheme>,
     pub headers: HeaderMap,
     pub reconcile_headers: HeaderMap,
 }
@@ -30,13 +32,20 @@ impl Credentials {
     pub fn gather(
         name: &str,
         route: &ResolvedRoute<'_>,
+        config: &Config,
         ring: &KeyRing,
         now: Timestamp,
     ) -> Option<Self> {
         let mut credentials = Self::default();
         if let Target::Http { headers, .. } = &route.destination.target {
+            if route.destination.signs_as_sender() {
+                // A source that has been renamed reaches the destination under its new name.
+                let source = route.source.or_else(|| config.sources_of(name).next())?;
+                credentials.sender = Some(source.scheme.clone());
+            }
+            let scheme = credentials.sender.as_ref().unwrap_or(&SCHEME);
             credentials.signing = ring.live(name, now);
-            credentials.signing.retain(|key| check_signing_key(key).is_ok());
+            credentials.signing.retain(|key| scheme.can_decode(key));
             credentials.signing.first()?;
             credentials.headers = resolve(headers, ring, now)?;
         }

@@ -1,8 +1,10 @@
 //! The JSON that wraps an event when its bytes cannot go alone.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use pokea_inbox::{config::Service, record::Placement};
+use pokea_inbox::{config::Service, header_texts, record::Placement};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -45,6 +47,14 @@ struct Message<'a> {
     reference: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     version: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    headers: BTreeMap<&'a str, String>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    query: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    envelope: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    cut: &'a [String],
     #[serde(flatten)]
     payload: Payload<'a>,
 }
@@ -78,6 +88,10 @@ pub(crate) fn message(outbound: &Outbound<'_>, service: Service, bucket: &str) -
         content_type: event.content_type.as_deref(),
         reference: event.reference.as_deref(),
         version: outbound.version.map(|version| version.as_str()),
+        headers: header_texts(&outbound.headers),
+        query: outbound.context.query(),
+        envelope: outbound.envelope(),
+        cut: outbound.context.cut(),
         payload: Payload::of(outbound),
     };
     // SQS refuses these two characters, which JSON can only hold in a string.

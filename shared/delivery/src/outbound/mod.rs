@@ -8,10 +8,10 @@ mod webhook;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Response, header::RETRY_AFTER};
+use http::{HeaderMap, Response, header::RETRY_AFTER};
 use jiff::fmt::rfc2822::DateTimeParser;
 use pokea_inbox::{
-    Time,
+    RequestContext, Time,
     record::{Event, Version},
 };
 use serde_json::value::RawValue;
@@ -32,10 +32,20 @@ pub(crate) struct Outbound<'a> {
     pub body: &'a Bytes,
     /// The body, if it is valid JSON and is not simply passed on.
     pub document: Option<&'a RawValue>,
+    pub context: &'a RequestContext,
+    /// The sender's headers that are forwarded.
+    pub headers: HeaderMap,
     pub idempotency_key: &'a str,
     pub attempt: u32,
     pub version: Option<&'a Version>,
     pub state: Option<FetchedState>,
+}
+
+impl<'a> Outbound<'a> {
+    /// The JSON that stood around the items of its batch.
+    pub fn envelope(&self) -> Option<&'a RawValue> {
+        pokea_json::document(self.context.envelope()?.as_bytes())
+    }
 }
 
 /// Only a 2xx is a success.

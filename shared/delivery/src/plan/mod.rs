@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 
 use pokea_inbox::{
     Config, Time,
-    config::{Destination, Ordering, Reconcile, Route, RouteId},
+    config::{Destination, Reconcile, Route, RouteId, Source},
     record::{Delivery, Event, Origin},
 };
 
-pub(crate) use self::position::{Placing, Position, position};
+pub(crate) use self::position::{Placing, Position};
 
 /// The deliveries that today's routes call for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,8 +59,10 @@ impl Plan {
 pub struct ResolvedRoute<'a> {
     /// Where the delivery goes.
     pub destination: &'a Destination,
-    /// How to tell its entity's newer events from older ones.
-    pub ordering: Option<&'a Ordering>,
+    /// The event's source, unless that is the outbox or has been removed.
+    pub source: Option<&'a Source>,
+    /// The route whose ordering applies.
+    pub ordered_by: Option<&'a Route>,
     /// The state to fetch before each attempt.
     pub reconcile: Option<&'a Reconcile>,
 }
@@ -74,9 +76,11 @@ impl<'a> ResolvedRoute<'a> {
             Origin::Effect { to: named, .. } => named == to,
             Origin::Sender | Origin::Batch(_) => routes().next().is_some(),
         };
+        let is_by_hand = event.deliveries.get(to).is_some_and(|delivery| delivery.by_hand);
         Some(Self {
-            destination: config.destinations.get(to).filter(|_| is_routed)?,
-            ordering: routes().find_map(|route| route.order.as_ref()),
+            destination: config.destinations.get(to).filter(|_| is_routed || is_by_hand)?,
+            source: config.sources.get(&event.source),
+            ordered_by: routes().find(|route| route.order.is_some()),
             reconcile: routes().find_map(|route| route.reconcile.as_ref()),
         })
     }

@@ -3,9 +3,13 @@
 mod enqueue;
 mod purge;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use pokea_inbox::{Fault, Ledger, Scan, Sweep, Telemetry, ports::Order, record::Lane};
+use pokea_inbox::{
+    Fault, Ledger, Scan, Sweep, Telemetry,
+    ports::Order,
+    record::{Lane, untag},
+};
 use tokio::time::{Instant, timeout_at};
 
 /// Counting further would tell an alarm nothing new.
@@ -52,10 +56,14 @@ impl Sweeper {
     }
 
     async fn count(&self, sweep: &mut Sweep) -> Result<(), Fault> {
+        // The sources are recorded while they exist, and found again by what they have left behind.
+        let mut sources = BTreeSet::from_iter(self.ledger.config.sources.keys().cloned());
         for (lane, count) in [(Lane::Dead, &mut sweep.dead), (Lane::Held, &mut sweep.held)] {
             let scan = Scan::new(Order::OldestFirst).lane(&lane, "");
-            *count = self.ledger.take(scan, MAX_COUNTED).await?.entries.len();
+            let entries = self.ledger.take(scan, MAX_COUNTED).await?.entries;
+            sources.extend(entries.iter().map(|entry| untag(&entry.tag).0.to_owned()));
+            *count = entries.len();
         }
-        Ok(())
+        self.ledger.remember_sources(&sources).await
     }
 }

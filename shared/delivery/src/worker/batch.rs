@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use pokea_inbox::{
-    Fault, Ledger, Loaded, QueueMessage, Telemetry,
+    Config, Content, Fault, Ledger, Loaded, QueueMessage, RequestContext, Telemetry,
     ingest::{self, Proven},
-    record::{Event, Stage},
+    record::{Event, Hold, Stage},
 };
-use pokea_verify::{Batch, Variants};
+use pokea_verify::{Batch, Scheme, Variants};
 use tokio::time::Instant;
 
 use super::Unfinished;
@@ -26,16 +26,21 @@ pub(super) async fn split(
     deadline: Instant,
 ) -> Result<(), Unfinished> {
     if let Stage::Batch(done) = loaded.event().stage {
-        let body = ledger.body(loaded).await?;
-        let scheme = ledger.config.sources.get(&loaded.event().source).map(|source| &source.scheme);
-        match scheme.and_then(|scheme| Some((scheme.split(&body)?, scheme.variants()))) {
-            Some((batch, variants)) => {
-                let split = Split { ledger, batch, variants, message };
-                split.store_items(loaded, done, deadline).await?;
-                split.finish(loaded).await?;
+        match scheme_of(loaded.event(), &ledger.config) {
+            Some(scheme) => {
+                let Content { body, context } = ledger.content(loaded).await?;
+                if let Some(batch) = scheme.split(&body) {
+                    let (context, variants) =
+                        (context.of_items(&batch.envelope), scheme.variants());
+                    let split = Split { ledger, batch, context, variants, message };
+                    split.store_items(loaded, done, deadline).await?;
+                    split.finish(loaded).await?;
+                } else {
+                    // What cannot be split is delivered whole.
+                    ledger.update(loaded, |event| advance(event, Stage::New)).await?;
+                }
             }
-            // What cannot be split is delivered whole.
-            None => ledger.update(loaded, |event| advance(event, Stage::New)).await?,
+            None => hold(ledger, loaded).await?,
         }
     }
     // Also for a message that has come again: the whole batch would outlast an item's erasure.
@@ -45,9 +50,31 @@ pub(super) async fn split(
     Ok(())
 }
 
+/// The scheme that verified the batch or, for a batch that does not name it, its source's.
+fn scheme_of(event: &Event, config: &Config) -> Option<Scheme> {
+    let source = config.sources.get(&event.source);
+    match (source, &event.batch_scheme) {
+        (Some(source), Some(name)) if source.scheme_name == *name => Some(source.scheme.clone()),
+        (_, name) => name
+            .as_ref()
+            .and_then(|name| config.scheme(name))
+            .or_else(|| Some(source?.scheme.clone())),
+    }
+}
+
+async fn hold(ledger: &Ledger, loaded: &mut Loaded) -> Result<(), Fault> {
+    let hold = Hold::UnsplitBatch;
+    ledger.remember_sources(&[loaded.event().source.clone()].into()).await?;
+    ledger.update(loaded, |event| advance(event, Stage::Held(hold))).await?;
+    ledger.emit(Telemetry::Held { event: loaded.event().about(), hold });
+    Ok(())
+}
+
 struct Split<'a> {
     ledger: &'a Ledger,
     batch: Batch,
+    /// The same for every item.
+    context: RequestContext,
     variants: Variants,
     message: &'a QueueMessage,
 }
@@ -79,7 +106,8 @@ impl Split<'_> {
 
     /// Returns the item's message, to be sent together with those of its neighbours.
     async fn store_item(&self, loaded: &Loaded, at: usize) -> Result<Option<QueueMessage>, Fault> {
-        let item = Proven::item(self.ledger, loaded, at, &self.batch.items[at], self.variants);
+        let (item, context) = (&self.batch.items[at], self.context.clone());
+        let item = Proven::item(self.ledger, (loaded, at), item, context, self.variants);
         let mut follow_up = ingest::store(self.ledger, item).await?.follow_up;
         let message = follow_up.message.take();
         follow_up.run(self.ledger).await;

@@ -103,6 +103,9 @@ impl Handler for AlkaxRefund {
         {
             return Err("`refund_to` must name another destination".to_owned());
         }
+        if config.destinations[&settings.refund_to].signs_as_sender() {
+            return Err("a refund has no sender, so `refund_to` cannot have `sign_as`".to_owned());
+        }
         if config.routes.iter().any(|route| route.to == destination && route.reconcile.is_none()) {
             return Err("every route to it needs `reconcile`, with the state's URL".to_owned());
         }

@@ -72,6 +72,7 @@ fn target(destination: file::Destination, at: &Path) -> Checked<Target> {
     }
     for (key, is_set, owner) in [
         ("headers", destination.headers.is_some(), "url"),
+        ("sign_as", destination.sign_as.is_some(), "url"),
         ("settings", destination.settings.is_some(), "handler"),
     ] {
         if is_set && kind != owner {
@@ -85,6 +86,7 @@ fn target(destination: file::Destination, at: &Path) -> Checked<Target> {
         "url" => Ok(Target::Http {
             url: urls::checked(&value, &here)?,
             headers: headers::resolve(destination.headers, &at.key("headers"))?,
+            sign_as: destination.sign_as.unwrap_or_default(),
         }),
         "sqs" => service(Service::Sqs, value, &here),
         "eventbridge" => service(Service::EventBridge, value, &here),

@@ -59,9 +59,11 @@ pub struct Source {
     pub order: Option<OrTable<bool, Order>>,
     /// The addresses or CIDR ranges that may call. By default, any.
     pub allow_ips: Option<Vec<String>>,
+    /// The sender's headers that destinations get besides the scheme's, such as "x-trace-*".
+    pub forward_headers: Option<Vec<String>>,
 }
 
-/// JSON pointers into the body. One that is left out is inherited.
+/// How events are ordered. A key that is left out is inherited.
 #[derive(Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -72,6 +74,9 @@ pub struct Order {
     pub version: Option<String>,
     /// A body that has this field is not ordered.
     pub unless: Option<String>,
+    /// A name that makes events one kind, so that they supersede each other whatever their types.
+    /// By default an event's kind is its type up to the first `.`, `/` or `:`.
+    pub kind: Option<String>,
 }
 
 /// Somewhere that events go: exactly one of `url`, `sqs`, `eventbridge`, `lambda` and `handler`.
@@ -94,6 +99,8 @@ pub struct Destination {
     pub settings: Option<toml::Table>,
     /// Sent to `url` besides Pokea's own.
     pub headers: Option<Headers>,
+    /// Whose signature `url` gets: "standard-webhooks" by default, or the "sender"'s.
+    pub sign_as: Option<super::SignAs>,
     /// The time for one attempt: "15s" by default, "60s" at most.
     pub timeout: Option<String>,
     /// The wait before each retry, such as ["5s", "1m"]. By default they last about seven days.

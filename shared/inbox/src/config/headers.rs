@@ -1,6 +1,8 @@
-//! `headers`, of a destination or a reconciliation.
+//! `headers`, of a destination or a reconciliation, and a source's `forward_headers`.
 
 use http::{HeaderName, HeaderValue};
+use pokea_verify::Scheme;
+use wildmatch::WildMatch;
 
 use super::{
     Header,
@@ -8,6 +10,7 @@ use super::{
     file::{Headers, OrTable},
     names,
 };
+use crate::context::is_never_kept;
 
 const OWN_NAMES: [&str; 11] = [
     "accept-encoding",
@@ -50,6 +53,21 @@ pub fn resolve(written: Option<Headers>, at: &Path) -> Checked<Vec<Header>> {
         headers.push(Header { name, prefix, secret });
     }
     Ok(headers)
+}
+
+/// Reads a name in `forward_headers`, and refuses one that could never be forwarded.
+pub fn forwarded(pattern: &str, scheme: &Scheme, at: &Path) -> Checked<WildMatch> {
+    if let Ok(name) = HeaderName::try_from(pattern) {
+        if scheme.forwards(&name) {
+            return Ok(WildMatch::new(name.as_str()));
+        }
+        if !pattern.contains('*') && (scheme.is_credential(&name) || is_never_kept(&name)) {
+            let message = "Pokea never keeps this header: it carries a credential, or describes the connection";
+            let help = r#"remove it; a destination's own `headers` can send a secret, and sign_as = "sender" a signature"#;
+            return Err(at.mistake(message, help));
+        }
+    }
+    Ok(WildMatch::new(name(pattern, at)?.as_str()))
 }
 
 fn name(key: &str, at: &Path) -> Checked<HeaderName> {

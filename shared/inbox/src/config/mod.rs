@@ -8,6 +8,7 @@ mod names;
 mod order;
 mod route;
 mod route_id;
+mod sign_as;
 mod source;
 mod syntax;
 mod urls;
@@ -22,7 +23,8 @@ use wildmatch::WildMatch;
 
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
-pub use self::{error::ConfigError, route_id::RouteId};
+pub(crate) use self::names::suggests_a_secret;
+pub use self::{error::ConfigError, route_id::RouteId, sign_as::SignAs};
 use self::{
     error::{Checked, Path},
     file::File,
@@ -71,6 +73,7 @@ impl Config {
         let environment = file.environment;
         let mut config = Self { environment, schemes, sources, destinations, routes: Vec::new() };
         config.routes = route::resolve_all(file.routes, &config, &root.key("routes"))?;
+        sign_as::check(&config, &root.key("routes"))?;
         Ok(config)
     }
 
@@ -84,6 +87,17 @@ impl Config {
             route.source == source
                 && (route.types.is_empty() || route.types.iter().any(|t| t.matches(event_type)))
         })
+    }
+
+    /// The scheme of this name: the file's own, or a built-in one.
+    pub fn scheme(&self, name: &str) -> Option<Scheme> {
+        self.schemes.get(name).cloned().or_else(|| Scheme::builtin(name))
+    }
+
+    /// The sources that have a route to a destination, in the routes' order.
+    pub fn sources_of(&self, destination: &str) -> impl Iterator<Item = &Source> {
+        let routes = self.routes.iter().filter(move |route| route.to == destination);
+        routes.filter_map(|route| self.sources.get(&route.source))
     }
 
     /// How long a source's finished events are kept; `None` is for ever.
@@ -107,9 +121,11 @@ pub struct Source {
     pub order: Option<Ordering>,
     /// Who may call; empty for anyone.
     pub allow_ips: Vec<IpNet>,
+    /// The headers, besides the scheme's, that destinations get. The patterns are in lower case.
+    pub forward_headers: Vec<WildMatch>,
 }
 
-/// How to tell an entity's newer event from an older one. All fields are JSON pointers.
+/// How to tell an entity's newer event from an older one, by JSON pointers into the body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ordering {
     /// Names the entity.
@@ -118,6 +134,8 @@ pub struct Ordering {
     pub version: String,
     /// A body that has this field is not ordered.
     pub unless: Option<String>,
+    /// Makes these events one kind, whatever their types.
+    pub kind: Option<String>,
 }
 
 /// Sends some of a source's events to a destination.
@@ -177,6 +195,13 @@ pub struct Destination {
     pub retries: Vec<Duration>,
 }
 
+impl Destination {
+    /// Whether it gets requests that are signed as their senders sign them.
+    pub fn signs_as_sender(&self) -> bool {
+        matches!(self.target, Target::Http { sign_as: SignAs::Sender, .. })
+    }
+}
+
 /// The kinds of destination.
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -186,6 +211,8 @@ pub enum Target {
         url: Url,
         /// Sent besides Pokea's own.
         headers: Vec<Header>,
+        /// Whose signature the request gets.
+        sign_as: SignAs,
     },
     /// An AWS service.
     Service {

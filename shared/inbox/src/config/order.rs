@@ -6,11 +6,12 @@ use super::{
     Ordering,
     error::{Checked, Path},
     file::{OrTable, Order},
+    names,
 };
 
 pub fn default_of(scheme: &Scheme) -> Option<Ordering> {
     let order = scheme.order()?.clone();
-    Some(Ordering { key: order.key, version: order.version, unless: order.unless })
+    Some(Ordering { key: order.key, version: order.version, unless: order.unless, kind: None })
 }
 
 pub fn resolve(
@@ -27,6 +28,7 @@ pub fn resolve(
     for (name, field) in [("key", &own.key), ("version", &own.version), ("unless", &own.unless)] {
         field.iter().try_for_each(|field| pointer(field, &at.key(name)))?;
     }
+    own.kind.iter().try_for_each(|kind| names::well_formed(kind, &at.key("kind")))?;
     let key = own.key.or_else(|| Some(inherited.as_ref()?.key.clone()));
     let version = own.version.or_else(|| Some(inherited.as_ref()?.version.clone()));
     let (Some(key), Some(version)) = (key, version) else {
@@ -35,11 +37,16 @@ pub fn resolve(
     };
     // With both fields changed it is about other events, perhaps the very ones `unless` excludes.
     let related = inherited.filter(|it| it.key == key || it.version == version);
-    Ok(Some(Ordering { key, version, unless: own.unless.or_else(|| related?.unless) }))
+    let (unless, kind) = related.map(|it| (it.unless, it.kind)).unwrap_or_default();
+    Ok(Some(Ordering { key, version, unless: own.unless.or(unless), kind: own.kind.or(kind) }))
 }
 
 /// Checks an RFC 6901 pointer to a field.
 pub fn pointer(text: &str, at: &Path) -> Checked<()> {
+    if text.split('/').any(|name| name.trim() != name) {
+        let message = "a name in this JSON pointer starts or ends with a space";
+        return Err(at.mistake(message, "remove the space"));
+    }
     if text.starts_with('/') && text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1'])) {
         return Ok(());
     }

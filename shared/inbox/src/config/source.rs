@@ -8,7 +8,7 @@ use pokea_verify::{Description, Invalid, Scheme, Settings, Window};
 use super::{
     DEFAULT_RETENTION, Source,
     error::{Checked, Mistake, Path},
-    file, names, order, urls,
+    file, headers, names, order, urls,
 };
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -51,7 +51,11 @@ pub fn resolve(
 
     let retention = retention(source.retention.as_deref(), scheme.window(), &at.key("retention"))?;
     let allow_ips = source.allow_ips.map(|list| networks(list, &at.key("allow_ips")));
+    let forward_headers = source.forward_headers.unwrap_or_default();
     Ok(Source {
+        forward_headers: at
+            .key("forward_headers")
+            .list(forward_headers, |name, at| headers::forwarded(&name, &scheme, at))?,
         order: order::resolve(source.order, order::default_of(&scheme), &at.key("order"))?,
         allow_ips: allow_ips.transpose()?.unwrap_or_default(),
         scheme_name: source.scheme,

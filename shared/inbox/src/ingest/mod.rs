@@ -1,18 +1,21 @@
 //! The first stage: takes what a producer has [`Proven`], decides which event it is, and stores it
 //! once. It knows nothing of routes.
 
+mod guard;
 mod proven;
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use pokea_verify::Variants;
 
-pub use self::proven::Proven;
+pub use self::{
+    guard::SignatureClaim,
+    proven::{Proven, senders_id},
+};
 use crate::{
-    Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,
+    Content, Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,
     ports::{Key, Write},
-    record::{Event, Hold, Placement, Stage, event_key, variant_key},
+    record::{Event, Hold, Placement, Stage, event_key, later_key, scope_in},
 };
 
 /// What came of offering an event to the store.
@@ -26,7 +29,7 @@ pub struct Ingested {
     pub follow_up: FollowUp,
 }
 
-/// The work that a sender need not wait for. The sweeper makes up for whatever of it is lost.
+/// The work that a sender need not wait for. Losing it loses no event.
 #[derive(Debug, Default)]
 #[must_use = "run it once the producer has answered"]
 pub struct FollowUp {
@@ -34,6 +37,8 @@ pub struct FollowUp {
     pub message: Option<QueueMessage>,
     /// Objects that were written for nothing.
     orphans: Vec<String>,
+    /// A duplicate's new signature, which no worker will see.
+    signature: Option<SignatureClaim>,
 }
 
 impl FollowUp {
@@ -45,22 +50,35 @@ impl FollowUp {
                 ledger.report("discard", &fault);
             }
         }
+        if let Some(claim) = &self.signature
+            && let Err(fault) = claim.make(ledger).await
+        {
+            ledger.report("guard", &fault);
+        }
     }
 }
 
-/// Stores the event unless it is known. The first event of an id always stays, and one with other
-/// content is stored beside it.
+/// Stores the event unless it is known. The first event of an id always stays. One of another
+/// scope is an event of its own, and one with other content is stored beside it as a variant.
 pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
-    let Proven { event, body, variants } = proven;
+    let Proven { event, content, variants } = proven;
     let mut key = event_key(&ledger.config.environment, &event.source, &event.id);
-    let mut offer = Offer { ledger, event, body, orphans: Vec::new() };
+    let mut offer = Offer { ledger, event, content, orphans: Vec::new() };
     let mut found = offer.put(&key).await?;
+
+    let known_scope = found.as_ref().and_then(|known| known.scope.as_ref());
+    if let Some((known, own)) = known_scope.zip(offer.event.scope.as_ref())
+        && known != own
+    {
+        key = later_key(&key.group, own);
+        found = offer.put(&key).await?;
+    }
 
     let rival = found.as_ref().filter(|known| known.hash != offer.event.hash);
     let (conflicts, delivers) = (rival.is_some(), variants == Variants::Deliver);
     // A held variant would only bring back what an erasure has removed.
     if rival.is_some_and(|known| delivers || !matches!(known.stage, Stage::Erased(_))) {
-        key = variant_key(&key.group, &offer.event.hash);
+        key = later_key(&key.group, &[scope_in(&key), &offer.event.hash].concat());
         if !delivers {
             offer.event.stage = Stage::Held(Hold::Variant);
         }
@@ -77,22 +95,24 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     if outcome == Outcome::Accepted && event.stage == Stage::Superseded {
         ledger.emit(Telemetry::Superseded(event.about()));
     }
+    let is_signed_afresh = found.as_ref().is_some_and(|known| known.single_use != event.single_use);
+    let signature = SignatureClaim::new(ledger, &key, &event).filter(|_| is_signed_afresh);
     let message = found.unwrap_or(event).is_untouched().then(|| QueueMessage::to_event(key));
-    Ok(Ingested { outcome, conflicts, follow_up: FollowUp { message, orphans } })
+    Ok(Ingested { outcome, conflicts, follow_up: FollowUp { message, orphans, signature } })
 }
 
 /// The write that stores the event, for a producer that commits it together with other writes.
 pub async fn creation(ledger: &Ledger, proven: Proven) -> Result<Write, Fault> {
-    let Proven { mut event, body, .. } = proven;
+    let Proven { mut event, content, .. } = proven;
     let key = event_key(&ledger.config.environment, &event.source, &event.id);
-    ledger.creation(&key, &mut event, &body).await
+    ledger.creation(&key, &mut event, &content).await
 }
 
 /// An event that is looking for its key.
 struct Offer<'a> {
     ledger: &'a Ledger,
     event: Event,
-    body: Bytes,
+    content: Content,
     orphans: Vec<String>,
 }
 
@@ -102,7 +122,7 @@ impl Offer<'_> {
     /// Each put writes an object of its own. If two records shared one, the first record to expire
     /// would take the other's body along.
     async fn put(&mut self, key: &Key) -> Result<Option<Event>, Fault> {
-        let found = self.ledger.create(key, &mut self.event, &self.body).await?;
+        let found = self.ledger.create(key, &mut self.event, &self.content).await?;
         // A try that the SDK gave up on can still reach the store. If the known event has expired
         // by then, that try makes an event that needs its object, so only the sweeper may remove it.
         let settled = self.ledger.now() + ObjectName::SETTLED;

@@ -1,43 +1,63 @@
 //! What the producers hand to ingest.
 
 use bytes::Bytes;
+use http::HeaderMap;
 use pokea_verify::{Id, Variants, Verified};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    About, Ledger, Loaded,
-    config::OUTBOX,
+    About, Content, Ledger, Loaded, RequestContext,
+    config::{OUTBOX, Source},
     digest,
     ports::Key,
-    record::{Event, Origin, Stage},
+    record::{Event, Origin, SCOPE_DIGITS, Stage},
 };
+
+/// How the ids start that Pokea makes for events without one.
+const CONTENT_ID: &str = "sha256:";
+const FRESH_ID: &str = "new:";
+
+/// The id that the sender gave an event, if it gave one.
+pub fn senders_id(event: &Event) -> Option<&str> {
+    let is_made_up = [CONTENT_ID, FRESH_ID].iter().any(|start| event.id.starts_with(start));
+    (!is_made_up).then_some(&event.id)
+}
 
 /// An event that may be stored. There is a constructor for each producer, and each takes that
 /// producer's proof: only a scheme makes a [`Verified`].
 pub struct Proven {
     pub(super) event: Event,
-    pub(super) body: Bytes,
+    pub(super) content: Content,
     pub(super) variants: Variants,
 }
 
 impl Proven {
-    /// A request that a source's scheme has verified.
-    pub fn request(ledger: &Ledger, source: &str, verified: &Verified, variants: Variants) -> Self {
+    /// A request, with these headers, that the scheme of the source `name` has verified.
+    pub fn request(
+        ledger: &Ledger,
+        (name, source): (&str, &Source),
+        verified: &Verified,
+        headers: &HeaderMap,
+    ) -> Self {
         let fresh_id = || format!("{:016x}{:016x}", ledger.random(), ledger.random());
-        Self::verified(ledger, source, verified, variants, fresh_id)
+        let mut proven = Self::verified(ledger, name, verified, source.scheme.variants(), fresh_id);
+        proven.content.context = RequestContext::capture(source, verified, headers);
+        proven.event.batch_scheme = verified.is_batch().then(|| source.scheme_name.clone());
+        proven
     }
 
-    /// An item of a stored batch.
+    /// The item at a position in a stored batch.
     pub fn item(
         ledger: &Ledger,
-        batch: &Loaded,
-        position: usize,
+        (batch, position): (&Loaded, usize),
         item: &Verified,
+        context: RequestContext,
         variants: Variants,
     ) -> Self {
         // A random id would make a second event of the item when the batch is split again.
         let fresh_id = || digest(&[&batch.key().to_string(), &position.to_string()]);
         let mut proven = Self::verified(ledger, &batch.event().source, item, variants, fresh_id);
+        proven.content.context = context;
         proven.event.origin = Origin::Batch(batch.key().clone());
         proven
     }
@@ -55,13 +75,13 @@ impl Proven {
             origin: Origin::Effect { cause: cause.clone(), to: to.to_owned() },
             ..Event::new(about, Some("application/json"), &Sha256::digest(&body), ledger.now())
         };
-        Self { event, body, variants: Variants::Hold }
+        Self { event, content: body.into(), variants: Variants::Hold }
     }
 
     /// Any event, for a test or a benchmark.
     #[cfg(feature = "fixtures")]
     pub fn assumed(event: Event, body: Bytes) -> Self {
-        Self { event, body, variants: Variants::Hold }
+        Self { event, content: body.into(), variants: Variants::Hold }
     }
 
     /// Records the callback that the request came through.
@@ -83,15 +103,17 @@ impl Proven {
         let hash = verified.content_hash();
         let id = match verified.id() {
             Id::Given(id) => id,
-            Id::Content => &format!("sha256:{}", hex::encode(hash)),
-            Id::Fresh => &format!("new:{}", fresh_id()),
+            Id::Content => &format!("{CONTENT_ID}{}", hex::encode(hash)),
+            Id::Fresh => &format!("{FRESH_ID}{}", fresh_id()),
         };
         let about = About { source, id, event_type: verified.event_type() };
         let event = Event {
             stage: if verified.is_batch() { Stage::Batch(0) } else { Stage::New },
+            scope: verified.scope().map(|scope| hex::encode(&scope[..SCOPE_DIGITS / 2])),
+            single_use: verified.single_use().map(|signed| hex::encode(&signed[..16])),
             guarded: verified.guards_content(),
             ..Event::new(about, verified.content_type(), &hash, ledger.now())
         };
-        Self { event, body: verified.body().clone(), variants }
+        Self { event, content: verified.body().clone().into(), variants }
     }
 }

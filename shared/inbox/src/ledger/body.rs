@@ -1,4 +1,5 @@
-//! Where a body goes: beside its event, compressed if that saves a write unit, or into an object.
+//! Where an event's content goes: into its record, compressed if that saves a write unit, and a
+//! large body into an object.
 
 use std::{cell::RefCell, fmt, time::Duration};
 
@@ -7,26 +8,44 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use super::{Fault, Keyed, Ledger, Loaded};
 use crate::{
-    Time,
+    MAX_CONTEXT, RequestContext, Time,
     ports::Key,
-    record::{Event, Placement, RecordKind, first_key, variant_key},
+    record::{Event, LATER_PREFIX, Placement, RecordKind, first_key, later_key},
 };
 
 /// A body up to this size shares a kilobyte, the unit of billing, with its record.
 const MAX_PLAIN: usize = 400;
 
-/// A larger body is not worth trying to compress. This also bounds decompression, and means that
-/// whatever is too large for a destination's message is already an object to refer to.
+/// A larger body is not worth trying to compress. This also means that whatever
+/// is too large for a destination's message is already an object to refer to.
 const MAX_COMPRESSIBLE: usize = 32 * 1024;
 
 /// An event's record is written three times and then kept, so beyond this an object is cheaper.
 const MAX_INLINE: usize = 4 * 1024;
+
+/// A damaged record cannot make us allocate more than this.
+const MAX_DECOMPRESSED: usize = MAX_COMPRESSIBLE + 2 * MAX_CONTEXT;
 
 thread_local! {
     // Setting one up costs about as much as using it on a small body.
     static COMPRESSOR: RefCell<Compressor<'static>> =
         Compressor::new(1).expect("1 is a valid level").into();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// All that an event keeps of its request.
+#[derive(Clone, Default)]
+pub struct Content {
+    /// The bytes that the sender signed.
+    pub body: Bytes,
+    /// The query and the headers.
+    pub context: RequestContext,
+}
+
+impl From<Bytes> for Content {
+    fn from(body: Bytes) -> Self {
+        Self { body, context: RequestContext::default() }
+    }
 }
 
 /// The name of a large body.
@@ -39,8 +58,8 @@ pub struct ObjectName {
     pub written: Time,
     /// The group of its event's key.
     pub group: String,
-    /// Its event's content hash.
-    pub hash: String,
+    /// The end of its event's key or, for an id's first event, the content hash.
+    pub member: String,
     nonce: String,
 }
 
@@ -50,14 +69,14 @@ impl ObjectName {
 
     /// Takes a name apart; `None` if Pokea did not make it.
     pub fn parse(name: &str) -> Option<Self> {
-        let [written, group, hash, nonce] = *name.split('-').collect::<Vec<_>>() else {
+        let [written, group, member, nonce] = *name.split('-').collect::<Vec<_>>() else {
             return None;
         };
         let is_hex = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_hexdigit());
-        [group, hash, nonce].into_iter().all(is_hex).then_some(Self {
+        [group, member, nonce].into_iter().all(is_hex).then_some(Self {
             written: Time(written.parse().ok()?),
             group: group.to_owned(),
-            hash: hash.to_owned(),
+            member: member.to_owned(),
             nonce: nonce.to_owned(),
         })
     }
@@ -70,8 +89,8 @@ impl ObjectName {
 
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { written, group, hash, nonce } = self;
-        write!(f, "{}-{group}-{hash}-{nonce}", Self::boundary(*written))
+        let Self { written, group, member, nonce } = self;
+        write!(f, "{}-{group}-{member}-{nonce}", Self::boundary(*written))
     }
 }
 
@@ -94,7 +113,7 @@ impl Ledger {
     /// The event whose body an object is; `None` if it is an orphan.
     pub async fn owner_of(&self, name: &ObjectName) -> Result<Option<Loaded>, Fault> {
         let placement = Placement::Object(name.to_string());
-        for key in [first_key(&name.group), variant_key(&name.group, &name.hash)] {
+        for key in [first_key(&name.group), later_key(&name.group, &name.member)] {
             if let Some(owner) = self.load(&key).await?.filter(|it| it.event().body == placement) {
                 return Ok(Some(owner));
             }
@@ -107,49 +126,77 @@ impl Ledger {
         &self,
         key: &Key,
         event: &mut Event,
-        body: &Bytes,
+        Content { body, context }: &Content,
     ) -> Result<Bytes, Fault> {
-        event.size = body.len();
-        let compressed = (MAX_PLAIN..=MAX_COMPRESSIBLE)
-            .contains(&body.len())
-            .then(|| COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(body)).ok())
-            .flatten()
-            .filter(|compressed| compressed.len() < body.len());
-        let (placement, bytes) = match compressed {
-            Some(compressed) => (Placement::Zstd, compressed.into()),
-            None => (Placement::Plain, body.clone()),
-        };
-        if bytes.len() <= MAX_INLINE {
-            event.body = placement;
-            return Ok(bytes);
+        let context = context.encode();
+        (event.size, event.context_size) = (body.len(), context.len());
+        if body.len() <= MAX_COMPRESSIBLE {
+            let plain = [&context, &body[..]].concat();
+            let compressed = (plain.len() >= MAX_PLAIN).then(|| compress(&plain));
+            let (placement, bytes) = match compressed.filter(|it| it.len() < plain.len()) {
+                Some(compressed) => (Placement::Zstd, compressed),
+                None => (Placement::Plain, plain),
+            };
+            // The context stays in the record either way, so only the body counts.
+            if bytes.len() <= MAX_INLINE + context.len() {
+                event.body = placement;
+                return Ok(bytes.into());
+            }
         }
         let name = ObjectName {
             written: self.now(),
             group: key.group.clone(),
-            hash: event.hash.clone(),
+            member: key.member.strip_prefix(LATER_PREFIX).unwrap_or(&event.hash).to_owned(),
             nonce: format!("{:016x}", event.nonce),
         }
         .to_string();
         self.ports.objects.put(&name, body.clone()).await?;
         event.body = Placement::Object(name);
-        Ok(Bytes::new())
+        Ok(if context.is_empty() { Bytes::new() } else { compress(&context).into() })
     }
 
-    /// The event's bytes, as they arrived. An erased event has none.
-    pub async fn body(&self, loaded: &Loaded) -> Result<Bytes, Fault> {
-        let stored = &loaded.head.body;
-        match &loaded.event().body {
-            Placement::Plain => Ok(stored.clone()),
-            Placement::Zstd => {
-                let size = loaded.event().size.min(MAX_COMPRESSIBLE);
-                DECOMPRESSOR
-                    .with_borrow_mut(|zstd| zstd.decompress(stored, size))
-                    .map(Bytes::from)
-                    .map_err(|_| Fault::Unreadable(loaded.key().clone()))
-            }
-            Placement::Object(name) => {
-                self.ports.objects.get(name).await?.ok_or_else(|| Fault::Gone(loaded.key().clone()))
-            }
+    /// The event's bytes as they arrived, and its context. An erased event has neither.
+    pub async fn content(&self, loaded: &Loaded) -> Result<Content, Fault> {
+        let mut content = loaded.content_in_record()?;
+        if let Placement::Object(name) = &loaded.event().body {
+            let body = self.ports.objects.get(name).await?;
+            content.body = body.ok_or_else(|| Fault::Gone(loaded.key().clone()))?;
         }
+        Ok(content)
     }
+
+    /// The body of [`Self::content`].
+    pub async fn body(&self, loaded: &Loaded) -> Result<Bytes, Fault> {
+        Ok(self.content(loaded).await?.body)
+    }
+}
+
+impl Loaded {
+    /// The event's context, which is always in its record.
+    pub fn context(&self) -> Result<RequestContext, Fault> {
+        Ok(self.content_in_record()?.context)
+    }
+
+    fn content_in_record(&self) -> Result<Content, Fault> {
+        let (event, stored) = (self.event(), &self.head.body);
+        let decompress = |body_size: usize| {
+            let size = body_size.saturating_add(event.context_size).min(MAX_DECOMPRESSED);
+            DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(stored, size)).ok().map(Bytes::from)
+        };
+        let bytes = match event.body {
+            Placement::Plain => Some(stored.clone()),
+            Placement::Zstd => decompress(event.size),
+            Placement::Object(_) if stored.is_empty() => Some(Bytes::new()),
+            Placement::Object(_) => decompress(0),
+        };
+        let content = bytes.and_then(|bytes| {
+            let context = RequestContext::decode(bytes.get(..event.context_size)?)?;
+            Some(Content { body: bytes.slice(event.context_size..), context })
+        });
+        content.ok_or_else(|| Fault::Unreadable(self.key().clone()))
+    }
+}
+
+fn compress(bytes: &[u8]) -> Vec<u8> {
+    COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(bytes)).expect("any bytes can be compressed")
 }

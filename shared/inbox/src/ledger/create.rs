@@ -1,9 +1,7 @@
 //! The first write of an event, which only [ingest](crate::ingest) makes.
 
-use bytes::Bytes;
-
 use super::{
-    Fault, Ledger,
+    Content, Fault, Ledger,
     layout::{self, Head},
 };
 use crate::{
@@ -17,10 +15,10 @@ impl Ledger {
         &self,
         key: &Key,
         event: &mut Event,
-        body: &Bytes,
+        content: &Content,
     ) -> Result<Write, Fault> {
         event.nonce = self.random();
-        let bytes = self.place_body(key, event, body).await?;
+        let bytes = self.place_body(key, event, content).await?;
         self.apply_retention(event);
         let (head, _) = layout::items(key, event, bytes, self.ports.store.shards(), |_| false);
         Ok(Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent))
@@ -31,9 +29,9 @@ impl Ledger {
         &self,
         key: &Key,
         event: &mut Event,
-        body: &Bytes,
+        content: &Content,
     ) -> Result<Option<Event>, Fault> {
-        match self.write(vec![self.creation(key, event, body).await?]).await {
+        match self.write(vec![self.creation(key, event, content).await?]).await {
             Ok(()) => Ok(None),
             Err(WriteError::Conflict { found: Some(item), .. }) => {
                 // A retry by the SDK can meet our own event after a worker has changed it.

@@ -104,8 +104,8 @@ impl Ledger {
         Ok(self.save(loaded, None, &[], change).await?)
     }
 
-    /// [`Self::update`], and if `change` says so the event's body becomes `body`. An object that
-    /// held the old one is left for the caller to remove.
+    /// [`Self::update`], and if `change` says so the event's whole content becomes `body`. An
+    /// object that held the old body is left for the caller to remove.
     pub async fn replace_body(
         &self,
         loaded: &mut Loaded,
@@ -114,7 +114,7 @@ impl Ledger {
     ) -> Result<bool, Fault> {
         // Under its own nonce, a new object cannot have the old one's name.
         let mut placed = Event { nonce: self.random(), ..loaded.event.clone() };
-        let bytes = self.place_body(loaded.key(), &mut placed, body).await?;
+        let bytes = self.place_body(loaded.key(), &mut placed, &body.clone().into()).await?;
         let replace = |event: &mut Event| {
             let replaces = change(event);
             if replaces {

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Fault;
 use crate::{
-    Time,
+    Time, format1,
     ports::{Item, Key, Revision},
     record::{
-        Delivery, DeliveryKey, DeliveryState, Event, FORMAT, Lane, Origin, State, place, tag,
+        DELIVERY_VERSION, Delivery, DeliveryKey, DeliveryState, EVENT_VERSION, Event, Lane, Origin,
+        RecordKind, State, is_event, place, tag,
     },
 };
 
@@ -30,7 +31,8 @@ pub(super) struct Head<E = Event> {
 impl Head {
     /// Also refuses what would go into a key or an index, and could not stand there.
     pub fn decode(item: &Item) -> Result<Self, Fault> {
-        let head: Self = decode(item)?;
+        let mut head: Self = decode(item)?;
+        format1::upgrade_event(item, &mut head.event);
         let effect_to = match &head.event.origin {
             Origin::Effect { to, .. } => Some(to),
             Origin::Sender | Origin::Batch(_) => None,
@@ -47,9 +49,9 @@ impl Head {
 /// An item that stands in no index, with a revision still to be drawn.
 pub(super) fn encode(key: Key, value: &impl Serialize) -> Item {
     Item {
+        format: newest_version(&key),
         key,
         revision: Revision(0),
-        format: FORMAT,
         data: serde_json::to_string(value).expect("records have only string keys"),
         body: Bytes::new(),
         open: None,
@@ -60,8 +62,18 @@ pub(super) fn encode(key: Key, value: &impl Serialize) -> Item {
 }
 
 pub(super) fn decode<T: DeserializeOwned>(item: &Item) -> Result<T, Fault> {
-    let value = (item.format <= FORMAT).then(|| serde_json::from_str(&item.data).ok()).flatten();
+    let value = (item.format <= newest_version(&item.key))
+        .then(|| serde_json::from_str(&item.data).ok())
+        .flatten();
     value.ok_or_else(|| Fault::Unreadable(item.key.clone()))
+}
+
+fn newest_version(key: &Key) -> u32 {
+    match RecordKind::of(key) {
+        Some(kind) => kind.version(),
+        None if is_event(key) => EVENT_VERSION,
+        None => DELIVERY_VERSION,
+    }
 }
 
 pub(super) fn delivery_key(key: &Key, event: &Event, destination: &str) -> Key {
@@ -98,6 +110,7 @@ pub(super) fn items(
         _ => first_due.map(|due| (Lane::New, due)),
     };
     let head = Item {
+        format: format1::version_of(event),
         body,
         open: open.map(|(lane, at)| place(lane, shards, key, at)),
         log: Some(place(&event.source, shards, key, event.received)),

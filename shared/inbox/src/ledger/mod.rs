@@ -12,7 +12,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 pub use self::{
-    body::ObjectName,
+    body::{Content, ObjectName},
     events::{Loaded, SaveError},
     keyed::Keyed,
     scan::Scan,

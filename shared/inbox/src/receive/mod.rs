@@ -113,7 +113,8 @@ impl Receiver {
         };
 
         let variants = endpoint.source.scheme.variants();
-        let mut proven = Proven::request(&self.ledger, endpoint.name, &verified, variants);
+        let source = (endpoint.name, endpoint.source);
+        let mut proven = Proven::request(&self.ledger, source, &verified, call.headers);
         if let Some(reference) = endpoint.reference {
             proven = proven.through_callback(reference, replaced);
         }

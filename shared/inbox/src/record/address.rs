@@ -8,9 +8,13 @@ use crate::{
     text::bounded,
 };
 
-/// The member part of the key of an id's first event, and the start of a variant's.
+/// The member part of the key of an id's first event, and the start of a later event's.
 const FIRST: &str = "e";
-const VARIANT_PREFIX: &str = "v.";
+pub(crate) const LATER_PREFIX: &str = "v.";
+
+/// The lengths, in hex digits, of a scope and of a content hash.
+pub(crate) const SCOPE_DIGITS: usize = 16;
+const HASH_DIGITS: usize = 64;
 
 /// The longest event id that is kept whole.
 pub(super) const MAX_ID: usize = 256;
@@ -24,19 +28,26 @@ pub(crate) fn first_key(group: impl Into<String>) -> Key {
     Key::new(group, FIRST)
 }
 
-/// The key of a later event with the same id and other content.
-pub(crate) fn variant_key(group: &str, content_hash: &str) -> Key {
-    Key::new(group, format!("{VARIANT_PREFIX}{content_hash}"))
+/// The key of a later event with the same id. `name` is its scope if that is not the first event's,
+/// followed by its content hash if it is a variant.
+pub(crate) fn later_key(group: &str, name: &str) -> Key {
+    Key::new(group, format!("{LATER_PREFIX}{name}"))
+}
+
+/// The scope in a key; empty for an id's first event and the variants of that event.
+pub fn scope_in(key: &Key) -> &str {
+    let name = key.member.strip_prefix(LATER_PREFIX).unwrap_or_default();
+    name.get(..name.len() % HASH_DIGITS).unwrap_or_default()
 }
 
 /// Whether the key is a variant's.
 pub fn is_variant(key: &Key) -> bool {
-    key.member.starts_with(VARIANT_PREFIX)
+    key.member.strip_prefix(LATER_PREFIX).is_some_and(|name| name.len() != SCOPE_DIGITS)
 }
 
-/// Whether the key is an event's: the first of its id, or a variant.
+/// Whether the key is an event's, and not a delivery's.
 pub fn is_event(key: &Key) -> bool {
-    key.member == FIRST || is_variant(key)
+    key.member == FIRST || key.member.starts_with(LATER_PREFIX)
 }
 
 /// The key of a delivery that has a record of its own. It carries the event's arrival, so the age

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{FailureClass, is_default};
-use crate::{Time, config::RouteId, digest, ports::Key};
+use crate::{Time, config::RouteId, ports::Key};
 
 /// One event to one destination. It changes only through [`Self::apply`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,15 @@ pub struct Delivery {
     /// The replay that last made it due, so that an interrupted one can be run again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replay: Option<u64>,
+    /// The newer event that it gave way to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub superseded_by: Option<Key>,
+    /// An operator has released it, so it goes out although a newer event has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_order: bool,
+    /// An operator chose its destination, because its source is gone and so has no routes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_hand: bool,
 }
 
 /// A delivery's state as people see it.
@@ -113,13 +122,10 @@ impl Delivery {
             history: Vec::new(),
             salt: 0,
             replay: None,
+            superseded_by: None,
+            out_of_order: false,
+            by_hand: false,
         }
-    }
-
-    /// The same on every attempt, and different for every other delivery.
-    pub fn idempotency_key(&self, event: &Key, destination: &str) -> String {
-        let parts = [&event.group, &event.member, destination, &self.salt.to_string()];
-        format!("pk_{}", digest(&parts))
     }
 
     /// Whether a worker will try it without being told to.

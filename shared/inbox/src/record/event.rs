@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, State, address::MAX_ID, is_default};
-use crate::{About, Time, ports::Key, text::bounded};
+use super::{Delivery, Phase, State, address::MAX_ID, is_default};
+use crate::{About, Time, digest, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
 const MAX_CONTENT_TYPE: usize = 256;
@@ -24,6 +24,9 @@ pub struct Event {
     /// The sender's `Content-Type`.
     #[serde(rename = "mime", default, skip_serializing_if = "is_default")]
     pub content_type: Option<String>,
+    /// Tells apart the honest events that share an id, such as the copies for two apps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scope: Option<String>,
     /// Tells a duplicate from a variant.
     pub hash: String,
     /// When it arrived.
@@ -32,6 +35,9 @@ pub struct Event {
     pub nonce: u64,
     /// The body's length.
     pub size: usize,
+    /// The length of its context, which comes before the body in its record's bytes.
+    #[serde(rename = "ctx", default, skip_serializing_if = "is_default")]
+    pub context_size: usize,
     /// Where the body is.
     pub body: Placement,
     /// How far it has come.
@@ -45,6 +51,12 @@ pub struct Event {
     /// Its id is unsigned, so it is held if another id has brought the same content.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
+    /// Its signature does not cover its body, so it is held if that signature has brought another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub single_use: Option<String>,
+    /// For a batch, the name of the scheme that splits it, which outlasts its source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch_scheme: Option<String>,
     /// When a person last sent it back to be routed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reopened: Option<Time>,
@@ -63,6 +75,9 @@ pub struct Event {
     /// The end of its retention. Only an event at rest has one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expires: Option<Time>,
+    /// What its idempotency keys are made from, in place of its scope and content.
+    #[serde(skip)]
+    pub key_basis: Option<String>,
 }
 
 /// Where an event's bytes are.
@@ -73,7 +88,7 @@ pub enum Placement {
     Plain,
     /// In its record, compressed.
     Zstd,
-    /// In this object, as they came.
+    /// In this object, as they came. The context stays in the record, compressed.
     Object(String),
 }
 
@@ -107,6 +122,12 @@ pub enum Hold {
     Variant,
     /// An earlier event has this content and another, unsigned, id.
     RepeatedContent,
+    /// Its signature covers only a part of it, and has already vouched for other content.
+    ReusedSignature,
+    /// Its source has been renamed or removed since it arrived.
+    UnknownSource,
+    /// It is a batch, and neither its source nor its scheme is left to split it.
+    UnsplitBatch,
 }
 
 /// What made an event.
@@ -135,27 +156,56 @@ impl Event {
             id: bounded(about.id, MAX_ID),
             event_type: bounded(about.event_type, MAX_TYPE),
             content_type: content_type.map(|text| bounded(text, MAX_CONTENT_TYPE)),
+            scope: None,
             hash: hex::encode(hash),
             received,
             nonce: 0,
             size: 0,
+            context_size: 0,
             body: Placement::Plain,
             stage: Stage::New,
             origin: Origin::Sender,
             reference: None,
             guarded: false,
+            single_use: None,
+            batch_scheme: None,
             reopened: None,
             deliveries: BTreeMap::new(),
             effects: Vec::new(),
             records: Vec::new(),
             former_object: None,
             expires: None,
+            key_basis: None,
         }
     }
 
     /// What may be said of it in a log.
     pub fn about(&self) -> About<'_> {
         About { source: &self.source, id: &self.id, event_type: &self.event_type }
+    }
+
+    /// What it is, apart from its id. Unlike its key in the store, this is the same for a copy that
+    /// comes after its retention, and differs for another event that then takes the id.
+    pub fn identity(&self) -> String {
+        let own = || [self.scope.as_deref().unwrap_or_default(), &self.hash].concat();
+        self.key_basis.clone().unwrap_or_else(own)
+    }
+
+    /// The key of its delivery to a destination: the same on every attempt, and no other's.
+    pub fn idempotency_key(&self, key: &Key, destination: &str) -> String {
+        let salt = self.deliveries.get(destination).map_or(0, |delivery| delivery.salt);
+        format!("pk_{}", digest(&[&key.group, &self.identity(), destination, &salt.to_string()]))
+    }
+
+    /// Whether `pokea events release` has something to deliver.
+    pub fn is_releasable(&self) -> bool {
+        match self.stage {
+            Stage::Held(_) | Stage::Superseded => true,
+            Stage::Routed => self.deliveries.values().any(|it| it.phase() == Phase::Superseded),
+            Stage::New | Stage::Batch(_) | Stage::Split(_) | Stage::Unrouted | Stage::Erased(_) => {
+                false
+            }
+        }
     }
 
     /// Since when it has been waiting to be routed.
@@ -192,18 +242,19 @@ impl Event {
         self.stage = if self.deliveries.is_empty() { Stage::Unrouted } else { Stage::Routed };
     }
 
-    /// Sends it back to be routed by today's routes.
+    /// Sends it back to be split, or routed by today's routes.
     pub fn reopen(&mut self, now: Time) {
-        self.stage = Stage::New;
+        let is_batch = self.batch_scheme.is_some() || self.stage == Stage::Held(Hold::UnsplitBatch);
+        self.stage = if is_batch { Stage::Batch(0) } else { Stage::New };
         self.reopened = Some(now);
     }
 
-    /// Leaves it with an empty body, and notes any object that is now to be removed.
+    /// Leaves it with no body and no context, and notes any object that is now to be removed.
     pub fn give_up_body(&mut self) {
         if let Placement::Object(name) = std::mem::replace(&mut self.body, Placement::Plain) {
             self.former_object = Some(name);
         }
-        self.size = 0;
+        (self.size, self.context_size) = (0, 0);
     }
 
     /// Whether it has been marked as erased, and some of its content may still be elsewhere.

@@ -56,12 +56,16 @@ kinds! {
     Lock = "lock", version 1;
     /// The last object that the sweeper has looked at.
     ObjectCursor = "objects", version 1;
-    /// An entity's newest version at one destination.
+    /// An entity's newest versions at one destination.
     OrderMark = "order", version 1;
     /// When to see whether an object is still needed.
     PurgeTicket = "purge", version 1;
     /// A bulk replay that has not ended.
     Replay = "replay", version 1;
+    /// The one event that a signature over less than the body vouches for.
+    SignatureGuard = "signature", version 1;
+    /// The names of the sources that have had events.
+    Sources = "sources", version 1;
     /// How far the sweeper has come in each lane.
     SweepProgress = "sweep", version 1;
 }

@@ -5,24 +5,34 @@ mod delivery;
 mod event;
 mod failure;
 mod kind;
+mod marks;
 mod state;
 mod transition;
 mod version;
 
-pub(crate) use self::address::{first_key, partitions, place, variant_key};
+pub(crate) use self::address::{
+    LATER_PREFIX, SCOPE_DIGITS, first_key, later_key, partitions, place,
+};
 pub use self::{
-    address::{DeliveryKey, Lane, event_key, is_event, is_variant, tag, untag},
+    address::{DeliveryKey, Lane, event_key, is_event, is_variant, scope_in, tag, untag},
     delivery::{Attempt, Delivery, DeliveryState, Lease, Wait},
     event::{Event, Hold, Origin, Placement, Stage},
     failure::{Failure, FailureClass},
     kind::RecordKind,
+    marks::{Comparison, Mark, Marks, Series},
     state::State,
     transition::{Phase, Transition},
     version::Version,
 };
 
-/// The version of the stored format. A record of a later one is left alone and reported.
-pub const FORMAT: u32 = 1;
+/// The version of the stored format as a whole. It rises with the version of any kind of record.
+pub const FORMAT: u32 = 2;
+
+/// The newest version of an event's record. A record of a later one is left alone and reported.
+pub(crate) const EVENT_VERSION: u32 = 2;
+
+/// The newest version of a delivery's own record.
+pub(crate) const DELIVERY_VERSION: u32 = 1;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -1,7 +1,7 @@
 //! The state machine of a delivery. `docs/architecture.md` has its diagram.
 
 use super::{Attempt, Delivery, DeliveryState, FailureClass, Lease, Wait};
-use crate::Time;
+use crate::{Time, ports::Key};
 
 /// The first attempt and the latest nine, which keeps a delivery's record under a kilobyte.
 const MAX_HISTORY: usize = 10;
@@ -45,8 +45,8 @@ pub enum Transition {
     Unclaim,
     /// The same, and the delivery waits until this time.
     Postpone(Wait, Time),
-    /// The worker found that a newer event of the entity has been attempted.
-    Supersede,
+    /// The worker found that a newer event of the entity has been attempted: this one, if known.
+    Supersede(Option<Key>),
 
     /// An operator's replay ends its back-off.
     Hasten {
@@ -64,6 +64,8 @@ pub enum Transition {
         /// Whether it also gets a new idempotency key.
         new_key: bool,
     },
+    /// An operator has it delivered from this time on, although a newer event has been.
+    Release(Time),
     /// An operator erases its event.
     Cancel,
 }
@@ -79,9 +81,10 @@ impl Transition {
             | Self::Interrupt
             | Self::Unclaim
             | Self::Postpone(..)
-            | Self::Supersede => &[Phase::Leased],
+            | Self::Supersede(_) => &[Phase::Leased],
             Self::Hasten { .. } => &[Phase::Queued, Phase::Leased],
             Self::Restart { .. } => &[Phase::Done, Phase::Superseded, Phase::Dead],
+            Self::Release(_) => &[Phase::Superseded],
             Self::Cancel => &[Phase::Queued, Phase::Leased, Phase::Dead],
         }
     }
@@ -132,25 +135,35 @@ impl Delivery {
                 self.unclaim();
                 (self.wait, self.due) = (Some(wait), due);
             }
-            Transition::Supersede => {
+            Transition::Supersede(by) => {
                 self.unclaim();
-                self.state = DeliveryState::Superseded;
+                (self.state, self.superseded_by) = (DeliveryState::Superseded, by);
             }
 
             Transition::Hasten { replay, now } => (self.due, self.replay) = (now, Some(replay)),
             Transition::Restart { replay, now, new_key } => {
-                (self.state, self.lease) = (DeliveryState::Pending, None);
-                (self.due, self.replay) = (now, Some(replay));
-                self.forgiven = self.attempts;
+                // A release holds until the delivery has been made once.
+                self.out_of_order &= self.state == DeliveryState::Dead;
+                self.reopen(now);
+                self.replay = Some(replay);
                 if new_key {
                     self.salt = replay;
                 }
+            }
+            Transition::Release(now) => {
+                self.reopen(now);
+                self.out_of_order = true;
             }
             Transition::Cancel => {
                 self.interrupt();
                 (self.state, self.wait) = (DeliveryState::Cancelled, None);
             }
         }
+    }
+
+    fn reopen(&mut self, now: Time) {
+        (self.state, self.lease, self.superseded_by) = (DeliveryState::Pending, None, None);
+        (self.due, self.forgiven) = (now, self.attempts);
     }
 
     fn end_attempt(&mut self, attempt: Attempt, state: DeliveryState) {

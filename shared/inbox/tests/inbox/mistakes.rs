@@ -88,12 +88,37 @@ fn source_settings_that_would_do_harm_are_refused() {
     refuses("allow_ips = «[]»", "nobody");
     refuses("allow_ips = ['192.0.2.1', «'example.com'»]", "not an IP address");
     refuses("order.key = «'data.id'»", "JSON pointer");
+    refuses("order.version = «'/created '»", "remove the space");
     refuses("[sources.returns]\nscheme = 'alkax'\norder = «{ key = '/id' }»", "both");
     refuses("[schemes.mine]\nalgorithm = «'hmac-sha224'»", "Pokea has `hmac-");
     refuses("[schemes.mine]\nalgorithm = «'HMAC_SHA256'»", "did you mean `hmac-sha256`?");
     refuses("[schemes.mine]\nextends = «'our-own-shop'»", "`pokea schemes` lists");
     refuses("[schemes.mine]\nextends = «'strpe'»", "did you mean `stripe`?");
     refuses("[sources.texts]\nscheme = «'twilio'»", "signs the public URL");
+}
+
+#[test]
+fn a_header_that_could_never_be_forwarded_is_refused() {
+    for name in ["Authorization", "x-api-key", "X-Myaza-Signature-V2", "x-forwarded-for"] {
+        refuses(&format!("forward_headers = ['x-a', «'{name}'»]"), "never keeps");
+    }
+    refuses("forward_headers = [«'pokea-*'»]", "Pokea controls");
+    refuses("forward_headers = [«'x-a, x-b'»]", "not a header's name");
+}
+
+#[test]
+fn a_route_that_cannot_be_signed_as_its_sender_is_refused() {
+    let route = |source| {
+        format!(
+            "[sources.bot]\nscheme = 'discord'\n\
+             [destinations.same]\nurl = 'https://x.example'\nsign_as = 'sender'\n\
+             [[routes]]\nsource = '{source}'\nto = «'same'»"
+        )
+    };
+    refuses(&route("bot"), "private key");
+    refuses(&route("outbox"), "has no sender");
+    refuses_destination("handler = 'x'\n«sign_as» = 'sender'", "only a destination with `url`");
+    refuses_destination("url = 'https://x.example'\nsign_as = «'stripe'»", "`sender`");
 }
 
 #[test]

@@ -17,7 +17,12 @@ fn with(more: &str) -> Config {
 }
 
 fn ordering(key: &str, version: &str, unless: Option<&str>) -> Option<Ordering> {
-    Some(Ordering { key: key.into(), version: version.into(), unless: unless.map(Into::into) })
+    Some(Ordering {
+        key: key.into(),
+        version: version.into(),
+        unless: unless.map(Into::into),
+        kind: None,
+    })
 }
 
 #[test]

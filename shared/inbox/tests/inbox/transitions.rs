@@ -26,9 +26,10 @@ fn transitions() -> Vec<(Transition, Option<Phase>)> {
         (Transition::Interrupt, Some(Phase::Queued)),
         (Transition::Unclaim, Some(Phase::Queued)),
         (Transition::Postpone(Wait::BusyEntity, NOW), Some(Phase::Queued)),
-        (Transition::Supersede, Some(Phase::Superseded)),
+        (Transition::Supersede(None), Some(Phase::Superseded)),
         (Transition::Hasten { replay: 1, now: NOW }, None),
         (Transition::Restart { replay: 1, now: NOW, new_key: false }, Some(Phase::Queued)),
+        (Transition::Release(NOW), Some(Phase::Queued)),
         (Transition::Cancel, Some(Phase::Cancelled)),
     ]
 }

@@ -151,6 +151,9 @@ impl Audit {
             Stage::Held(Hold::RepeatedContent) => {
                 (Delivered, twins.next().is_some() && !released, "stage: held repeat")
             }
+            Stage::Held(Hold::ReusedSignature | Hold::UnknownSource | Hold::UnsplitBatch) => {
+                (Delivered, false, "stage: held for no cause")
+            }
             Stage::Routed if !released && twins.any(|(_, twin)| twin.passed) => {
                 (AcceptedOnce, false, "")
             }

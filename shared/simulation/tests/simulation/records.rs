@@ -82,7 +82,8 @@ fn step(event: &mut Event, dice: &mut Rng, now: Time) {
         Transition::Interrupt,
         Transition::Unclaim,
         Transition::Postpone(Wait::BusyEntity, now),
-        Transition::Supersede,
+        Transition::Supersede(None),
+        Transition::Release(now),
         Transition::Hasten { replay: dice.u64(..), now },
         Transition::Restart { replay: dice.u64(..), now, new_key: dice.bool() },
     ];

@@ -97,6 +97,12 @@ async fn a_new_attempt_supersedes_the_earlier_ones_callbacks() {
     world.deliver(&call(&world, "current", &new, secret(&new))).await;
     assert_eq!(world.ids_in(State::Superseded).await.len(), 2);
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["current"]);
+
+    for id in ["queued", "late"] {
+        world.operator.release(&world.key("returns", id)).await.unwrap();
+        world.work().await;
+    }
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["current", "queued", "late"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -43,7 +43,8 @@ async fn the_standard_webhooks_library_verifies_a_delivery_under_each_live_key()
     assert_eq!(
         names.join(" "),
         "content-type idempotency-key pokea-attempt pokea-environment pokea-event-id \
-         pokea-event-type pokea-source webhook-id webhook-signature webhook-timestamp"
+         pokea-event-type pokea-source webhook-id webhook-signature webhook-timestamp \
+         x-myaza-event x-myaza-event-id"
     );
 }
 

@@ -33,6 +33,7 @@ async fn the_message_has_the_event_and_all_that_http_has_in_headers() {
         "idempotency_key": details.deliveries[2].idempotency_key,
         "environment": "test", "source": "kyc", "id": "evt_1", "type": "verification.status_updated",
         "attempt": 1, "content_type": "application/json",
+        "headers": { "x-myaza-event": "verification.status_updated", "x-myaza-event-id": "evt_1" },
         "event": { "id": "evt_1", "n": 1.1, "odd": "\u{ffff}" },
     });
     assert_eq!(seen.json(), expected);

@@ -42,6 +42,18 @@ pub const SOURCES: &str = r#"
     sources.returns.scheme = "alkax"
 "#;
 
+/// The source `other` with a scheme and further lines, routed to `app`.
+pub fn other_to_app(scheme: &str, more: &str) -> String {
+    format!(
+        r#"
+        sources.other.scheme = "{scheme}"
+        destinations.app.url = "https://app.example.com/hooks?own=1"
+        routes = [{{ source = "other", to = "app" }}]
+        {more}
+        "#
+    )
+}
+
 pub const TO_APP: &str = r#"
     destinations.app.url = "https://app.example.com/hooks"
     routes = [{ source = "kyc", to = "app" }, { source = "returns", to = "app" }]

@@ -118,13 +118,25 @@ impl World {
 
     /// Signed by a source's own scheme, with the key "key".
     pub fn signed(&self, source: &str, id: &str, body: impl Into<Bytes>) -> Post {
+        self.signed_with_query(source, id, "", body)
+    }
+
+    pub fn signed_with_query(
+        &self,
+        source: &str,
+        id: &str,
+        query: &str,
+        body: impl Into<Bytes>,
+    ) -> Post {
         let source_config = &self.ledger.config.sources[source];
-        let (body, url) = (body.into(), source_config.url.as_deref());
+        let url = format!("{}?{query}", source_config.url.as_deref().unwrap_or_default());
+        let (body, url) = (body.into(), Some(url.trim_end_matches('?')));
         let outgoing = pokea_verify::Outgoing { id, event_type: "", body: &body, url };
         let now = self.ledger.now().into();
         let signed = source_config.scheme.sign(&outgoing, &["key".into()], now).unwrap();
         let mut post = Post::new(&format!("/webhooks/{source}"), signed.body);
         post.headers.extend(signed.headers);
+        post.query = signed.query;
         post
     }
 

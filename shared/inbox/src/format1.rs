@@ -1,0 +1,49 @@
+//! Reads the records of format 1 into today's types, and keeps them readable after a rollback.
+//!
+//! What format 1 lacks needs no code: an event without a scope matches every scope, and a context
+//! of no bytes is empty.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ports::Item,
+    record::{EVENT_VERSION, Event, Lease, Mark, Marks, Version},
+};
+
+/// Format 1 made an event's idempotency keys from its place in the store, and they must not change.
+pub(crate) fn upgrade_event(item: &Item, event: &mut Event) {
+    if item.format <= 1 {
+        event.key_basis = Some(item.key.member.clone());
+    }
+}
+
+/// An event keeps the version that it was stored with, so the release that stored it can still
+/// deliver it. That release must leave a later event alone: it would send it under another key.
+pub(crate) fn version_of(event: &Event) -> u32 {
+    if event.key_basis.is_some() { 1 } else { EVENT_VERSION }
+}
+
+/// An entity's marks as they are stored. Format 1 knows only `version` and `lock`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredMarks {
+    /// The latest mark, whatever its kind.
+    version: Option<Version>,
+    lock: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    marks: Vec<Mark>,
+}
+
+impl From<StoredMarks> for Marks {
+    fn from(StoredMarks { version, lock, mut marks }: StoredMarks) -> Self {
+        if marks.is_empty() {
+            marks.extend(version.map(|version| Mark { series: None, version, event: None }));
+        }
+        Self { marks, lock }
+    }
+}
+
+impl From<Marks> for StoredMarks {
+    fn from(Marks { marks, lock }: Marks) -> Self {
+        Self { version: marks.last().map(|mark| mark.version.clone()), lock, marks }
+    }
+}

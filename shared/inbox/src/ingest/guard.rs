@@ -1,0 +1,47 @@
+//! A signature that covers only a part of a request could vouch for any number of forged events.
+//! Its guard record lets it vouch for the first alone.
+
+use crate::{
+    Fault, Keyed, Ledger, Time, digest,
+    ports::Key,
+    record::{Event, RecordKind},
+};
+
+/// An event's claim to be the one that its signature vouches for.
+#[derive(Debug)]
+pub struct SignatureClaim {
+    guard: Key,
+    claimant: String,
+    expires: Option<Time>,
+}
+
+impl SignatureClaim {
+    /// `None` if the event's signature covers its whole body.
+    pub fn new(ledger: &Ledger, key: &Key, event: &Event) -> Option<Self> {
+        let signed = event.single_use.as_ref()?;
+        // A signature with a time in it is refused long before the retention ends.
+        let source = ledger.config.sources.get(&event.source);
+        let retention = source.and_then(|source| source.scheme.window().and(source.retention));
+        Some(Self {
+            guard: ledger.keyed(RecordKind::SignatureGuard, &[&event.source, signed]),
+            claimant: digest(&[&key.group, &event.identity()]),
+            expires: retention.map(|retention| ledger.now() + retention),
+        })
+    }
+
+    /// Makes the claim, and says whether no other event had made it before.
+    pub async fn make(&self, ledger: &Ledger) -> Result<bool, Fault> {
+        let (absent, expires) = (Keyed::<String>::absent(self.guard.clone()), self.expires);
+        let put = ledger.put_with(&absent, &self.claimant, |item| {
+            item.expires = expires.map(|time| time.0 / 1000);
+        });
+        if ledger.try_write(vec![put]).await? {
+            return Ok(true);
+        }
+        Ok(ledger
+            .read::<String>(absent.key)
+            .await?
+            .value
+            .is_none_or(|first| first == self.claimant))
+    }
+}
