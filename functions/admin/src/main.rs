@@ -5,7 +5,7 @@ mod api;
 use std::{env, sync::Arc};
 
 use lambda_runtime::{Diagnostic, Error, LambdaEvent, service_fn};
-use pokea_aws::{Function, Logs, SetupError, sdk::Patience};
+use pokea_aws::{Function, Logs, SetupError, sdk::Timeouts};
 use pokea_inbox::callbacks::Callbacks;
 
 #[tokio::main(flavor = "current_thread")]
@@ -20,7 +20,7 @@ async fn main() -> Result<(), Error> {
 }
 
 async fn start(logs: Arc<Logs>) -> Result<Callbacks, SetupError> {
-    let function = Function::from_env(logs, Patience::STEADY).await?;
+    let function = Function::from_env(logs, Timeouts::STEADY).await?;
     let keys = function.source_keys()?;
     Ok(Callbacks::new(function.ledger, keys))
 }

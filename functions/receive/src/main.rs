@@ -1,6 +1,6 @@
 //! The Lambda function that verifies, stores and answers.
 
-mod door;
+mod front_end;
 mod gateway;
 #[cfg(test)]
 mod tests;
@@ -8,21 +8,21 @@ mod tests;
 use std::sync::Arc;
 
 use lambda_runtime::Error;
-use pokea_aws::{Function, Logs, SetupError, sdk::Patience};
+use pokea_aws::{Function, Logs, SetupError, sdk::Timeouts};
 use pokea_inbox::Receiver;
 
-use crate::door::Door;
+use crate::front_end::FrontEnd;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let logs = Logs::install();
     // A crash would make the gateway answer 500, with no `Retry-After` and no reason in the log.
     let receiver = start(logs.clone()).await.inspect_err(|error| error.report(&*logs)).ok();
-    Door::new(receiver, logs).serve().await
+    FrontEnd::new(receiver, logs).serve().await
 }
 
 async fn start(logs: Arc<Logs>) -> Result<Receiver, SetupError> {
-    let function = Function::from_env(logs, Patience::BRIEF).await?;
+    let function = Function::from_env(logs, Timeouts::BRIEF).await?;
     let keys = function.source_keys()?;
     function.warm_up(&keys).await;
     Ok(Receiver::new(function.ledger, keys))

@@ -11,7 +11,7 @@ use pokea_testkit::memory::Memory;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
-use crate::{door::Door, gateway};
+use crate::{front_end::FrontEnd, gateway};
 
 const HTTP_API: &str = include_str!("../../../events/receive-http-api.json");
 const REST_API: &str = include_str!("../../../events/receive-rest-api.json");
@@ -24,7 +24,7 @@ sources.kyc = { scheme = "myaza", allow_ips = ["192.0.2.0/24"] }
 "#;
 
 struct Function {
-    door: Door,
+    front_end: FrontEnd,
     memory: Memory,
 }
 
@@ -35,7 +35,7 @@ impl Function {
         let config = Arc::new(Config::parse(CONFIG).unwrap());
         let keys = KeyCache::new(memory.source_keys.clone(), memory.host.clone());
         let receiver = Receiver::new(Ledger::new(memory.ports(Arc::new(())), config), keys);
-        Self { door: Door::new(Some(receiver), Arc::new(())), memory }
+        Self { front_end: FrontEnd::new(Some(receiver), Arc::new(())), memory }
     }
 
     /// A sample event that carries these bytes, signed.
@@ -56,12 +56,12 @@ impl Function {
     }
 
     async fn status(&self, event: &Value) -> Value {
-        invoke(&self.door, event.to_string().as_bytes()).await["statusCode"].take()
+        invoke(&self.front_end, event.to_string().as_bytes()).await["statusCode"].take()
     }
 }
 
-async fn invoke(door: &Door, event: &[u8]) -> Value {
-    serde_json::to_value(door.answer(event, Context::default()).await).unwrap()
+async fn invoke(front_end: &FrontEnd, event: &[u8]) -> Value {
+    serde_json::to_value(front_end.answer(event, Context::default()).await).unwrap()
 }
 
 fn set_header(event: &mut Value, name: &str, value: &str) {
@@ -91,8 +91,8 @@ async fn the_message_is_sent_once_and_only_after_the_answer() {
     let function = Function::new();
     assert_eq!(function.status(&function.signed(HTTP_API, b"{}")).await, 200);
     assert_eq!(function.memory.queue.len(), 0);
-    function.door.follow_up().await;
-    function.door.follow_up().await;
+    function.front_end.follow_up().await;
+    function.front_end.follow_up().await;
     assert_eq!(function.memory.queue.len(), 1);
 }
 
@@ -124,7 +124,7 @@ async fn a_header_that_is_not_utf8_does_not_lose_the_event() {
     set_header(&mut event, "x-city", "Z~rich");
     let latin1: Vec<u8> =
         event.to_string().bytes().map(|byte| if byte == b'~' { 0xfc } else { byte }).collect();
-    assert_eq!(invoke(&function.door, &latin1).await["statusCode"], 200);
+    assert_eq!(invoke(&function.front_end, &latin1).await["statusCode"], 200);
 }
 
 #[tokio::test]
@@ -134,9 +134,9 @@ async fn what_cannot_be_judged_is_answered_503() {
     let mut bad_base64 = function.signed(REST_API, b"{}");
     bad_base64["body"] = "*".into();
     for event in [bad_base64.to_string().as_bytes(), b"{}", b"[", b""] {
-        assert_eq!(invoke(&function.door, event).await, unavailable);
+        assert_eq!(invoke(&function.front_end, event).await, unavailable);
     }
-    let without_configuration = Door::new(None, Arc::new(()));
+    let without_configuration = FrontEnd::new(None, Arc::new(()));
     assert_eq!(invoke(&without_configuration, HTTP_API.as_bytes()).await, unavailable);
 }
 

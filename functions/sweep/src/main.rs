@@ -1,14 +1,14 @@
 //! The Lambda function that queues overdue work.
 
 use lambda_runtime::{Diagnostic, Error, LambdaEvent, service_fn};
-use pokea_aws::{Function, Logs, sdk::Patience, time_left};
+use pokea_aws::{Function, Logs, sdk::Timeouts, time_left};
 use pokea_delivery::Sweeper;
 use serde::de::IgnoredAny;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let logs = Logs::install();
-    let sweeper = Function::from_env(logs.clone(), Patience::STEADY)
+    let sweeper = Function::from_env(logs.clone(), Timeouts::STEADY)
         .await
         .map(|function| Sweeper::new(function.ledger))
         .inspect_err(|error| error.report(&*logs));

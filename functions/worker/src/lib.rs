@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use lambda_runtime::Error;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use pokea_aws::{Function, Logs, SetupError, sdk::Patience, time_left};
+use pokea_aws::{Function, Logs, SetupError, sdk::Timeouts, time_left};
 pub use pokea_delivery::Handlers;
 use pokea_delivery::{HttpClient, Worker};
 use pokea_inbox::Telemetry;
@@ -42,7 +42,7 @@ pub async fn run(handlers: Handlers) -> Result<(), Error> {
 }
 
 async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<Worker, SetupError> {
-    let function = Function::from_env(logs, Patience::STEADY).await?;
+    let function = Function::from_env(logs, Timeouts::STEADY).await?;
     // One destination's mistake must not stop the others.
     for problem in handlers.problems(&function.ledger.config) {
         function.ledger.emit(Telemetry::Fault { during: "setup", cause: &problem });

@@ -16,7 +16,7 @@ use pokea_inbox::{
 
 use crate::{
     Bucket, Logs, Secret, Table, WorkQueue,
-    sdk::{self, Patience, SdkSetupError},
+    sdk::{self, SdkSetupError, Timeouts},
 };
 
 /// A sender may be waiting for a cold start, and this comes on top of the receiver's deadline.
@@ -76,9 +76,9 @@ pub struct Function {
 
 impl Function {
     /// Reads the variables and the configuration. Makes no call.
-    pub async fn from_env(logs: Arc<Logs>, patience: Patience) -> Result<Self, SetupError> {
+    pub async fn from_env(logs: Arc<Logs>, timeouts: Timeouts) -> Result<Self, SetupError> {
         let config = read_config()?;
-        let sdk = sdk::for_function(patience).await?;
+        let sdk = sdk::for_function(timeouts).await?;
         let ports = Ports {
             store: Arc::new(Table::new(&sdk, variable("POKEA_TABLE")?)),
             objects: Arc::new(Bucket::new(&sdk, variable("POKEA_BUCKET")?)),

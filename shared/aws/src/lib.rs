@@ -6,11 +6,11 @@
 //! A Lambda function of your own, given the stack's variables, reads its events so:
 //!
 //! ```no_run
-//! use pokea_aws::{Function, Logs, sdk::Patience};
+//! use pokea_aws::{Function, Logs, sdk::Timeouts};
 //! use pokea_inbox::record::event_key;
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let Function { ledger, .. } = Function::from_env(Logs::install(), Patience::STEADY).await?;
+//! let Function { ledger, .. } = Function::from_env(Logs::install(), Timeouts::STEADY).await?;
 //! let key = event_key(&ledger.config.environment, "pay", "evt_123");
 //! if let Some(loaded) = ledger.load(&key).await? {
 //!     println!("{}", loaded.event().state());

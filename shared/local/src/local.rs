@@ -3,7 +3,7 @@ use std::{path::Path, sync::Arc};
 use jiff::Timestamp;
 use pokea_inbox::{
     Config,
-    ports::{Observer, Ports, System, Unavailable, Vault},
+    ports::{Host, Observer, Ports, System, Unavailable, Vault},
 };
 
 use crate::{
@@ -20,6 +20,7 @@ pub struct Local {
     pub(crate) folder: Folder,
     pub(crate) sqlite: Sqlite,
     pub(crate) queue: Arc<LocalQueue>,
+    host: Arc<dyn Host>,
 }
 
 impl Local {
@@ -28,7 +29,12 @@ impl Local {
         let path = path.as_ref();
         let (folder, _alone) = Folder::prepare(path).map_err(Error::at(path))?;
         let sqlite = Sqlite::open(&folder.join(folder::DATABASE))?;
-        Ok(Self { folder, sqlite, queue: Arc::default() })
+        Ok(Self { folder, sqlite, queue: Arc::default(), host: Arc::new(System) })
+    }
+
+    /// Replaces the machine's clock and random source.
+    pub fn with_host(self, host: Arc<dyn Host>) -> Self {
+        Self { host, ..self }
     }
 
     /// Its ports. The queue drops what it is sent unless this `Local`, or a clone, runs the inbox:
@@ -39,7 +45,7 @@ impl Local {
             store: sqlite.clone(),
             objects: sqlite,
             queue: self.queue.clone(),
-            host: Arc::new(System),
+            host: self.host.clone(),
             observer,
         }
     }

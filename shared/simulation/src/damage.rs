@@ -28,7 +28,7 @@ use crate::{
     world::{CONFIG, World},
 };
 
-/// A store as it stood in the middle of a simulated storm.
+/// A store as it stood while simulated faults struck.
 struct Scene {
     time: Time,
     items: Vec<Item>,

@@ -14,12 +14,12 @@ pub mod recovery;
 mod actors;
 mod audit;
 mod cloud;
+mod fault_plan;
 mod fleet;
 mod process;
 mod report;
 mod sabotage;
 mod script;
-mod weather;
 mod world;
 
 use std::{

@@ -29,7 +29,7 @@ const MESSAGES_A_SECOND: usize = 50;
 const ARRIVALS_A_SECOND: usize = 20;
 /// After the last arrival. It is longer than the longest wait between attempts.
 const OUTAGE_GOES_ON: u64 = 2 * 60 * 60;
-const PATIENCE: u64 = 24 * 60 * 60;
+const SETTLE_TIMEOUT: u64 = 24 * 60 * 60;
 
 /// What a recovery took. Times are simulated, except the sweeper's own.
 #[derive(Clone, Debug, Default)]
@@ -157,7 +157,7 @@ impl Rig {
         lock(&self.meter.readings).is_up = true;
         let delivered = |rig: &Self| lock(&rig.meter.readings).taken.len();
         while (delivered(&self) < self.recovery.events || !self.memory.queue.is_empty())
-            && self.work.seconds < PATIENCE
+            && self.work.seconds < SETTLE_TIMEOUT
         {
             self.second().await;
         }

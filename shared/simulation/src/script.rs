@@ -1,4 +1,4 @@
-//! The course of a run: two storms a retention apart, then the reckoning.
+//! The course of a run: two periods of faults a retention apart, then the final checks.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use crate::{
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Far longer than any retry, lease, freeze or visibility timeout.
-const PATIENCE: Duration = Duration::from_secs(2 * 60 * 60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
 pub async fn play(world: &Arc<World>) -> Option<()> {
     let (began, gateway) = (Instant::now(), Gateway::new(world));
@@ -24,18 +24,18 @@ pub async fn play(world: &Arc<World>) -> Option<()> {
     }
 
     let length = world.seconds(60..240);
-    world.start_storm(length);
+    world.start_faults(length);
     keys::install(world);
     let sent = traffic::first_day(&gateway, length);
-    weather(world, length).await?;
+    run_with_faults(world, length).await?;
 
     // Retention ends in the middle of this one, while some work is still dead, held or paused.
     if world.one_in(2) {
         sleep_until(began + DAY + world.seconds(0..240)).await;
         let length = world.seconds(60..180);
-        world.start_storm(length);
+        world.start_faults(length);
         traffic::send_again(&gateway, &sent, length);
-        weather(world, length).await?;
+        run_with_faults(world, length).await?;
     }
 
     operator::resume_all(world).await;
@@ -59,8 +59,8 @@ pub async fn play(world: &Arc<World>) -> Option<()> {
     Some(())
 }
 
-/// Lets everyone else loose for the length of a storm, and waits for the calm after it.
-async fn weather(world: &Arc<World>, length: Duration) -> Option<()> {
+/// Runs the other actors for the length of a fault period, and waits until all work has ended.
+async fn run_with_faults(world: &Arc<World>, length: Duration) -> Option<()> {
     world.spawn(keys::rotate(world.clone(), length));
     world.spawn(destinations::go_down(world.clone(), length));
     world.spawn(operator::meddle(world.clone(), length));
@@ -73,17 +73,17 @@ async fn settle(world: &Arc<World>) -> Option<()> {
     sleep(world.seconds(0..60)).await;
     while !world.has_failed() {
         let open = world.audit().open_work(world);
-        if open.is_none() && world.is_quiet() && !world.is_stormy() {
+        if open.is_none() && world.is_quiet() && !world.has_faults() {
             return Some(());
         }
-        let in_time = began.elapsed() < PATIENCE;
+        let in_time = began.elapsed() < SETTLE_TIMEOUT;
         world.require(Invariant::Settles, in_time, format_args!("still open: {open:?}"));
         // A round with nothing to find costs as much as several events, so most are left out.
-        if open.is_some() || world.is_stormy() {
+        if open.is_some() || world.has_faults() {
             let world = world.clone();
             world.clone().spawn(async move { _ = fleet::sweep(&world).await });
         }
-        if world.is_stormy() {
+        if world.has_faults() {
             sleep(world.millis(0..100)).await;
             world.expire(3);
         }

@@ -22,8 +22,8 @@ use crate::{
     actors::keys::Keys,
     audit::Audit,
     cloud::{LaggingIndex, Messages},
+    fault_plan::FaultPlan,
     lock,
-    weather::Weather,
 };
 
 pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
@@ -37,7 +37,7 @@ pub struct World {
     pub truth: Ledger,
     pub index: LaggingIndex,
     pub queue: Messages,
-    pub weather: Weather,
+    pub fault_plan: FaultPlan,
     pub keys: Keys,
     audit: Mutex<Audit>,
     dice: Mutex<Rng>,
@@ -56,7 +56,7 @@ impl World {
             memory,
             index: LaggingIndex::default(),
             queue: Messages::default(),
-            weather: Weather::draw(&mut dice),
+            fault_plan: FaultPlan::draw(&mut dice),
             keys: Keys::default(),
             audit: Mutex::default(),
             dice: Mutex::new(dice),

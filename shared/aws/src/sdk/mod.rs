@@ -35,12 +35,12 @@ pub enum SdkSetupError {
 
 /// How long a call may take, and each try of it. The SDK itself sets no limit.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     attempt: Duration,
     call: Duration,
 }
 
-impl Patience {
+impl Timeouts {
     /// A sender is waiting: a stalled connection leaves time for a second try within the deadline.
     pub const BRIEF: Self =
         Self { attempt: Duration::from_millis(900), call: Duration::from_secs(2) };
@@ -48,7 +48,7 @@ impl Patience {
     /// Work in the background.
     pub const STEADY: Self = Self { attempt: Duration::from_secs(2), call: Duration::from_secs(5) };
 
-    fn timeouts(self) -> TimeoutConfig {
+    fn config(self) -> TimeoutConfig {
         TimeoutConfig::builder()
             .operation_attempt_timeout(self.attempt)
             .operation_timeout(self.call)
@@ -64,7 +64,7 @@ impl Patience {
 }
 
 /// The configuration of a Lambda function, from its environment alone.
-pub async fn for_function(patience: Patience) -> Result<SdkConfig, SdkSetupError> {
+pub async fn for_function(timeouts: Timeouts) -> Result<SdkConfig, SdkSetupError> {
     let region = env::var("AWS_REGION").map_err(|_| SdkSetupError::NoRegion)?;
     // They last as long as the process does.
     let credentials = EnvironmentVariableCredentialsProvider::new()
@@ -80,8 +80,8 @@ pub async fn for_function(patience: Patience) -> Result<SdkConfig, SdkSetupError
         .identity_cache(IdentityCache::no_cache())
         .http_client(http_client_fn(move |_, _| connector.clone()))
         .service_config(Environment)
-        .timeout_config(patience.timeouts())
-        .retry_config(patience.retries())
+        .timeout_config(timeouts.config())
+        .retry_config(timeouts.retries())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .build())
 }

@@ -10,11 +10,11 @@ use aws_smithy_http_client::{
 };
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 
-use super::{Patience, SdkSetupError, roots};
+use super::{SdkSetupError, Timeouts, roots};
 
 /// The line may be slow.
-const AMPLE: Patience =
-    Patience { attempt: Duration::from_secs(20), call: Duration::from_secs(60) };
+const AMPLE: Timeouts =
+    Timeouts { attempt: Duration::from_secs(20), call: Duration::from_secs(60) };
 
 /// The SDK's usual search for a person's credentials and region. Name a profile or a region on it
 /// if they gave one, then `load` it.
@@ -33,5 +33,5 @@ pub fn for_operator() -> Result<ConfigLoader, SdkSetupError> {
     let connector = SharedHttpConnector::new(connector);
     Ok(aws_config::defaults(BehaviorVersion::latest())
         .http_client(http_client_fn(move |_, _| connector.clone()))
-        .timeout_config(AMPLE.timeouts()))
+        .timeout_config(AMPLE.config()))
 }

@@ -6,16 +6,10 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode, header::EXPECT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
-use pokea_inbox::{Call, MAX_BODY, Receiver};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use pokea_inbox::{Call, MAX_BODY, MemoryBudget, Receiver, Reservation};
+use tokio::time::timeout;
 
 use super::Limits;
-
-/// Outside the shared budget, so that large uploads cannot shut out ordinary events.
-const OWN_BYTES: usize = 64 * 1024;
 
 /// Large bodies take turns. All at once, each could miss its deadline after it had been written,
 /// and the senders' retries would fill the disk while none was ever accepted.
@@ -26,19 +20,19 @@ const DEADLINE: Duration = Duration::from_millis(2400);
 
 pub struct FrontEnd {
     receiver: Arc<Receiver>,
-    body_bytes: Arc<Semaphore>,
+    in_memory: MemoryBudget,
     body_time: Duration,
-    turns: Semaphore,
+    being_stored: MemoryBudget,
 }
 
-/// It keeps its room until its last copy goes, which may be in a write that is still waiting for
-/// the disk after its sender has had a 503.
-struct Held {
+/// A body keeps its reservation until its last copy is dropped. That copy may be in a write that
+/// is still waiting for the disk after the sender has had a 503.
+struct ReservedBody {
     bytes: Vec<u8>,
-    room: OwnedSemaphorePermit,
+    reservation: Reservation,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -46,7 +40,7 @@ impl AsRef<[u8]> for Held {
 
 enum Unread {
     TooLarge,
-    NoRoom,
+    OverBudget,
     Broken,
 }
 
@@ -54,9 +48,9 @@ impl FrontEnd {
     pub fn new(receiver: Receiver, limits: Limits) -> Self {
         Self {
             receiver: Arc::new(receiver),
-            body_bytes: Semaphore::new(limits.body_bytes.min(Semaphore::MAX_PERMITS)).into(),
+            in_memory: MemoryBudget::new(limits.body_bytes),
             body_time: limits.body_time,
-            turns: Semaphore::new(BYTES_BEING_STORED),
+            being_stored: MemoryBudget::new(BYTES_BEING_STORED),
         }
     }
 
@@ -77,7 +71,7 @@ impl FrontEnd {
                 }
                 self.receiver.too_large(path)
             }
-            Ok(Err(Unread::NoRoom)) => {
+            Ok(Err(Unread::OverBudget)) => {
                 self.discard(incoming);
                 self.receiver.busy(path)
             }
@@ -89,30 +83,30 @@ impl FrontEnd {
 
     /// `None` if the call's turn does not come in time.
     async fn receive(&self, call: Call<'_>) -> Option<Response<Bytes>> {
-        let turn = self.turns.acquire_many(call.body.len().saturating_sub(OWN_BYTES) as u32);
-        let _turn = timeout(WAIT_FOR_TURN, turn).await.ok()?.ok()?;
+        let _turn = self.being_stored.reserve(call.body.len(), WAIT_FOR_TURN).await?;
         let (response, follow_up) = self.receiver.handle(call).await;
         let receiver = self.receiver.clone();
         tokio::spawn(async move { receiver.follow_up(follow_up).await });
         Some(response)
     }
 
-    /// Room is taken as bytes arrive, so that a mere promise of a large body holds none.
+    /// Memory is reserved as bytes arrive, so that a mere promise of a large body holds none.
     async fn read(&self, incoming: &mut Incoming) -> Result<Bytes, Unread> {
         if is_declared_too_large(incoming) {
             return Err(Unread::TooLarge);
         }
-        let take = |bytes: usize| {
-            self.body_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| Unread::NoRoom)
-        };
-        let mut body = Held { bytes: Vec::new(), room: take(0)? };
+        let reservation =
+            self.in_memory.reserve(0, Duration::ZERO).await.ok_or(Unread::OverBudget)?;
+        let mut body = ReservedBody { bytes: Vec::new(), reservation };
         while let Some(frame) = incoming.frame().await {
             let Ok(data) = frame.map_err(|_| Unread::Broken)?.into_data() else { continue };
             let length = body.bytes.len() + data.len();
             if length > MAX_BODY {
                 return Err(Unread::TooLarge);
             }
-            body.room.merge(take(length.saturating_sub(OWN_BYTES + body.room.num_permits()))?);
+            if !body.reservation.grow_to(length) {
+                return Err(Unread::OverBudget);
+            }
             body.bytes.extend_from_slice(&data);
         }
         Ok(Bytes::from_owner(body))

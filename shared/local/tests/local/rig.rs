@@ -28,8 +28,9 @@ pub fn config() -> Arc<Config> {
         environment = "test"
         sources.returns = { scheme = "alkax", allow_ips = ["127.0.0.1"] }
         sources.elsewhere = { scheme = "alkax", allow_ips = ["192.0.2.1"] }
+        sources.ordered = { scheme = "alkax", order = { key = "/entity", version = "/version" } }
         destinations.code = { handler = "gate", timeout = "60s" }
-        routes = [{ source = "returns", to = "code" }]
+        routes = [{ source = "returns", to = "code" }, { source = "ordered", to = "code" }]
     "#;
     Arc::new(Config::parse(text).unwrap())
 }
@@ -67,8 +68,11 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(folder: &Path, options: Options) -> Self {
-        let local = Local::open(folder).unwrap();
-        let keys = format!(r#"{{"returns": "{KEY}", "elsewhere": "{KEY}"}}"#);
+        Self::start_on(Local::open(folder).unwrap(), options).await
+    }
+
+    pub async fn start_on(local: Local, options: Options) -> Self {
+        let keys = format!(r#"{{"returns": "{KEY}", "elsewhere": "{KEY}", "ordered": "{KEY}"}}"#);
         local.source_keys().write(keys.into()).await.unwrap();
 
         let (report, attempts) = mpsc::unbounded_channel();

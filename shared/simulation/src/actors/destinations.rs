@@ -17,7 +17,7 @@ pub const HTTP: [&str; 3] = ["app", "archive", "refunds"];
 /// While this is down, every destination takes requests and never answers.
 const ANSWERS: &str = "answers";
 
-/// Takes a destination down for a part of the storm, or stalls them all.
+/// Takes a destination down for a part of the fault period, or stalls them all.
 pub async fn go_down(world: Arc<World>, within: Duration) {
     sleep(world.seconds(0..within.as_secs() / 2)).await;
     if world.strikes("fault: destination outage", 2) {
@@ -66,7 +66,7 @@ fn signed_by(world: &World, to: &str, request: &Request<Bytes>) -> Option<u32> {
 
 fn answer(world: &World, arrival: &Arrival, generation: Option<u32>) -> Response<Bytes> {
     let response = Response::builder();
-    let response = if generation < Some(*world.keys.in_use().start()) && world.is_stormy() {
+    let response = if generation < Some(*world.keys.in_use().start()) && world.has_faults() {
         response.status(401)
     } else if world.strikes("fault: destination refuses", 6) {
         response

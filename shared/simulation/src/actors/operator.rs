@@ -1,4 +1,5 @@
-//! A person with the `pokea` command, who meddles during a storm and mends things after it.
+//! A person with the `pokea` command, who runs commands at random while faults strike, and mends
+//! things afterwards.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -42,7 +43,7 @@ pub async fn persist<T, F: Future<Output = Option<T>>>(
 
 pub async fn meddle(world: Arc<World>, length: Duration) {
     let longest_pause = length.as_secs() / world.pick(&[1, 2, 2, 10]);
-    while world.is_stormy() {
+    while world.has_faults() {
         sleep(world.seconds(0..longest_pause)).await;
         if let Some(command) = whim(&world) {
             execute(&world, command).await;

@@ -9,8 +9,8 @@ use pokea_inbox::{
 use super::Audit;
 use crate::{
     Invariant::{Delivered, Lease, WritesOnce},
+    fault_plan::MAX_SKEW,
     process::{Actor, Role},
-    weather::MAX_SKEW,
     world::{CONFIG, World},
 };
 
@@ -73,13 +73,13 @@ impl Audit {
             DeliveryState::Pending | DeliveryState::Retrying => {}
             DeliveryState::Done => {
                 world.count("deliveries: done");
-                let details = self.stories.get_mut(&name).expect("it is known");
-                let way = details.ways.entry(to.to_owned()).or_default();
-                way.done += 1;
+                let history = self.histories.get_mut(&name).expect("it is known");
+                let progress = history.progress.entry(to.to_owned()).or_default();
+                progress.done += 1;
                 let is_http = matches!(destination.target, Target::Http { .. });
                 require(
                     Delivered,
-                    !is_http || way.done <= way.taken,
+                    !is_http || progress.done <= progress.taken,
                     "marked as done what was not taken",
                 );
             }

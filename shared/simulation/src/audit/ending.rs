@@ -38,9 +38,9 @@ impl Audit {
         let count = |name: &str| read(name).as_u64().unwrap_or(0) as usize;
 
         let (mut total, mut entities) = (0, BTreeSet::new());
-        for ((body, id), details) in &self.stories {
+        for ((body, id), history) in &self.histories {
             let facts = &self.signed[body];
-            let done = details.ways.get("tally").map_or(0, |way| way.done);
+            let done = history.progress.get("tally").map_or(0, |it| it.done);
             let counted = count(&Tally::count_of(id, facts.mark));
             world.require(
                 WritesOnce,
@@ -51,9 +51,9 @@ impl Audit {
             entities.extend(facts.version.as_ref().map(|(entity, _)| entity));
             if let Some(name) = &facts.refunds {
                 let refund =
-                    self.stories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
+                    self.histories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
                 let paid = refund
-                    .is_some_and(|(_, details)| details.ways.values().any(|way| way.taken > 0));
+                    .is_some_and(|(_, history)| history.progress.values().any(|it| it.taken > 0));
                 world.require(OneRefund, paid, format_args!("{name} was never refunded"));
             }
         }

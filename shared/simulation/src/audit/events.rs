@@ -13,8 +13,8 @@ use super::{Audit, Facts, Record};
 use crate::{
     Invariant::{AcceptedOnce, Delivered, NoPanic, NothingForged, OneRefund, Retention, Stored},
     at_once,
+    fault_plan::MAX_SKEW,
     process::{Actor, LONGEST_DELAY, Role},
-    weather::MAX_SKEW,
     world::{CONFIG, World},
 };
 
@@ -71,7 +71,7 @@ impl Audit {
         if event.source == OUTBOX {
             world.count("refunds");
             let authorised = self.authorised[event.id.trim_start_matches("refund:")] <= world.now();
-            let is_first = self.stories.keys().all(|(_, id)| *id != event.id);
+            let is_first = self.histories.keys().all(|(_, id)| *id != event.id);
             world.require(
                 OneRefund,
                 authorised && is_first,
@@ -84,10 +84,10 @@ impl Audit {
         };
 
         let name = (body, if facts.items.is_empty() { event.id.clone() } else { String::new() });
-        let details = self.stories.entry(name.clone()).or_default();
-        details.keys.insert(key.clone());
-        details.times_stored += 1;
-        if details.times_stored > 1 {
+        let history = self.histories.entry(name.clone()).or_default();
+        history.keys.insert(key.clone());
+        history.times_stored += 1;
+        if history.times_stored > 1 {
             world.count("events accepted again after expiry");
         }
         let record = Record {
@@ -141,7 +141,7 @@ impl Audit {
         let facts = &self.signed[body];
         // HubSpot means its variants to be delivered.
         let is_variant = is_variant(key) && event.source != "crm";
-        let mut twins = self.stories_of(body).filter(|(other, _)| *other != id);
+        let mut twins = self.histories_of(body).filter(|(other, _)| *other != id);
         let (invariant, holds, outcome) = match event.stage {
             Stage::New | Stage::Batch(_) if *released => (AcceptedOnce, true, "stage: released"),
             Stage::New | Stage::Batch(_) => (AcceptedOnce, !is_variant, "stage: new"),
@@ -167,7 +167,7 @@ impl Audit {
             }
             Stage::Superseded => (Delivered, facts.replaced, "stage: replaced callback"),
             Stage::Split(_) => {
-                let is_stored = |item| self.stories_of(item).next().is_some();
+                let is_stored = |item| self.histories_of(item).next().is_some();
                 (Stored, facts.items.iter().all(is_stored), "stage: split")
             }
             Stage::Erased(_) => (Delivered, true, "stage: erased"),
@@ -175,7 +175,7 @@ impl Audit {
         drop(twins);
         world.require(invariant, holds, format_args!("{key} should not be {:?}", event.stage));
         world.count(outcome);
-        self.stories.get_mut(name).expect("it is known").passed |=
+        self.histories.get_mut(name).expect("it is known").passed |=
             event.stage == Stage::Routed && !released;
     }
 

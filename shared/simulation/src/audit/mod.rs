@@ -23,7 +23,7 @@ pub struct Audit {
     /// The events that are in the store now.
     pub records: BTreeMap<Key, Record>,
     /// Everything that has ever been stored.
-    stories: BTreeMap<Name, EventDetails>,
+    histories: BTreeMap<Name, EventDetails>,
     permits: BTreeMap<Key, Permits>,
     /// The event and the destination of each idempotency key.
     key_owners: BTreeMap<String, (String, &'static str)>,
@@ -77,12 +77,12 @@ struct EventDetails {
     times_answered_accepted: usize,
     /// It was routed without a person's release.
     passed: bool,
-    ways: BTreeMap<String, Way>,
+    progress: BTreeMap<String, Progress>,
 }
 
-/// What one destination has had of a details.
+/// What one destination has had of a history.
 #[derive(Default)]
-struct Way {
+struct Progress {
     idempotency_keys: BTreeSet<String>,
     /// Requests that it answered 2xx.
     taken: usize,
@@ -104,21 +104,21 @@ impl Audit {
         permits.new_keys += usize::from(replay.new_key);
     }
 
-    /// The stories of one body, each with its id.
-    fn stories_of<'a>(
+    /// The histories of one body, each with its id.
+    fn histories_of<'a>(
         &'a self,
         body: &'a Bytes,
     ) -> impl Iterator<Item = (&'a String, &'a EventDetails)> {
-        let later = self.stories.range((body.clone(), String::new())..);
+        let later = self.histories.range((body.clone(), String::new())..);
         later
             .take_while(move |((other, _), _)| other == body)
-            .map(|((_, id), details)| (id, details))
+            .map(|((_, id), history)| (id, history))
     }
 
     /// The newest version of an entity that has been stored.
     fn newest(&self, entity: &str) -> Option<Time> {
         let versions =
-            self.stories.keys().filter_map(|(body, _)| self.signed[body].version.as_ref());
+            self.histories.keys().filter_map(|(body, _)| self.signed[body].version.as_ref());
         versions.filter(|(other, _)| other == entity).map(|(_, version)| *version).max()
     }
 }

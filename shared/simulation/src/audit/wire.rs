@@ -83,28 +83,28 @@ impl Audit {
         let (id, status) = (&webhook.id, response.status().as_u16());
         world.trace(format_args!("{:?} gets {status} for {id:?}", webhook.sender));
         let has_variant =
-            || self.stories.keys().any(|(body, other)| other == id && *body != webhook.body);
+            || self.histories.keys().any(|(body, other)| other == id && *body != webhook.body);
         match status {
             503 => return world.count("answers: 503"),
             200 => world.count("answers: 200"),
             409 if webhook.sender == Sender::Alkax && has_variant() => world.count("answers: 409"),
             _ => return world.fail(HonestAnswer, format_args!("{id} got {status}")),
         }
-        let Some(details) = self.stories.get_mut(&(webhook.body.clone(), id.clone())) else {
+        let Some(history) = self.histories.get_mut(&(webhook.body.clone(), id.clone())) else {
             return world
                 .fail(Stored, format_args!("{id} got {status}, but its content is not stored"));
         };
         if response.headers().get("pokea-outcome").is_some_and(|outcome| outcome == "accepted") {
-            details.times_answered_accepted += 1;
-            let once = details.times_answered_accepted <= details.times_stored;
+            history.times_answered_accepted += 1;
+            let once = history.times_answered_accepted <= history.times_stored;
             world.require(AcceptedOnce, once, format_args!("{id} was accepted twice"));
         }
     }
 
     /// The destination has answered 2xx.
     pub fn taken(&mut self, Arrival { to, name, .. }: &Arrival) {
-        let Some(details) = self.stories.get_mut(name) else { return };
-        details.ways.entry((*to).to_owned()).or_default().taken += 1;
+        let Some(history) = self.histories.get_mut(name) else { return };
+        history.progress.entry((*to).to_owned()).or_default().taken += 1;
         if let Some((entity, version)) = &self.signed[&name.0].version {
             let entity = self.entities.entry(entity.clone()).or_default();
             entity.newest_taken = entity.newest_taken.max(Some(*version));
@@ -113,13 +113,13 @@ impl Audit {
 
     fn check_idempotency_key(&mut self, world: &World, arrival: &Arrival) {
         let Arrival { to, name: name @ (_, id), idempotency_key } = arrival;
-        let Some(details) = self.stories.get_mut(name) else {
+        let Some(history) = self.histories.get_mut(name) else {
             return world
                 .fail(NothingForged, format_args!("{to} got a body that never came as {id}"));
         };
         let new_keys = |key| self.permits.get(key).map_or(0, |permits| permits.new_keys);
-        let allowed: usize = details.keys.iter().map(|key| 1 + new_keys(key)).sum();
-        let seen = &mut details.ways.entry((*to).to_owned()).or_default().idempotency_keys;
+        let allowed: usize = history.keys.iter().map(|key| 1 + new_keys(key)).sum();
+        let seen = &mut history.progress.entry((*to).to_owned()).or_default().idempotency_keys;
         seen.insert(idempotency_key.clone());
         world.require(
             StableKey,

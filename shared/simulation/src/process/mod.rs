@@ -19,9 +19,9 @@ use pokea_inbox::{
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
+    fault_plan::{MAX_SKEW, Mishap},
     lock,
     sabotage::Saboteur,
-    weather::{MAX_SKEW, Mishap},
     world::{CONFIG, World},
 };
 
@@ -124,7 +124,7 @@ impl Process {
         None
     }
 
-    /// A call to a service, with whatever the weather does to it.
+    /// A call to a service, with whatever the fault plan does to it.
     pub async fn call<T: Send + 'static>(
         &self,
         service: &'static str,

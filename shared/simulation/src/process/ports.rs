@@ -16,7 +16,7 @@ use pokea_inbox::{
 use secrecy::SecretString;
 
 use super::{Process, Role};
-use crate::{Invariant, at_once, weather::MAX_SKEW};
+use crate::{Invariant, at_once, fault_plan::MAX_SKEW};
 
 /// A round of the sweeper makes about 150 queries, and one failure fails it.
 const QUERY_RARITY: usize = 50;

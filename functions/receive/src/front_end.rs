@@ -21,7 +21,7 @@ use tower::ServiceBuilder;
 use crate::gateway;
 
 /// The receiver behind the Lambda runtime, which gives it one invocation at a time.
-pub struct Door {
+pub struct FrontEnd {
     /// `None` if the function could not be set up.
     receiver: Option<Receiver>,
     observer: Arc<dyn Observer>,
@@ -38,7 +38,7 @@ pub enum Answer<T> {
     Plain(Value),
 }
 
-impl Door {
+impl FrontEnd {
     pub fn new(receiver: Option<Receiver>, observer: Arc<dyn Observer>) -> Self {
         Self { receiver, observer, follow_up: Mutex::default() }
     }

@@ -42,38 +42,38 @@ const MISHAPS: [(Mishap, &str); 11] = [
     (Mishap::FreezeAfter, "fault: freeze after a call"),
 ];
 
-pub struct Weather {
+pub struct FaultPlan {
     kinds: Vec<(Mishap, &'static str)>,
     /// One call in this many goes wrong.
     odds: usize,
-    storm_ends: Mutex<Time>,
+    faults_end: Mutex<Time>,
     /// Until when each service is down.
     outages: Mutex<BTreeMap<&'static str, Time>>,
 }
 
-impl Weather {
+impl FaultPlan {
     pub fn draw(dice: &mut Rng) -> Self {
         Self {
             kinds: MISHAPS.into_iter().filter(|_| dice.u8(..3) > 0).collect(),
             odds: [5, 10, 15, 30, 80][dice.u8(..5) as usize],
-            storm_ends: Mutex::default(),
+            faults_end: Mutex::default(),
             outages: Mutex::default(),
         }
     }
 }
 
 impl World {
-    pub fn start_storm(&self, length: Duration) {
-        *lock(&self.weather.storm_ends) = self.now() + length;
+    pub fn start_faults(&self, length: Duration) {
+        *lock(&self.fault_plan.faults_end) = self.now() + length;
     }
 
-    pub fn is_stormy(&self) -> bool {
-        self.now() < *lock(&self.weather.storm_ends)
+    pub fn has_faults(&self) -> bool {
+        self.now() < *lock(&self.fault_plan.faults_end)
     }
 
-    /// Whether this fault, which strikes one chance in `odds` of a storm, does so now.
+    /// Whether this fault, which strikes one chance in `odds` during a fault period, does so now.
     pub fn strikes(&self, fault: &'static str, odds: usize) -> bool {
-        let strikes = self.one_in(odds) && self.is_stormy();
+        let strikes = self.one_in(odds) && self.has_faults();
         if strikes {
             self.count(fault);
         }
@@ -82,7 +82,7 @@ impl World {
 
     /// What befalls the next call. `rarity` spares the calls that come by the hundred.
     pub fn mishap(&self, rarity: usize) -> Option<Mishap> {
-        let Weather { kinds, odds, .. } = &self.weather;
+        let FaultPlan { kinds, odds, .. } = &self.fault_plan;
         if kinds.is_empty() || !self.one_in(odds * rarity) {
             return None;
         }
@@ -91,12 +91,12 @@ impl World {
     }
 
     pub fn take_down(&self, service: &'static str, length: Duration) {
-        lock(&self.weather.outages).insert(service, self.now() + length);
+        lock(&self.fault_plan.outages).insert(service, self.now() + length);
     }
 
     pub fn is_down(&self, service: &str) -> bool {
-        lock(&self.weather.outages)
+        lock(&self.fault_plan.outages)
             .get(service)
-            .is_some_and(|end| self.now() < *end && self.is_stormy())
+            .is_some_and(|end| self.now() < *end && self.has_faults())
     }
 }
