@@ -672,9 +672,9 @@ Resources:
       DefaultRouteSettings: { ThrottlingRateLimit: !Ref RateLimit, ThrottlingBurstLimit: !Ref BurstLimit }
       AccessLogSettings:
         DestinationArn: !GetAtt GatewayLog.Arn
-        # No query or header: some senders put their token there.
+        # No path, query or header: a source's secret can be in any of them.
         Format: >-
-          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","path":"$context.path"}
+          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency"}
 
   RestApi:
     Type: AWS::ApiGateway::RestApi
@@ -730,7 +730,7 @@ Resources:
       AccessLogSetting:
         DestinationArn: !GetAtt GatewayLog.Arn
         Format: >-
-          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","path":"$context.path"}
+          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency"}
       # The reference makes the stage wait for the logging role, which DependsOn cannot do by condition.
       Variables:
         logRole: !If [SetsLogRole, !Ref GatewayAccount, existing]

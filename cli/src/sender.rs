@@ -7,10 +7,14 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use pokea_inbox::ports::{Host, System};
-use pokea_verify::{Id, Keys, Refusal, Sample, Scheme, Signed, Verdict};
+use pokea_verify::{
+    Id, Keys, Outgoing, Refusal, Sample, Scheme, Signed, UrlSecret, Verdict, Verified,
+};
 use reqwest::Client;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
+
+use crate::keys::OtherKeys;
 
 /// Signs for one endpoint.
 pub struct Signer {
@@ -19,23 +23,56 @@ pub struct Signer {
     pub keys: Vec<SecretString>,
     /// The endpoint's public URL, which some schemes sign.
     pub url: String,
+    pub others: OtherKeys,
 }
 
 impl Signer {
     pub fn sign(&self, event: &Sample, keys: &[SecretString], at: Timestamp) -> Result<Signed> {
-        let mut signed = self.scheme.sign(&event.outgoing(Some(&self.url)), keys, at)?;
+        let is_extra = self.scheme.url_secret() == Some(UrlSecret::Extra);
+        let secret = self.others.url_secret.first().filter(|_| is_extra);
+        let secret_url = secret.map(|secret| self.scheme.secret_url(&self.url, secret));
+        let body = match self.others.decryption.first() {
+            Some(key) => self.scheme.encrypt(&event.body, key)?,
+            None => event.body.clone(),
+        };
+        let url = secret_url.as_deref().unwrap_or(&self.url);
+        let outgoing = Outgoing { body: &body, ..event.outgoing(Some(url)) };
+        let mut signed = self.scheme.sign(&outgoing, keys, at)?;
+        signed.secret_url =
+            signed.secret_url.or(secret_url.filter(|_| self.scheme.has_secret_path()));
         if !signed.method.is_safe() {
-            signed.headers.insert(CONTENT_TYPE, HeaderValue::from_static(event.content_type));
+            let content_type = HeaderValue::from_static(event.content_type);
+            signed.headers.entry(CONTENT_TYPE).or_insert(content_type);
         }
         Ok(signed)
     }
 
+    /// Where to send a request: `url`, ending in the request's own secret if it has one in its path.
+    pub fn address(&self, url: &Url, signed: &Signed) -> Url {
+        let mut url = url.clone();
+        let path = signed.secret_url.as_deref().and_then(|it| it.split('?').next());
+        if let Some((_, secret)) = path.and_then(|path| path.rsplit_once('/')) {
+            let path = url.path().trim_end_matches('/');
+            let mut known = self.keys.iter().chain(&self.others.url_secret);
+            let bare =
+                known.find_map(|key| path.strip_suffix(key.expose_secret())?.strip_suffix('/'));
+            url.set_path(&format!("{}/{secret}", bare.unwrap_or(path)));
+        }
+        url
+    }
+
     /// What a correct receiver makes of a request: an event's id and type, or a handshake.
     pub fn judge(&self, signed: &Signed) -> Result<Option<(Id, String)>, Refusal> {
+        Ok(self.verify(signed)?.map(|event| (event.id().clone(), event.event_type().to_owned())))
+    }
+
+    /// The event that a correct receiver takes a request for; `None` for a handshake.
+    pub fn verify(&self, signed: &Signed) -> Result<Option<Verified>, Refusal> {
         let request = signed.request(Some(&self.url));
-        let keys = Keys { signing: &self.keys, verify_token: &[] };
+        let keys =
+            Keys { signing: &self.keys, decryption: &self.others.decryption, ..Keys::default() };
         Ok(match self.scheme.verify(&request, keys, Timestamp::now())? {
-            Verdict::Event(event) => Some((event.id().clone(), event.event_type().to_owned())),
+            Verdict::Event(event) => Some(event),
             Verdict::Handshake(_) => None,
         })
     }

@@ -28,7 +28,7 @@ fn exercise(scheme: &Scheme) {
     let sample = scheme.sample("evt_1", None, NOW);
     let Ok(signed) = scheme.sign(&sample.outgoing(Some(URL)), &[KEY.into()], NOW) else { return };
     let is_event_under = |key: &str| {
-        let keys = Keys { signing: &[key.into()], verify_token: &[] };
+        let keys = Keys { signing: &[key.into()], ..Keys::default() };
         is_event(scheme, &signed.request(Some(URL)), keys, NOW)
     };
     is_event_under(KEY);

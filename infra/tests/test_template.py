@@ -155,11 +155,11 @@ def test_both_front_doors_are_throttled():
         assert settings["ThrottlingBurstLimit"] == {"Ref": "BurstLimit"}
 
 
-def test_the_gateway_logs_no_query_header_or_body():
+def test_the_gateway_logs_no_path_query_header_or_body():
     line = properties("HttpStage")["AccessLogSettings"]["Format"]
     assert line == properties("RestApiliveStage")["AccessLogSetting"]["Format"]
     assert set(re.findall(r"\$context\.([\w.]+)", line)) == {
-        *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod", "path"),
+        *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod"),
         *("status", "error.responseType", "responseLatency"),
     }
     assert json.loads(re.sub(r"\$context\.[\w.]+", "429", line))["status"] == 429

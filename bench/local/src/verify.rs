@@ -55,7 +55,7 @@ fn time_one(
 ) -> Result<[Duration; 3]> {
     let (request, right, wrong) =
         (signed.request(Some(PUBLIC_URL)), [key.into()], [OTHER_KEY.into()]);
-    let verify = |signing| scheme.verify(&request, Keys { signing, verify_token: &[] }, now);
+    let verify = |signing| scheme.verify(&request, Keys { signing, ..Keys::default() }, now);
     ensure!(matches!(verify(&right), Ok(Verdict::Event(_))), "{name}: {:?}", verify(&right));
     let hash = || match name {
         "paystack" | "discord" | "standard-webhooks-v1a" => Sha512::digest(&signed.body).to_vec(),
@@ -128,5 +128,8 @@ fn sign_with_a_pair(name: &str, body: Bytes, now: Timestamp) -> Result<(Signed, 
     for (name, value) in headers {
         map.insert(name, value.try_into()?);
     }
-    Ok((Signed { method: Method::POST, query: String::new(), headers: map, body }, key))
+    Ok((
+        Signed { method: Method::POST, query: String::new(), headers: map, body, secret_url: None },
+        key,
+    ))
 }

@@ -7,7 +7,12 @@ use pokea_verify::{Scheme, Settings};
 use secrecy::SecretString;
 
 use super::schemes::find;
-use crate::{error::problem, input, keys::Side, target::TargetArgs};
+use crate::{
+    error::problem,
+    input,
+    keys::{OtherKeys, Side},
+    target::TargetArgs,
+};
 
 #[derive(clap::Args)]
 pub struct Choice {
@@ -28,6 +33,7 @@ pub struct Chosen {
     pub scheme: Scheme,
     pub keys: Vec<SecretString>,
     pub verify_token: Vec<SecretString>,
+    pub others: OtherKeys,
     /// The source's public URL, if it is configured.
     pub url: Option<String>,
 }
@@ -40,7 +46,13 @@ impl Choice {
             let ring = target.ring(Side::Source).await?;
             let token = verify_token_name(name);
             let verify_token = ring.live(&token, Timestamp::now());
-            return Ok(Chosen { scheme: source.scheme, keys, verify_token, url: source.url });
+            return Ok(Chosen {
+                scheme: source.scheme,
+                keys,
+                verify_token,
+                others: OtherKeys::of(name, &ring),
+                url: source.url,
+            });
         }
         let scheme = find(&self.scheme.unwrap_or_default(), args).await?;
         if scheme.signs_endpoint_id() && self.endpoint_id.is_none() {
@@ -48,6 +60,7 @@ impl Choice {
         }
         let scheme = scheme.with(Settings { window: None, endpoint_id: self.endpoint_id })?;
         let keys = input::secrets("the signing key")?;
-        Ok(Chosen { scheme, verify_token: keys.clone(), keys, url: None })
+        let others = OtherKeys { decryption: keys.clone(), ..OtherKeys::default() };
+        Ok(Chosen { scheme, verify_token: keys.clone(), others, keys, url: None })
     }
 }

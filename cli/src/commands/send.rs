@@ -14,7 +14,7 @@ use super::{Common, verdict};
 use crate::{
     error::problem,
     http, input,
-    keys::Side,
+    keys::{OtherKeys, Side},
     output::{self, text::Line},
     sender::{self, Answer, Signer},
     target::{self, Target},
@@ -64,7 +64,7 @@ impl Args {
             Some(_) => bail!(problem("that is no reference", "`pokea callback` prints one")),
             None => format!("/webhooks/{}", self.source),
         };
-        let (source, keys, own_url) = self.look_up(common, &path).await?;
+        let (source, keys, others, own_url) = self.look_up(common, &path).await?;
         let url = match (&self.url, own_url) {
             _ if self.lambda_event => Url::parse(&format!("https://{GATEWAY}{path}"))?,
             (Some(base), _) if base.path() == "/" && base.query().is_none() => base.join(&path)?,
@@ -73,11 +73,12 @@ impl Args {
         };
 
         let public = source.url.unwrap_or_else(|| url.to_string());
-        let signer = Signer { scheme: source.scheme, keys, url: public };
+        let signer = Signer { scheme: source.scheme, keys, url: public, others };
         let signed =
             signer.sign(&self.event(&signer.scheme)?, &signer.keys[..1], Timestamp::now())?;
+        let url = signer.address(&url, &signed);
         if self.lambda_event {
-            output::json(&lambda_event(&signed, &path))?;
+            output::json(&lambda_event(&signed, url.path()))?;
             return Ok(ExitCode::SUCCESS);
         }
         let is_ours = self.url.is_none() && common.target.stack.is_none();
@@ -93,11 +94,16 @@ impl Args {
         &self,
         common: &Common,
         path: &str,
-    ) -> Result<(Source, Vec<SecretString>, Option<Url>)> {
+    ) -> Result<(Source, Vec<SecretString>, OtherKeys, Option<Url>)> {
         let given = input::secrets_in_environment()?;
         if let Some(keys) = given.clone().filter(|_| self.url.is_some() || self.lambda_event) {
             let config = common.target.config().await?;
-            return Ok((target::source(&config, &self.source)?.clone(), keys, None));
+            return Ok((
+                target::source(&config, &self.source)?.clone(),
+                keys,
+                OtherKeys::default(),
+                None,
+            ));
         }
         let target = common.target.open().await?;
         let source = target.source(&self.source)?.clone();
@@ -106,7 +112,8 @@ impl Args {
             (None, Some(reference)) => vec![self.callback_secret(&target, reference).await?],
             (None, None) => target.signing_keys(&self.source).await?,
         };
-        Ok((source, keys, target.url(path)))
+        let others = OtherKeys::of(&self.source, &target.ring(Side::Source).await?);
+        Ok((source, keys, others, target.url(path)))
     }
 
     async fn callback_secret(&self, target: &Target, reference: &str) -> Result<SecretString> {

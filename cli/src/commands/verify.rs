@@ -12,7 +12,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use jiff::Timestamp;
 use pokea_inbox::MAX_BODY;
 use pokea_json::without_bom;
-use pokea_verify::{Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose};
+use pokea_verify::{
+    Diagnosis, Finding, Id, Keys, OneOrMore, Request, Verdict, diagnose, diagnose_url,
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -53,11 +55,18 @@ impl Args {
         let Captured { method, url, headers, body } = Captured::read(&self.request)?;
         let chosen = self.choice.resolve(&common.target).await?;
         let (own_url, query) = url.split_once('?').unwrap_or((&url, ""));
-        let url = Some(chosen.url.as_deref().unwrap_or(own_url));
+        let public = chosen.url.as_deref().map(|url| chosen.scheme.as_called(url, own_url));
+        let url = Some(public.as_deref().unwrap_or(own_url));
         let request = Request { method: &method, url, query, headers: &headers, body: &body };
-        let keys = Keys { signing: &chosen.keys, verify_token: &chosen.verify_token };
-        let diagnosis =
-            diagnose(&chosen.scheme, &request, keys, self.now.unwrap_or_else(Timestamp::now));
+        let keys = Keys {
+            signing: &chosen.keys,
+            verify_token: &chosen.verify_token,
+            decryption: &chosen.others.decryption,
+        };
+        let diagnosis = diagnose_url(&chosen.scheme, &request, &chosen.others.url_secret)
+            .unwrap_or_else(|| {
+                diagnose(&chosen.scheme, &request, keys, self.now.unwrap_or_else(Timestamp::now))
+            });
         if common.json {
             print_json(&diagnosis)?
         } else {

@@ -5,14 +5,15 @@ mod edit;
 use std::{fmt, time::Duration};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
 use pokea_inbox::{
     Config,
     callbacks::generate_secret,
-    keys::{SEALING, verify_token_name},
+    keys::{KeyRing, SEALING, decryption_key_name, url_secret_name, verify_token_name},
     ports::System,
 };
-use pokea_verify::Scheme;
+use pokea_verify::{Scheme, UrlSecret};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -50,6 +51,10 @@ pub enum Purpose {
     Source(Scheme),
     /// A sender's handshake presents one.
     VerifyToken,
+    /// This source's URL has one, besides the sender's signature.
+    UrlSecret(String),
+    /// They decrypt a sender's events.
+    Decryption(Scheme),
     /// They encrypt callbacks' secrets.
     Sealing,
     /// Deliveries are signed with them.
@@ -70,6 +75,23 @@ pub struct Slot {
     pub purpose: Purpose,
 }
 
+/// A source's live keys besides those that sign, each list newest first.
+#[derive(Clone, Default)]
+pub struct OtherKeys {
+    pub url_secret: Vec<SecretString>,
+    pub decryption: Vec<SecretString>,
+}
+
+impl OtherKeys {
+    pub fn of(source: &str, ring: &KeyRing) -> Self {
+        let live = |name: String| ring.live(&name, Timestamp::now());
+        Self {
+            url_secret: live(url_secret_name(source)),
+            decryption: live(decryption_key_name(source)),
+        }
+    }
+}
+
 /// The slots that the configuration calls for. It gives no two the same name.
 pub fn slots(config: &Config) -> Vec<Slot> {
     let mut slots = Vec::new();
@@ -78,6 +100,16 @@ pub fn slots(config: &Config) -> Vec<Slot> {
         add(name, Side::Source, Purpose::Source(source.scheme.clone()));
         if source.scheme.needs_verify_token() {
             add(&verify_token_name(name), Side::Source, Purpose::VerifyToken);
+        }
+        if source.scheme.url_secret() == Some(UrlSecret::Extra) {
+            add(&url_secret_name(name), Side::Source, Purpose::UrlSecret(name.clone()));
+        }
+        if source.scheme.needs_decryption_key() {
+            add(
+                &decryption_key_name(name),
+                Side::Source,
+                Purpose::Decryption(source.scheme.clone()),
+            );
         }
     }
     if config.sources.values().any(|source| source.scheme.callbacks()) {
@@ -109,15 +141,31 @@ pub fn pick(slots: &[Slot], name: &str) -> Result<Slot> {
 impl Slot {
     /// The arguments that give it a key.
     pub fn add_command(&self) -> String {
-        let is_ours =
-            !matches!(self.purpose, Purpose::Source(_) | Purpose::Application(_) | Purpose::Header);
+        let is_theirs = matches!(
+            self.purpose,
+            Purpose::Source(_) | Purpose::Decryption(_) | Purpose::Application(_) | Purpose::Header
+        );
+        let is_ours = !is_theirs || self.url_of().is_some();
         format!("secret add {}{}", shell_word(&self.name), if is_ours { " --generate" } else { "" })
+    }
+
+    /// The source whose URL has this key in it, if any does.
+    pub fn url_of(&self) -> Option<&str> {
+        match &self.purpose {
+            Purpose::Source(scheme) if scheme.url_secret() == Some(UrlSecret::Key) => {
+                Some(&self.name)
+            }
+            Purpose::UrlSecret(source) => Some(source),
+            _ => None,
+        }
     }
 
     pub fn kind(&self) -> &'static str {
         match self.purpose {
             Purpose::Source(_) => "source",
             Purpose::VerifyToken => "verify token",
+            Purpose::UrlSecret(_) => "URL secret",
+            Purpose::Decryption(_) => "decryption key",
             Purpose::Sealing => "sealing key",
             Purpose::Destination | Purpose::Application(_) => "destination",
             Purpose::Header => "header secret",
@@ -129,6 +177,7 @@ impl Slot {
     pub fn without_key(&self) -> Option<&'static str> {
         match self.purpose {
             Purpose::Source(_) => Some("it answers 503"),
+            Purpose::UrlSecret(_) | Purpose::Decryption(_) => Some("its source answers 503"),
             Purpose::VerifyToken => Some("the sender's handshake fails"),
             Purpose::Destination | Purpose::Application(_) => Some("its deliveries wait"),
             Purpose::Header => Some("the deliveries that need it wait"),
@@ -144,6 +193,8 @@ impl Slot {
             Purpose::Application(schemes) => {
                 Ok(schemes.iter().try_for_each(|it| it.check_key(key))?)
             }
+            Purpose::UrlSecret(_) => Ok(Scheme::check_url_secret(key)?),
+            Purpose::Decryption(scheme) => Ok(scheme.check_decryption_key(key)?),
             Purpose::Destination => check_signing_key(key)
                 .map_err(|_| problem("a destination's key is `whsec_` and base64", generate)),
             Purpose::Sealing if key.expose_secret().len() < SHORTEST_SEALING_KEY => {
@@ -159,6 +210,16 @@ impl Slot {
         match &self.purpose {
             Purpose::Source(scheme) => generate_for(scheme),
             Purpose::Application(schemes) if !schemes.is_empty() => generate_for(&schemes[0]),
+            Purpose::Decryption(scheme) => {
+                let hex = generate_secret(&System);
+                // 64 hex digits are 32 bytes once decoded, and half of them are 32 bytes of text.
+                let shapes =
+                    [&hex.expose_secret()[..32], hex.expose_secret()].map(SecretString::from);
+                let key = shapes.into_iter().find(|key| scheme.check_decryption_key(key).is_ok());
+                key.ok_or_else(|| {
+                    problem("only the sender can make this key", "copy it from there")
+                })
+            }
             Purpose::Destination => Ok(generate_signing_key(&System)),
             _ => Ok(generate_secret(&System)),
         }

@@ -102,6 +102,47 @@ fn verify_tokens_and_header_secrets_have_names_too() {
 }
 
 #[test]
+fn a_generated_url_secret_is_printed_as_the_url_and_appears_nowhere_else() {
+    let project = Project::new(
+        "environment = 'test'\nsources.pay.scheme = 'mpesa-daraja'\n\
+         sources.hub = { scheme = 'github', settings.secret_in = 'query:token' }",
+    );
+    let path = project.run("secret add pay --generate").ok().out;
+    assert!(path.starts_with("/webhooks/pay/"), "{path}");
+    project.pipe("key", "secret add hub").ok();
+    project.pipe("guessable", "secret add hub.url-secret").fails_with("16 or more");
+    let _dev = project.dev();
+    let added = project.json("secret add hub.url-secret --generate").remove(0);
+    let secret = added["key"].as_str().unwrap();
+    assert_eq!(
+        added["url"],
+        format!("{}/webhooks/hub?token={secret}", project.read(".pokea/inbox.url"))
+    );
+
+    for source in ["pay", "hub"] {
+        assert_eq!(project.send("", &format!("{source} --id evt_1"))["outcome"], "accepted");
+    }
+    let seen = project.read("dev.log") + &project.run("events list --json").ok().out;
+    assert!(!seen.contains(secret) && !seen.contains(path.trim().rsplit('/').next().unwrap()));
+}
+
+#[test]
+fn an_encrypted_sample_is_sent_and_decrypted() {
+    let project = Project::new(
+        r#"environment = 'test'
+        sources.pay.scheme = 'sealed'
+        [schemes.sealed]
+        signature = 'header:Signature'
+        encrypted = { ciphertext = '/data', nonce = '/nonce' }
+        id = '/plaintext/id'
+        sample.body = '{"nonce":"","data":{"id":"$id"}}'"#,
+    );
+    let _dev = project.dev();
+    assert_eq!(project.send("", "pay --id evt_1")["outcome"], "accepted");
+    assert_eq!(project.ids("--source pay"), ["evt_1"]);
+}
+
+#[test]
 fn keys_that_cannot_be_read_are_never_overwritten() {
     let project = Project::new(SHIPPED);
     project.pipe("key", "secret add kyc").ok();

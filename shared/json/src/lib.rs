@@ -134,6 +134,19 @@ pub fn elements<'a>(
     }))
 }
 
+/// The values that follow one another in a document, as in JSON Lines. What cannot be read is one last value.
+pub fn values(document: &[u8]) -> impl Iterator<Item = Span> {
+    let mut cursor = Cursor::new(document);
+    std::iter::from_fn(move || {
+        cursor.peek()?;
+        let start = cursor.at;
+        cursor.value().or_else(|| {
+            cursor.at = document.len();
+            Some(start..document.len())
+        })
+    })
+}
+
 /// The [`scalar`], if it is UTF-8.
 pub fn text(value: &[u8]) -> Option<String> {
     String::from_utf8(scalar(value)?.into_owned()).ok()

@@ -19,6 +19,7 @@ impl Rules {
         self.check_token()?;
         self.check_signature()?;
         self.check_coverage()?;
+        self.check_layout()?;
         self.check_time()?;
         self.check_identity()?;
         self.check_reply()?;
@@ -104,6 +105,47 @@ impl Rules {
         )
     }
 
+    fn check_layout(&self) -> Result<(), Invalid> {
+        ensure(
+            self.signature_places().all(|place| *place != Place::LastSegment)
+                || (self.algorithm() == Algorithm::Token
+                    && self.other_signatures.is_empty()
+                    && self.secret_in.is_none()),
+            "signature",
+            "the path can hold only a token that is the scheme's whole proof",
+            "set `algorithm = \"token\"`, or use `secret_in` for a secret besides the signature",
+        )?;
+        let has_secret_path = [&self.signature]
+            .into_iter()
+            .chain(&self.secret_in)
+            .any(|it| *it == Place::LastSegment);
+        ensure(
+            !has_secret_path || self.description.callbacks != Some(true),
+            "callbacks",
+            "the path cannot end in both a secret and a callback's reference",
+            "put the secret in the query",
+        )?;
+        ensure(
+            self.signed_items().is_none()
+                || (self.layout.document.is_none() && !self.items_may_be_values),
+            "items",
+            "items that carry their own signatures must be a list in a JSON body",
+            "give the pointer to that list, or `body`",
+        )?;
+        ensure(
+            self.encrypted.is_none() || (self.items.is_none() && self.layout.document.is_none()),
+            "encrypted",
+            "only a JSON body with one event can be decrypted",
+            "remove `items` and `document`",
+        )?;
+        ensure(
+            self.derive_key.is_empty() || self.algorithm().is_hmac(),
+            "derive_key",
+            "only the key of an HMAC or a digest can be derived",
+            "remove it",
+        )
+    }
+
     fn check_time(&self) -> Result<(), Invalid> {
         let in_message = self.signed.has(&Piece::Timestamp);
         let Some(stamp) = &self.timestamp else {
@@ -130,7 +172,7 @@ impl Rules {
             "add `{timestamp}` to `signed` if the sender signs it; otherwise set `timestamp = \"\"`",
         )?;
         ensure(
-            !matches!(stamp, Stamp::Part(prefix) if *prefix == self.prefix)
+            !matches!(stamp, Stamp::Part(prefix) if *prefix == self.prefix && !prefix.is_empty())
                 && (matches!(stamp, Stamp::At(_)) || matches!(self.signature, Place::Header(_))),
             "timestamp",
             "the timestamp cannot be told from the signature",
@@ -180,7 +222,9 @@ impl Rules {
             )?;
         }
         ensure(
-            self.ids.iter().all(|id| id.0.iter().any(|piece| matches!(piece, Piece::Value(_)))),
+            self.ids.iter().all(|id| {
+                id.0.iter().any(|piece| matches!(piece, Piece::Value(_) | Piece::Filtered(..)))
+            }),
             "id",
             "every event would have the same id",
             "put a value of the request in it, as in `/id`",

@@ -53,6 +53,9 @@ impl Rules {
 
     fn claimed_time(&self, group: &[u8], fields: &Fields<'_>) -> Result<Option<Vec<u8>>, Refusal> {
         match &self.timestamp {
+            Some(Stamp::Part(prefix)) if prefix.is_empty() => {
+                Ok(Some(self.parts(group, "").next().ok_or(Refusal::Missing)?.to_vec()))
+            }
             Some(Stamp::Part(prefix)) => {
                 let mut times = self.parts(group, prefix);
                 match (times.next(), times.next()) {

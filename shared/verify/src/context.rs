@@ -92,7 +92,9 @@ impl Rules {
 
     fn credential_places(&self) -> impl Iterator<Item = &Place> {
         let tokens = self.handshakes.iter().filter_map(|handshake| handshake.token.as_ref());
-        self.signature_places().chain(self.timestamp_place()).chain(tokens)
+        let list = self.pairs.iter().filter_map(|pairs| pairs.list.as_ref());
+        let own = self.signature_places().chain(self.timestamp_place()).chain(&self.secret_in);
+        own.chain(tokens).chain(list)
     }
 
     /// The query parameters that serve only to prove the request.

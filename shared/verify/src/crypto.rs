@@ -5,13 +5,14 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD_INDIFFERENT},
 };
 use hmac::{Hmac, KeyInit, Mac};
+use md5::Md5;
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::Deserialize;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use subtle::{Choice, ConstantTimeEq};
 
-use crate::rules::Rules;
+use crate::{filter, rules::Rules, secret_url::fits_a_path, template::Place};
 
 /// A decoded key.
 pub(crate) type Key = SecretSlice<u8>;
@@ -21,6 +22,8 @@ pub(crate) type Key = SecretSlice<u8>;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
+    /// HMAC with MD5.
+    HmacMd5,
     /// HMAC with SHA-1.
     HmacSha1,
     /// HMAC with SHA-256.
@@ -29,6 +32,14 @@ pub enum Algorithm {
     HmacSha384,
     /// HMAC with SHA-512.
     HmacSha512,
+    /// The MD5 of what is signed, with the key appended.
+    Md5WithKey,
+    /// The SHA-1 of what is signed, with the key appended.
+    Sha1WithKey,
+    /// The SHA-256 of what is signed, with the key appended.
+    Sha256WithKey,
+    /// The SHA-512 of what is signed, with the key appended.
+    Sha512WithKey,
     /// Ed25519.
     Ed25519,
     /// Ed25519 over the SHA-256 of what is signed.
@@ -58,8 +69,18 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub(crate) const HMACS: [Self; 4] =
-        [Self::HmacSha1, Self::HmacSha256, Self::HmacSha384, Self::HmacSha512];
+    /// The HMACs, and the digests that senders use in their place.
+    pub(crate) const HMACS: [Self; 9] = [
+        Self::HmacSha1,
+        Self::HmacSha256,
+        Self::HmacSha384,
+        Self::HmacSha512,
+        Self::HmacMd5,
+        Self::Md5WithKey,
+        Self::Sha1WithKey,
+        Self::Sha256WithKey,
+        Self::Sha512WithKey,
+    ];
 
     pub(crate) fn is_hmac(self) -> bool {
         Self::HMACS.contains(&self)
@@ -71,6 +92,11 @@ impl Algorithm {
 
     pub(crate) fn name(self) -> &'static str {
         match self {
+            Self::Md5WithKey => "md5-with-key",
+            Self::Sha1WithKey => "sha1-with-key",
+            Self::Sha256WithKey => "sha256-with-key",
+            Self::Sha512WithKey => "sha512-with-key",
+            Self::HmacMd5 => "hmac-md5",
             Self::HmacSha1 => "hmac-sha1",
             Self::HmacSha256 => "hmac-sha256",
             Self::HmacSha384 => "hmac-sha384",
@@ -103,7 +129,23 @@ impl Algorithm {
                     .to_vec(),
             )
         }
+        // The key comes last, so a digest cannot be extended to a longer message.
+        fn with_key<D: Digest>(key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+            Some(
+                message
+                    .iter()
+                    .fold(D::new(), D::chain_update)
+                    .chain_update(key)
+                    .finalize()
+                    .to_vec(),
+            )
+        }
         match self {
+            Self::Md5WithKey => with_key::<Md5>(key, message),
+            Self::Sha1WithKey => with_key::<Sha1>(key, message),
+            Self::Sha256WithKey => with_key::<Sha256>(key, message),
+            Self::Sha512WithKey => with_key::<Sha512>(key, message),
+            Self::HmacMd5 => run::<Hmac<Md5>>(key, message),
             Self::HmacSha1 => run::<Hmac<Sha1>>(key, message),
             Self::HmacSha256 => run::<Hmac<Sha256>>(key, message),
             Self::HmacSha384 => run::<Hmac<Sha384>>(key, message),
@@ -129,10 +171,11 @@ impl Algorithm {
                 })
         };
         match self {
-            Self::HmacSha1 => hmac(Sha1::output_size()),
-            Self::HmacSha256 => hmac(Sha256::output_size()),
+            Self::HmacMd5 | Self::Md5WithKey => hmac(Md5::output_size()),
+            Self::HmacSha1 | Self::Sha1WithKey => hmac(Sha1::output_size()),
+            Self::HmacSha256 | Self::Sha256WithKey => hmac(Sha256::output_size()),
+            Self::HmacSha512 | Self::Sha512WithKey => hmac(Sha512::output_size()),
             Self::HmacSha384 => hmac(Sha384::output_size()),
-            Self::HmacSha512 => hmac(Sha512::output_size()),
             Self::Token | Self::Basic => signatures.iter().any(|token| same_secret(token, key)),
             _ => self.verifies_public(key, message, signatures),
         }
@@ -141,6 +184,14 @@ impl Algorithm {
 
 pub(crate) fn sha256(parts: &[impl AsRef<[u8]>]) -> [u8; 32] {
     parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
+}
+
+/// A hash that also depends on where each part ends.
+pub(crate) fn sha256_framed(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> [u8; 32] {
+    let add = |hash: Sha256, part: &[u8]| {
+        hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
+    };
+    parts.into_iter().fold(Sha256::new(), |hash, part| add(hash, part.as_ref())).finalize().into()
 }
 
 /// Compares hashes, so that the time taken does not tell the secret's length either.
@@ -204,8 +255,9 @@ impl Rules {
         let key = match (self.algorithm(), self.algorithm().key_type()) {
             (_, Some(key_type)) => key_type.decode(text, self.key_encoding),
             (Algorithm::Basic, _) if !text.contains(':') || text == ":" => None,
+            _ if self.signature == Place::LastSegment && !fits_a_path(text) => None,
             _ => self.key_encoding.decode(text.as_bytes()),
         };
-        key.map(Key::from)
+        Some(filter::apply(&self.derive_key, key?.into())?.into_owned().into())
     }
 }

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{
-    About, Algorithm, ConfirmDescription, Encoding, ExpectDescription, Format, KeyForm,
-    PublicKeyDescription, SettingDescription, TimeUnit,
+    About, Algorithm, ConfirmDescription, Encoding, EncryptedDescription, ExpectDescription,
+    Format, KeyForm, PairsDescription, PublicKeyDescription, SettingDescription, TimeUnit,
 };
 
 /// How a sender signs, identifies and checks its webhooks.
@@ -19,7 +19,8 @@ use crate::{
 pub struct Description {
     /// A built-in scheme to start from. Each key given here replaces that scheme's.
     pub extends: Option<String>,
-    /// The place of the signature, or several places of which any may hold a good one.
+    /// The place of the signature, or several places of which any may hold a good one. `{n}` in a header's name
+    /// stands for 1, 2 and so on. A token may also be in the `path`, as its last segment.
     pub signature: Option<OneOrMore<String>>,
     /// What the signature's place holds. Default: `plain`.
     pub format: Option<Format>,
@@ -46,8 +47,11 @@ pub struct Description {
     pub key_also_text: Option<bool>,
     /// What the sender's keys look like, so that a wrong one is refused when it is added. Not inherited.
     pub key_form: Option<KeyForm>,
+    /// Filters that make the key from the secret, such as `sha1`.
+    pub derive_key: Option<String>,
     /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
-    /// `{path}`, `{crc32}`, `{settings.NAME}`, `{token_headers}`, `{endpoint_id}` and `{sorted_form}`. Default: `{body}`.
+    /// `{path}`, `{crc32}`, `{settings.NAME}`, `{token_headers}`, `{endpoint_id}`, `{pairs}` and `{sorted_form}`.
+    /// Default: `{body}`.
     pub signed: Option<String>,
     /// The claim of a JWT that holds the body's SHA-256, in hex.
     pub body_hash: Option<String>,
@@ -65,6 +69,19 @@ pub struct Description {
     pub settings: Option<BTreeMap<String, SettingDescription>>,
     /// Values that each signed request must have.
     pub expect: Option<Vec<ExpectDescription>>,
+    /// How `{pairs}` is written.
+    pub pairs: Option<PairsDescription>,
+    /// Where the URL has a secret of its own, besides the signature: `path` or `query:name`.
+    pub secret_in: Option<String>,
+    /// Whether a signature over part of the body vouches for one body only. Set it to `false` if honest events
+    /// can have the same signed values. Default: `true`, unless only a time or a type is signed.
+    pub single_use: Option<bool>,
+    /// Whether a form may come as `multipart/form-data`.
+    pub multipart: Option<bool>,
+    /// The field of a form that holds the JSON, as in `form:json`. Pointers then read that field.
+    pub document: Option<String>,
+    /// Where the body has encrypted content.
+    pub encrypted: Option<EncryptedDescription>,
     /// How `{url}` is written. Default: `exact`.
     pub url_form: Option<UrlForm>,
     /// Admits that the signature does not cover the whole body.
@@ -77,7 +94,7 @@ pub struct Description {
     pub headers: Option<Vec<String>>,
     /// The sender's other signatures and tokens, which are never kept: headers as in `headers`, or `query:name`.
     pub credentials: Option<Vec<String>>,
-    /// The place of the signed time, or `signature:t=` for a part of the signature header.
+    /// The place of the signed time, or a part of the signature header: `signature:t=` or `signature:first`.
     pub timestamp: Option<String>,
     /// How the time is written. Default: `seconds`.
     pub timestamp_unit: Option<TimeUnit>,
@@ -98,13 +115,14 @@ pub struct Description {
     /// Templates of the event type. The first that is found is used.
     #[serde(rename = "type")]
     pub event_type: Option<OneOrMore<String>>,
-    /// JSON pointers to values that change when an event is sent again.
+    /// JSON pointers and form fields whose values change when an event is sent again.
     pub volatile: Option<Vec<String>>,
     /// Whether distinct events can have equal bodies. Default: `possible`.
     pub twins: Option<Twins>,
     /// What to do with a known id that has other content. Default: `hold`.
     pub variants: Option<Variants>,
-    /// A JSON pointer to a batch's list of events, or `body` if the body is the list.
+    /// A JSON pointer to a batch's list of events, or `body` if the body is the list, or `values` if the body may
+    /// be a list, JSON Lines or one event.
     /// The other pointers then start at an item.
     pub items: Option<String>,
     /// Whether a callback can have a secret of its own.
@@ -115,7 +133,7 @@ pub struct Description {
     pub reply: Option<ReplyDescription>,
     /// Requests that check the endpoint. They are answered and not stored.
     pub handshakes: Option<Vec<ReplyDescription>>,
-    /// Other forms that the sender's requests take, each with its own `signature`. Each key replaces this scheme's.
+    /// Other forms that the sender's requests take, any of which is accepted. Each key replaces this scheme's.
     pub alternatives: Option<Vec<Description>>,
     /// What `pokea send` sends.
     pub sample: Option<SampleDescription>,
@@ -158,6 +176,7 @@ impl Description {
             volatile twins variants items callbacks order reply handshakes headers credentials
             signs_with_each_key signature_headers key_also_text
             format body_hash url_hash token_headers leeway public_key settings expect
+            derive_key pairs secret_in single_use multipart document encrypted
         )
     }
 }
@@ -260,7 +279,7 @@ pub struct ReplyDescription {
 }
 
 /// A plausible event. `$id`, `$number` (made from the id), `$type`, `$kind` and `$action` (the type before and
-/// after its first dot), `$time`, `$seconds` and `$millis` are filled in.
+/// after its first dot), `$time`, `$seconds` and `$millis` are filled in, and `$base64(text)` is encoded.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -112,6 +112,14 @@ impl Expectation {
         })
     }
 
+    /// A place in the body, and the header or parameter that must repeat it.
+    pub(crate) fn repeat(&self) -> Option<(&Place, &Place)> {
+        match (&self.places[..], &self.allowed[..]) {
+            ([inner], [Allowed::SameAs(outer)]) if !outer.is_in_body() => Some((inner, outer)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn check(&self, fields: &Fields<'_>, values: &Values) -> Result<(), Refusal> {
         if !values.is_settled() && self.settings().next().is_some() {
             return Err(Refusal::Unconfigured);

@@ -8,7 +8,10 @@ use percent_encoding::percent_decode;
 
 use crate::{
     Request,
+    filter::{self, Filter},
     json::{self, Pointer, Span},
+    layout::{Layout, PLAIN},
+    secret_url::last_segment,
     template::{Piece, Place, Template},
     token::Token,
 };
@@ -18,9 +21,13 @@ pub(crate) type Value<'a> = Cow<'a, [u8]>;
 /// A request, or one item of a batch. The body is not read until one of its values is asked for.
 pub(crate) struct Fields<'a> {
     headers: Option<&'a HeaderMap>,
+    url: Option<&'a str>,
     query: &'a str,
     pub(crate) body: &'a [u8],
     token: Option<&'a Token>,
+    layout: &'a Layout,
+    /// The JSON of a form's field, where the layout has one.
+    wrapped: OnceCell<Option<Vec<u8>>>,
     /// The pointers to find together, in the one pass.
     pointers: &'a [Pointer],
     spans: OnceCell<Vec<Option<Span>>>,
@@ -28,12 +35,23 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(crate) fn of_body(body: &'a [u8], pointers: &'a [Pointer]) -> Self {
-        Self { headers: None, query: "", body, token: None, pointers, spans: OnceCell::new() }
+        Self {
+            headers: None,
+            url: None,
+            query: "",
+            body,
+            token: None,
+            layout: &PLAIN,
+            wrapped: OnceCell::new(),
+            pointers,
+            spans: OnceCell::new(),
+        }
     }
 
     pub(crate) fn new(request: &Request<'a>, body: &'a [u8], pointers: &'a [Pointer]) -> Self {
         Self {
             headers: Some(request.headers),
+            url: request.url,
             query: request.query,
             ..Self::of_body(body, pointers)
         }
@@ -60,12 +78,27 @@ impl<'a> Fields<'a> {
         Some(&document[pointer.find(document)?])
     }
 
+    /// The same request, read as a scheme with this layout reads it.
+    pub(crate) fn laid_out(self, layout: &'a Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// What pointers point into.
+    pub(crate) fn json(&self) -> &[u8] {
+        self.wrapped().unwrap_or(self.body)
+    }
+
+    fn wrapped(&self) -> Option<&[u8]> {
+        let unwrap = || self.layout.wrapped(self.body).map(|(_, json)| json.into_owned());
+        self.wrapped.get_or_init(unwrap).as_deref()
+    }
+
     pub(crate) fn span(&self, pointer: &Pointer) -> Option<Span> {
         match self.pointers.iter().position(|known| known == pointer) {
             Some(index) => {
-                self.spans.get_or_init(|| json::find(self.body, self.pointers))[index].clone()
+                self.spans.get_or_init(|| json::find(self.json(), self.pointers))[index].clone()
             }
-            None => pointer.find(self.body),
+            None => pointer.find(self.json()),
         }
     }
 
@@ -73,17 +106,32 @@ impl<'a> Fields<'a> {
     pub(crate) fn get(&self, place: &Place) -> Option<Value<'a>> {
         let value = match place {
             Place::Header(name) => self.header_list(name).map(without_repeats),
-            Place::Json(pointer) => json::scalar(&self.body[self.span(pointer)?]),
+            Place::Json(pointer) => match (self.wrapped(), self.span(pointer)?) {
+                (None, span) => json::scalar(&self.body[span]),
+                (Some(json), span) => json::scalar(&json[span]).map(|it| it.into_owned().into()),
+            },
+            Place::LastSegment => last_segment(self.url?).map(|segment| segment.as_bytes().into()),
             Place::Query(_) | Place::Form(_) => self.parameters(place).next(),
             Place::Claim(_) | Place::Jws(_) => json::scalar(self.in_token(place)?),
         };
         value.filter(|value| !value.is_empty())
     }
 
+    /// The value that a piece of a template reads, after its filters.
+    pub(crate) fn value(&self, piece: &Piece) -> Option<Value<'a>> {
+        match piece {
+            Piece::Filtered(Place::Json(pointer), filters) if filters[0] == Filter::Json => {
+                filter::apply(filters, self.json()[self.span(pointer)?].to_vec().into())
+            }
+            Piece::Filtered(place, filters) => filter::apply(filters, self.get(place)?),
+            other => self.get(other.place()?),
+        }
+    }
+
     pub(crate) fn has(&self, place: &Place) -> bool {
         match place {
             Place::Json(pointer) => {
-                self.span(pointer).is_some_and(|span| self.body[span] != *b"null")
+                self.span(pointer).is_some_and(|span| self.json()[span] != *b"null")
             }
             Place::Claim(_) | Place::Jws(_) => self.in_token(place).is_some_and(|it| it != b"null"),
             _ => self.get(place).is_some(),
@@ -91,18 +139,19 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn holds_container(&self, pointer: &Pointer) -> bool {
-        self.span(pointer).is_some_and(|span| json::is_container(&self.body[span]))
+        self.span(pointer).is_some_and(|span| json::is_container(&self.json()[span]))
     }
 
     /// Every value of a query or form parameter.
     pub(crate) fn parameters(&self, place: &Place) -> impl Iterator<Item = Value<'a>> {
-        let (form, name) = match place {
-            Place::Query(name) => (self.query.as_bytes(), name.as_str()),
-            // Text inside a JSON string must never pass for a form field.
-            Place::Form(name) if !json::is_container(self.body) => (self.body, name.as_str()),
-            _ => (&[][..], ""),
+        let (layout, form, name) = match place {
+            Place::Query(name) => (None, self.query.as_bytes(), name.as_str()),
+            Place::Form(name) => (Some(self.layout), &[][..], name.as_str()),
+            _ => (None, &[][..], ""),
         };
-        pairs(form).filter(move |(known, _)| *known == name.as_bytes()).map(|(_, value)| value)
+        let in_query = pairs(form).filter(move |(known, _)| *known == name.as_bytes());
+        let in_body = layout.map(|layout| layout.values(self.body, name));
+        in_query.map(|(_, value)| value).chain(in_body.into_iter().flatten())
     }
 
     /// All of a header's lines, joined by commas as a gateway joins them.
@@ -124,7 +173,7 @@ impl<'a> Fields<'a> {
             match piece {
                 Piece::Text(literal) => text.extend_from_slice(literal.as_bytes()),
                 Piece::Exists(place) => self.has(place).then_some(())?,
-                other => text.extend_from_slice(&self.get(other.place()?)?),
+                other => text.extend_from_slice(&self.value(other)?),
             }
         }
         Some(text)
@@ -167,6 +216,14 @@ fn form_decode(text: &[u8]) -> Value<'_> {
     }
     let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
     percent_decode(&spaced).collect()
+}
+
+/// The form with this as the only value of the parameter, which comes last.
+pub(crate) fn with_parameter(form: &[u8], name: &str, value: &[u8]) -> Vec<u8> {
+    let escape = |text| form_urlencoded::byte_serialize(text).collect::<String>();
+    let pair = format!("{}={}", escape(name.as_bytes()), escape(value)).into_bytes();
+    let others = without_parameter(form, name);
+    if others.is_empty() { pair } else { [others, pair].join(&b'&') }
 }
 
 /// The form without any parameter of this name; the rest keeps its bytes.

@@ -15,6 +15,9 @@ pub enum TimeUnit {
     Seconds,
     /// Unix milliseconds.
     Milliseconds,
+    /// Either of these, told apart by size.
+    #[serde(rename = "seconds-or-milliseconds")]
+    SecondsOrMilliseconds,
     /// A date and time with an offset, such as `2027-01-02T03:04:05Z`.
     Rfc3339,
 }
@@ -29,6 +32,9 @@ impl TimeUnit {
             Self::Milliseconds => {
                 SignedDuration::from_millis(now.as_millisecond().saturating_sub(digits(written)?))
             }
+            // Twelve digits of seconds would be past the year 5000.
+            Self::SecondsOrMilliseconds if written.len() < 12 => Self::Seconds.age(written, now)?,
+            Self::SecondsOrMilliseconds => Self::Milliseconds.age(written, now)?,
             Self::Rfc3339 => now.duration_since(str::from_utf8(written).ok()?.parse().ok()?),
         })
     }
@@ -37,13 +43,14 @@ impl TimeUnit {
         match self {
             Self::Seconds => "seconds",
             Self::Milliseconds => "milliseconds",
+            Self::SecondsOrMilliseconds => "seconds-or-milliseconds",
             Self::Rfc3339 => "rfc3339",
         }
     }
 
     pub(crate) fn write(self, time: Timestamp) -> String {
         match self {
-            Self::Seconds => time.as_second().to_string(),
+            Self::Seconds | Self::SecondsOrMilliseconds => time.as_second().to_string(),
             Self::Milliseconds => time.as_millisecond().to_string(),
             Self::Rfc3339 => format!("{time:.3}"),
         }

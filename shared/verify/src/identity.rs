@@ -1,12 +1,14 @@
 //! Which event a proven request is, and the items of a batch.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 
 use crate::{
     Batch, Id, Refusal, Request, Scheme, Twins, Verified,
     answer::Secrets,
-    crypto::sha256,
+    crypto::{sha256, sha256_framed},
     fields::{Fields, into_text, pairs, without_parameter},
     json::{self, Pointer, Span},
     template::{Piece, Place},
@@ -25,18 +27,28 @@ impl Scheme {
         let rules = &*self.rules;
         let query = self.kept_query(request);
         let stripped = self.without_credential(&rules.signature, request, &content);
-        let event = match (&rules.items, stripped) {
+        let is_one_event = || {
+            rules.items_may_be_values
+                && !is_list(&content)
+                && json::values(&content).nth(1).is_none()
+        };
+        let event = match (rules.items.as_ref().filter(|_| !is_one_event()), stripped) {
             (Some(list), stripped) => self.batch(list, fields, stripped.unwrap_or(content), &query),
             (None, Some(body)) => {
-                let fields =
-                    Fields::new(request, &body, &rules.event_pointers).with_token(fields.token());
+                let fields = Fields::new(request, &body, &rules.event_pointers)
+                    .laid_out(&rules.layout)
+                    .with_token(fields.token());
                 self.identify(&fields, body.clone(), &query)?
             }
             (None, None) => self.identify(fields, content, &query)?,
         };
-        let body = rules.other_signatures.iter().fold(event.body, |body, place| {
-            self.without_credential(place, request, &body).unwrap_or(body)
-        });
+        let body = rules
+            .other_signatures
+            .iter()
+            .chain(&rules.secret_in)
+            .fold(event.body, |body, place| {
+                self.without_credential(place, request, &body).unwrap_or(body)
+            });
         let content_type = match fields.get(&Place::Header(CONTENT_TYPE)) {
             _ if request.method.is_safe() => Some(FORM.into()),
             given => given.map(|given| into_text(given.into_owned())),
@@ -49,18 +61,31 @@ impl Scheme {
 
     /// Takes apart a stored batch, in time linear in its size. `None` means that it is to be delivered whole.
     pub fn split(&self, batch: &Bytes) -> Option<Batch> {
-        let list = self.rules.items.as_ref()?.find(batch).filter(|_| json::is_valid(batch))?;
+        let rules = &*self.rules;
+        let list = rules.items.as_ref()?;
+        let json = match rules.layout.json(batch) {
+            Cow::Borrowed(part) => batch.slice_ref(part),
+            Cow::Owned(decoded) => decoded.into(),
+        };
+        let (spans, envelope): (Vec<_>, _) = if rules.items_may_be_values && !is_list(&json) {
+            let lines: Vec<_> = json::values(&json).collect();
+            lines.iter().all(|line| json::is_valid(&json[line.clone()])).then_some(())?;
+            (Some(lines).filter(|lines| lines.len() > 1)?, Vec::new())
+        } else {
+            let list = list.find(&json).filter(|_| json::is_valid(&json))?;
+            (
+                json::elements(&json, &list)?.collect(),
+                json::replace(&json, vec![list], b"[]").concat(),
+            )
+        };
         let item = |span: Span| {
-            let fields = Fields::of_body(&batch[span.clone()], &self.rules.event_pointers);
-            let item = self.identify(&fields, batch.slice(span), "").ok()?;
+            let fields = Fields::of_body(&json[span.clone()], &rules.event_pointers);
+            let item = self.identify(&fields, json.slice(span), "").ok()?;
             let single_use = self.signed_in_item(&fields);
             Some(Verified { content_type: Some(JSON.into()), single_use, ..item })
         };
-        let items: Vec<_> = json::elements(batch, &list)?.map(item).collect::<Option<_>>()?;
-        (!items.is_empty()).then(|| Batch {
-            envelope: json::replace(batch, vec![list], b"[]").concat().into(),
-            items,
-        })
+        let items: Vec<_> = spans.into_iter().map(item).collect::<Option<_>>()?;
+        (!items.is_empty()).then(|| Batch { envelope: envelope.into(), items })
     }
 
     /// A digest of what an item's own signature covers, as far as the item tells.
@@ -69,7 +94,7 @@ impl Scheme {
         rules.signed_items().filter(|_| rules.is_single_use())?;
         let parts = rules.signed.0.iter().filter_map(|piece| match piece {
             Piece::Text(text) => Some(text.as_bytes().into()),
-            other => fields.get(other.place()?),
+            other => fields.value(other),
         });
         Some(sha256(&parts.collect::<Vec<_>>()))
     }
@@ -92,8 +117,7 @@ impl Scheme {
                 values.extend(signed.into_iter().flat_map(|(a, b)| [a.into(), b.into()]));
             }
         }
-        let framed = |value: Vec<u8>| [(value.len() as u64).to_be_bytes().to_vec(), value];
-        Some(sha256(&values.into_iter().flat_map(framed).collect::<Vec<_>>()))
+        Some(sha256_framed(values))
     }
 
     fn identify(&self, fields: &Fields<'_>, body: Bytes, query: &str) -> Result<Verified, Refusal> {
@@ -112,7 +136,8 @@ impl Scheme {
             None if rules.twins == Twins::Routine => Id::Fresh,
             None => Id::Content,
         };
-        let volatile = rules.volatile.iter().filter_map(|pointer| fields.span(pointer)).collect();
+        let volatile =
+            || rules.volatile.iter().filter_map(|pointer| fields.span(pointer)).collect();
         let event_type = rules.types.iter().find_map(|name| fields.render(name));
         let event_type = event_type.map(into_text).unwrap_or_default();
         let kind = (!matches!(id, Id::Given(_))).then_some((&*event_type, query));
@@ -123,7 +148,7 @@ impl Scheme {
             method: rules.usual_method().clone(),
             query: String::new(),
             event_type,
-            content_hash: hash_without(&body, volatile),
+            content_hash: rules.layout.hash(&body, |json| hash_without(json, volatile())),
             body,
             content_type: None,
             guards_content: rules.twins == Twins::Never && !id_is_signed && !rules.ids.is_empty(),
@@ -140,10 +165,9 @@ impl Scheme {
             method: self.rules.usual_method().clone(),
             query: String::new(),
             event_type: String::new(),
-            content_hash: hash_without(
-                &body,
-                json::find_in_each(&body, list, &self.rules.volatile),
-            ),
+            content_hash: self.rules.layout.hash(&body, |json| {
+                hash_without(json, json::find_in_each(json, list, &self.rules.volatile))
+            }),
             body,
             content_type: None,
             guards_content: false,
@@ -161,15 +185,16 @@ impl Scheme {
     ) -> Option<Bytes> {
         let rules = &*self.rules;
         let stripped = match (place, rules.signed_items()) {
+            (Place::Query(name), _) if request.method.is_safe() => without_parameter(content, name),
             // Applications check these themselves, and one vouches for no other signed values.
             _ if rules.algorithm().key_type().is_some() || rules.is_wrapped_in_token() => {
                 return None;
             }
             (Place::Json(pointer), None) => {
-                json::replace(content, vec![pointer.find(content)?], b"\"\"").concat()
+                let span = pointer.find(&rules.layout.json(content))?;
+                rules.layout.with_json(content, vec![span], b"\"\"")
             }
-            (Place::Form(name), _) => without_parameter(content, name),
-            (Place::Query(name), _) if request.method.is_safe() => without_parameter(content, name),
+            (Place::Form(name), _) => rules.layout.without_field(content, name),
             (Place::Json(pointer), Some(list)) if rules.algorithm().is_credential() => {
                 let tokens = json::find_in_each(content, list, std::slice::from_ref(pointer));
                 json::replace(content, tokens, b"\"\"").concat()
@@ -178,6 +203,10 @@ impl Scheme {
         };
         Some(stripped.into())
     }
+}
+
+fn is_list(json: &[u8]) -> bool {
+    json::without_bom(json).trim_ascii_start().starts_with(b"[")
 }
 
 fn hash_without(body: &[u8], volatile: Vec<Span>) -> [u8; 32] {

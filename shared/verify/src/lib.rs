@@ -8,7 +8,7 @@
 //! let now = "2027-01-02T03:04:05Z".parse()?;
 //! let signed = scheme.sign(&scheme.sample("evt_1", None, now).outgoing(None), &secrets, now)?;
 //!
-//! let keys = Keys { signing: &secrets, verify_token: &[] };
+//! let keys = Keys { signing: &secrets, ..Keys::default() };
 //! let Verdict::Event(event) = scheme.verify(&signed.request(None), keys, now)? else { panic!("a handshake") };
 //! assert_eq!(event.id(), &Id::Given("evt_1".into()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -23,17 +23,22 @@ mod context;
 mod crypto;
 mod description;
 mod diagnose;
+mod encrypted;
 mod expect;
 mod fields;
+mod filter;
 mod forms;
 mod freshness;
 mod handshake;
 mod identity;
 mod key_form;
+mod layout;
 mod local;
 #[cfg(test)]
 mod manual;
 mod message;
+mod multipart;
+mod pairs;
 mod pattern;
 mod public;
 mod published;
@@ -43,6 +48,7 @@ mod resend;
 mod rules;
 mod sample;
 mod scheme;
+mod secret_url;
 mod settings;
 mod sign;
 mod template;
@@ -61,13 +67,15 @@ pub use description::{
     DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins, UrlForm,
     Variants,
 };
-pub use diagnose::{Cause, Diagnosis, Finding, diagnose, diagnose_with};
+pub use diagnose::{Cause, Diagnosis, Finding, diagnose, diagnose_url, diagnose_with};
+pub use encrypted::EncryptedDescription;
 pub use expect::ExpectDescription;
 pub use freshness::{TimeUnit, Window};
 pub use handshake::Duty;
 pub use key_form::KeyForm;
 pub use local::LocalKey;
 pub use message::MAX_FORM_FIELDS;
+pub use pairs::PairsDescription;
 pub use published::{
     CertificateDescription, Fetched, Gathered, KeyProblem, KeyUse, OauthDescription,
     PublicKeyDescription, PublishedKey, WantedKey,
@@ -77,6 +85,7 @@ pub use request::{Keys, Request};
 pub use resend::Resend;
 pub use sample::Sample;
 pub use scheme::{Scheme, Settings};
+pub use secret_url::UrlSecret;
 pub use settings::{SettingDescription, SettingValue};
 pub use sign::{Outgoing, Signed};
 pub use token::Format;

@@ -182,7 +182,7 @@ fn shown(template: &Template) -> String {
         template.0.iter().filter(|piece| !matches!(piece, Piece::Exists(_))).collect();
     let piece = |piece: &&Piece| match piece {
         Piece::Text(text) => text.clone(),
-        Piece::Value(place) if pieces.len() == 1 => place.to_string(),
+        Piece::Value(place) | Piece::Filtered(place, _) if pieces.len() == 1 => place.to_string(),
         other => other.place().map(|place| format!("{{{place}}}")).unwrap_or_default(),
     };
     pieces.iter().map(piece).collect()

@@ -22,6 +22,7 @@ pub(crate) struct Message<'a> {
     method: &'a Method,
     fields: &'a Fields<'a>,
     sorted_form: Vec<u8>,
+    pairs: Vec<u8>,
     /// Each way in which the sender may have written the URL; one empty one if it signs none.
     pub(crate) urls: Vec<String>,
 }
@@ -40,7 +41,9 @@ impl<'a> Message<'a> {
         };
         let sorted_form =
             if rules.signed.has(&Piece::SortedForm) { sorted_form(fields)? } else { Vec::new() };
-        Ok(Self { scheme, method: request.method, fields, sorted_form, urls })
+        let pairs = rules.pairs.as_ref().map(|pairs| pairs.text(fields, rules.timestamp_place()));
+        let pairs = pairs.transpose()?.unwrap_or_default();
+        Ok(Self { scheme, method: request.method, fields, sorted_form, pairs, urls })
     }
 
     /// The pieces that were signed, if this URL and this time were.
@@ -67,17 +70,32 @@ impl<'a> Message<'a> {
             Piece::TokenHeaders => self.scheme.token_headers(self.fields).map(Value::from),
             // Only handshakes have these.
             Piece::VerifyToken | Piece::Digest => Err(Refusal::Unconfigured),
-            Piece::Value(place) | Piece::Exists(place) | Piece::Mac(place) => self.value(place),
+            Piece::Pairs => Ok(self.pairs.as_slice().into()),
+            Piece::Optional(pieces) => self.optional(pieces).map(Value::from),
+            Piece::Value(_) | Piece::Filtered(..) | Piece::Exists(_) | Piece::Mac(_) => {
+                self.value(piece)
+            }
         };
         self.scheme.rules.signed.0.iter().map(part).collect()
     }
 
-    fn value(&self, place: &Place) -> Result<Value<'a>, Refusal> {
-        match (self.fields.get(place), place) {
+    fn optional(&self, pieces: &[Piece]) -> Result<Vec<u8>, Refusal> {
+        let is_present = pieces.iter().filter_map(Piece::place).all(|place| self.fields.has(place));
+        pieces.iter().filter(|_| is_present).try_fold(Vec::new(), |mut text, piece| {
+            match piece {
+                Piece::Text(literal) => text.extend_from_slice(literal.as_bytes()),
+                value => text.extend_from_slice(&self.value(value)?),
+            }
+            Ok(text)
+        })
+    }
+
+    fn value(&self, piece: &Piece) -> Result<Value<'a>, Refusal> {
+        match (self.fields.value(piece), piece.place()) {
             (Some(value), _) => Ok(value),
-            (None, Place::Header(_)) => Err(Refusal::Missing),
+            (None, Some(Place::Header(_))) => Err(Refusal::Missing),
             // An object or a list must not pass for a field that was signed as absent.
-            (None, Place::Json(pointer)) if self.fields.holds_container(pointer) => {
+            (None, Some(Place::Json(pointer))) if self.fields.holds_container(pointer) => {
                 Err(Refusal::Malformed)
             }
             (None, _) => Ok(Value::default()),

@@ -33,4 +33,6 @@ pub struct Keys<'a> {
     pub signing: &'a [SecretString],
     /// Any of these may open a handshake that carries a token in place of a signature (Meta's).
     pub verify_token: &'a [SecretString],
+    /// Any of these may decrypt an event's content.
+    pub decryption: &'a [SecretString],
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Invalid, Scheme, Signed,
+    fields::{Fields, into_text},
     json::{self, Pointer},
     rules::Rules,
     sample::slot,
@@ -51,19 +52,34 @@ impl Scheme {
         }
         let method = rules.methods.iter().find(|known| *known == event.method);
         let method = method.unwrap_or_else(|| rules.usual_method());
-        let mut signed = Signed::start(method, Some(event.url), form.in_envelope(event));
+        let mut signed = Signed::start(method, Some(event.url), event.body.clone());
+        if let Some(batch) = form.in_envelope(event) {
+            signed.body = batch;
+            signed.wrap(&rules.layout);
+        }
         for (name, value) in event.headers {
             if rules.read_headers().any(|read| read == name) {
                 signed.headers.append(name, value.clone());
             }
         }
         signed.put_names(rules, event.id, event.event_type)?;
-        form.seal(signed, Some(event.url), &keys, now)
+        let time = form.own_time(event.body, now).unwrap_or_else(|| rules.unit.write(now));
+        form.seal(signed, Some(event.url), &keys, now, &time)
     }
 
-    /// An item as a batch of one. Any other body is returned as it is.
-    fn in_envelope(&self, event: &Resend<'_>) -> Bytes {
-        let Some(list) = &self.rules.items else { return event.body.clone() };
+    /// A signed time that is part of the event, and that the sender's own retry would still carry.
+    fn own_time(&self, body: &[u8], now: Timestamp) -> Option<String> {
+        let rules = &*self.rules;
+        let place = rules.timestamp_place().filter(|place| !rules.is_volatile(place))?;
+        let written = Fields::of_body(body, &[]).laid_out(&rules.layout).get(place)?;
+        let age = rules.unit.age(&written, now)?;
+        let retries_keep_it = self.window.behind > self.window.ahead;
+        (retries_keep_it && self.window.admits(age)).then(|| into_text(written.into()))
+    }
+
+    /// An item as a batch of one; `None` for a body that the sender could have sent as it is.
+    fn in_envelope(&self, event: &Resend<'_>) -> Option<Bytes> {
+        let list = self.rules.items.as_ref()?;
         let batch = [b"[", &event.body[..], b"]"].concat();
         let fill = |envelope: &[u8]| {
             Some(json::replace(envelope, vec![list.find(envelope)?], &batch).concat().into())
@@ -73,17 +89,28 @@ impl Scheme {
             event.envelope.is_some()
                 || self.id_in(event.body).or_else(|| self.type_in(event.body)).is_some()
         };
-        (event.envelope.and_then(fill))
-            .or_else(|| fill(bare_envelope(list).as_bytes()).filter(|_| is_item()))
-            .unwrap_or_else(|| event.body.clone())
+        (event.envelope.and_then(fill)).or_else(|| {
+            fill(bare_envelope(list).as_bytes())
+                .filter(|_| !self.rules.items_may_be_values && is_item())
+        })
     }
 }
 
 impl Rules {
+    fn is_volatile(&self, place: &Place) -> bool {
+        match place {
+            Place::Json(inner) => {
+                self.volatile.iter().any(|it| inner.steps().starts_with(it.steps()))
+            }
+            Place::Form(name) => self.layout.volatile.contains(name),
+            _ => false,
+        }
+    }
+
     /// Whether a stored event has this form's shape. Its signature, which would tell, was not kept.
     fn could_have_brought(&self, event: &Resend<'_>) -> bool {
         let body_fits = match self.signature {
-            Place::Json(_) => json::is_container(event.body),
+            Place::Json(_) => json::is_container(&self.layout.json(event.body)),
             Place::Form(_) => !json::is_container(event.body),
             _ => true,
         };

@@ -5,12 +5,18 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Method};
 
 use crate::{
-    Algorithm, Description, Encoding, Format, Invalid, OneOrMore, TimeUnit, Twins, UrlForm, Window,
+    Algorithm, Description, Encoding, Format, Invalid, MAX_SIGNATURES, OneOrMore, TimeUnit, Twins,
+    UrlForm, Window,
     answer::Answer,
     context::{Credential, HeaderPattern},
+    encrypted::Encrypted,
     expect::Expectation,
+    filter::Filter,
     json::Pointer,
+    layout::Layout,
+    pairs::Pairs,
     published::KeySource,
+    secret_url,
     template::{Piece, Place, Purpose, Template, header_name, pointer},
     token::TokenRules,
 };
@@ -20,7 +26,7 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 /// Where the signed time is.
 #[derive(Debug)]
 pub(crate) enum Stamp {
-    /// In the signature header, after this prefix.
+    /// In the signature header, after this prefix or, if the prefix is empty, first.
     Part(String),
     At(Place),
 }
@@ -39,11 +45,17 @@ pub(crate) struct Rules {
     pub(crate) encoding: Encoding,
     pub(crate) key_encoding: Encoding,
     pub(crate) key_prefix: String,
+    pub(crate) derive_key: Vec<Filter>,
     pub(crate) signed: Template,
     /// `None` if the signature is a plain one.
     pub(crate) token: Option<TokenRules>,
     pub(crate) key_source: Option<KeySource>,
     pub(crate) expectations: Vec<Expectation>,
+    /// Present if `signed` has `{pairs}`.
+    pub(crate) pairs: Option<Pairs>,
+    pub(crate) secret_in: Option<Place>,
+    pub(crate) layout: Layout,
+    pub(crate) encrypted: Option<Encrypted>,
     pub(crate) url_form: UrlForm,
     pub(crate) methods: Vec<Method>,
     pub(crate) require: Vec<Place>,
@@ -59,6 +71,8 @@ pub(crate) struct Rules {
     pub(crate) volatile: Vec<Pointer>,
     pub(crate) twins: Twins,
     pub(crate) items: Option<Pointer>,
+    /// Whether the body may also be JSON Lines, or one event.
+    pub(crate) items_may_be_values: bool,
     pub(crate) reply: Option<Answer>,
     pub(crate) handshakes: Vec<Answer>,
     /// The signature's inputs in the body: all that is read before the signature holds.
@@ -83,8 +97,9 @@ impl Rules {
         };
         let is_public = algorithms.first().is_some_and(|first| first.key_type().is_some());
         let key_encoding = if is_public { Encoding::Base64 } else { Encoding::Text };
-        let mut signatures = listed(&d.signature);
-        let signature = signatures.next().or(signature).ok_or_else(|| {
+        let mut signatures =
+            signature_places(listed(&d.signature).collect(), signature)?.into_iter();
+        let signature = signatures.next().ok_or_else(|| {
             Invalid::new(
                 "signature",
                 "the scheme does not say where the signature is",
@@ -95,11 +110,11 @@ impl Rules {
             .or(signed)
             .map(|text| Template::parse("signed", text, Purpose::Signed));
         let ahead = d.window.unwrap_or(DEFAULT_WINDOW);
+        let (volatile_fields, volatile): (Vec<_>, Vec<_>) =
+            d.volatile.iter().flatten().partition(|text| text.starts_with("form:"));
         let mut rules = Self {
-            signature: Place::parse("signature", signature)?,
-            other_signatures: signatures
-                .map(|text| Place::parse("signature", text))
-                .collect::<Result<_, _>>()?,
+            signature,
+            other_signatures: signatures.collect(),
             signature_headers: (d.signature_headers.iter().flatten())
                 .map(|(name, value)| fixed_header(name, value))
                 .collect::<Result<_, _>>()?,
@@ -114,6 +129,21 @@ impl Rules {
             token: TokenRules::new(d)?,
             key_source: d.public_key.as_ref().map(KeySource::new).transpose()?,
             expectations: each(&d.expect, Expectation::new)?,
+            derive_key: given(&d.derive_key)
+                .map_or(Ok(Vec::new()), |text| Filter::parse_all("derive_key", text))?,
+            pairs: None,
+            secret_in: given(&d.secret_in)
+                .map(|text| secret_url::place("secret_in", text))
+                .transpose()?,
+            layout: Layout {
+                multipart: d.multipart.unwrap_or_default(),
+                document: given(&d.document)
+                    .map(|text| form_field("document", text))
+                    .transpose()?,
+                volatile: (volatile_fields.iter().map(|text| form_field("volatile", text)))
+                    .collect::<Result<_, _>>()?,
+            },
+            encrypted: d.encrypted.as_ref().map(Encrypted::new).transpose()?,
             url_form: d.url_form.unwrap_or_default(),
             methods: match &d.methods {
                 Some(names) => {
@@ -133,18 +163,29 @@ impl Rules {
             ids: names("id", &d.id)?,
             scope: names("scope", &d.scope)?,
             types: names("type", &d.event_type)?,
-            volatile: each(&d.volatile, |text| pointer("volatile", text))?,
+            volatile: (volatile.iter().map(|text| pointer("volatile", text)))
+                .collect::<Result<_, _>>()?,
             twins: d.twins.unwrap_or_default(),
             items: match given(&d.items) {
-                Some("body") => Some(Pointer::default()),
+                Some("body" | "values") => Some(Pointer::default()),
                 other => other.map(|text| pointer("items", text)).transpose()?,
             },
+            items_may_be_values: given(&d.items) == Some("values"),
             reply: d.reply.as_ref().map(|reply| Answer::new("reply", reply)).transpose()?,
             handshakes: each(&d.handshakes, |handshake| Answer::new("handshakes", handshake))?,
             proof_pointers: Vec::new(),
             event_pointers: Vec::new(),
             description,
         };
+        if rules.signed.has(&Piece::Pairs) {
+            let format = rules.description.pairs.clone().unwrap_or_default();
+            rules.pairs = Some(Pairs::new(format, rules.signature_places())?);
+        }
+        if let Some(Encrypted { ciphertext, nonce, .. }) = &rules.encrypted {
+            // Only decrypting may show that an event is ours, and each attempt may be encrypted afresh.
+            rules.require.push(Place::Json(ciphertext.clone()));
+            rules.volatile.extend([ciphertext.clone(), nonce.clone()]);
+        }
         if rules.signed_items().is_some() {
             // An item that is sent again under a newer key is still the same item.
             rules.volatile.extend(rules.signature.pointer().cloned());
@@ -205,6 +246,7 @@ impl Rules {
     pub(crate) fn signs_body(&self) -> bool {
         self.signed.has(&Piece::Body)
             || self.signed.has(&Piece::SortedForm)
+            || self.pairs.as_ref().is_some_and(|pairs| pairs.list.is_none())
             || self.token_signs_body()
     }
 
@@ -218,10 +260,23 @@ impl Rules {
 
     /// Whether changing the value at `place` breaks the signature.
     pub(crate) fn signs(&self, place: &Place) -> bool {
+        let is_omitted =
+            !self.signed.has(&Piece::Body) && self.pairs.iter().any(|pairs| pairs.omits(place));
+        // A request that lists its signed headers is refused unless it lists its timestamp's.
+        let is_always_listed = self.timestamp_place() == Some(place)
+            && place.header().is_some()
+            && self.pairs.iter().any(|pairs| pairs.list.is_some());
         self.signed.places().any(|signed| signed == place)
+            || place
+                .pointer()
+                .is_some_and(|inner| self.signed.0.iter().any(|it| it.encloses(inner)))
             || (self.timestamp_place() == Some(place) && self.signed.has(&Piece::Timestamp))
-            || (place.is_in_body() && self.signs_body() && !self.is_wrapped_in_token())
+            || (place.is_in_body()
+                && self.signs_body()
+                && !self.is_wrapped_in_token()
+                && !is_omitted)
             || self.token_signs(place)
+            || is_always_listed
             || (matches!(place, Place::Query(_)) && self.signed.has(&Piece::Url))
     }
 
@@ -236,7 +291,8 @@ impl Rules {
             self.timestamp_place() == Some(place)
                 || self.types.iter().flat_map(Template::places).any(|known| known == place)
         };
-        !self.signs_body() && !self.signed.places().all(is_shared)
+        let is_particular = !self.signed.places().all(is_shared);
+        !self.signs_body() && is_particular && self.description.single_use != Some(false)
     }
 
     /// The batch's list, if each of its items carries its own signature.
@@ -265,6 +321,32 @@ fn listed(list: &Option<OneOrMore<String>>) -> impl Iterator<Item = &str> {
     list.iter().flat_map(OneOrMore::as_slice).map(String::as_str).filter(|text| !text.is_empty())
 }
 
+/// The listed places or, if there are none, the algorithm's usual one.
+fn signature_places(listed: Vec<&str>, usual: Option<&str>) -> Result<Vec<Place>, Invalid> {
+    let texts = if listed.is_empty() { Vec::from_iter(usual) } else { listed };
+    let numbered = texts.into_iter().flat_map(|text| {
+        let count =
+            if text.starts_with("header:") && text.contains("{n}") { MAX_SIGNATURES } else { 1 };
+        (1..=count).map(
+            move |n| if count == 1 { text.into() } else { text.replace("{n}", &n.to_string()) },
+        )
+    });
+    let place = |text: String| match &*text {
+        "path" => Ok(Place::LastSegment),
+        text => Place::parse("signature", text),
+    };
+    numbered.map(place).collect()
+}
+
+fn form_field(field: &'static str, text: &str) -> Result<String, Invalid> {
+    match Place::parse(field, text)? {
+        Place::Form(name) => Ok(name),
+        _ => {
+            Err(Invalid::new(field, format!("{text:?} is not a form's field"), "write `form:name`"))
+        }
+    }
+}
+
 fn fixed_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Invalid> {
     const FIELD: &str = "signature_headers";
     let value = value.try_into().map_err(|_| {
@@ -279,13 +361,14 @@ fn header(field: &'static str, name: &str) -> Result<Place, Invalid> {
 
 fn stamp(text: &str) -> Result<Stamp, Invalid> {
     match text.strip_prefix("signature:") {
+        Some("first") => Ok(Stamp::Part(String::new())),
         Some(prefix) if prefix.ends_with(|last: char| last.is_ascii_punctuation()) => {
             Ok(Stamp::Part(prefix.into()))
         }
         Some(_) => Err(Invalid::new(
             "timestamp",
             format!("{text:?} does not name a part of the signature header"),
-            "give all that comes before the time, as in `signature:t=`",
+            "give all that comes before the time, as in `signature:t=`, or write `signature:first`",
         )),
         None => Place::parse("timestamp", text).map(Stamp::At),
     }

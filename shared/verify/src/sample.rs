@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    Outgoing, Scheme, TimeUnit,
+    Encoding, Outgoing, Scheme, TimeUnit,
     crypto::sha256,
     identity::{FORM, JSON},
     json::{Pointer, is_container},
@@ -115,6 +115,15 @@ pub(crate) struct Blanks<'a> {
 
 impl Blanks<'_> {
     pub(crate) fn fill(&self, template: &str, escape: fn(&str) -> String) -> String {
+        let encoded = template.split_once("$base64(").and_then(|(before, rest)| {
+            let (inner, after) = rest.split_once(')')?;
+            let inner = Encoding::Base64.encode(self.fill(inner, str::to_owned).as_bytes());
+            Some(self.fill(before, escape) + &escape(&inner) + &self.fill(after, escape))
+        });
+        encoded.unwrap_or_else(|| self.fill_names(template, escape))
+    }
+
+    fn fill_names(&self, template: &str, escape: fn(&str) -> String) -> String {
         let mut pieces = template.split('$');
         let start = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(start, |text, piece| {

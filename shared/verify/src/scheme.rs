@@ -5,7 +5,10 @@ use secrecy::SecretString;
 
 use crate::{
     About, Algorithm, DefaultOrder, Description, Encoding, Invalid, KeyUse, Variants, Window,
-    builtin, forms, rules::Rules, settings::Values, template::Piece,
+    builtin, forms,
+    rules::Rules,
+    settings::Values,
+    template::{Piece, Place},
 };
 
 /// A checked description, ready to judge requests. Clones are cheap.
@@ -188,6 +191,9 @@ impl Scheme {
         self.check_key_form(key)?;
         if self.can_decode(key) {
             return Ok(());
+        }
+        if rules.signature == Place::LastSegment {
+            Self::check_url_secret(key)?;
         }
         let encoding = rules.key_encoding.name();
         let shape = match (rules.algorithm(), rules.algorithm().key_type()) {

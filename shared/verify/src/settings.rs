@@ -8,6 +8,8 @@ use crate::{Algorithm, Invalid, OneOrMore, Scheme, pattern::Pattern, rules::Rule
 
 /// The setting that replaces the scheme's `algorithm`.
 const ALGORITHM: &str = "algorithm";
+/// The setting that every scheme has: where the URL has a secret.
+const SECRET_IN: &str = "secret_in";
 
 /// A value that each source gives as `settings.NAME`, and that the scheme reads as `{settings.NAME}`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -240,6 +242,11 @@ impl Scheme {
         &self,
         given: &BTreeMap<String, SettingValue>,
     ) -> Result<Self, Invalid> {
+        if let Some(place) = given.get(SECRET_IN) {
+            let mut others = given.clone();
+            others.remove(SECRET_IN);
+            return self.with_secret_in(place)?.with_some_values(&others);
+        }
         if let Some(name) =
             given.keys().find(|name| self.settings().all(|(known, _)| known != *name))
         {

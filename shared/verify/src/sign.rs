@@ -1,21 +1,24 @@
 //! Plays the sender. Nothing on the receive path calls this.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
     Invalid, MAX_SIGNATURES, Refusal, Request, Scheme,
     crypto::{Key, sha256},
-    fields::{Fields, Value, into_text, pairs, without_parameter},
+    expect::Expectation,
+    fields::{Fields, Value, into_text, pairs, with_parameter, without_parameter},
     json,
+    layout::{Layout, PLAIN},
     message::{BODY_HASH, Message},
     public::joined,
     rules::{Rules, Stamp},
     sample::Blanks,
+    secret_url::with_secret,
     template::{Piece, Place, Template, header_name},
     token::Token,
     url,
@@ -61,10 +64,12 @@ pub struct Signed {
     pub method: Method,
     /// The query to send it with, without `?`: the URL's own, and whatever the scheme adds.
     pub query: String,
-    /// The scheme's headers. The content type is the caller's to add.
+    /// The scheme's headers. The content type is the caller's to add, unless the scheme has wrapped the body.
     pub headers: HeaderMap,
     /// The body. It differs from the one given only where the scheme keeps its time or signature there.
     pub body: Bytes,
+    /// The public URL with the key added to its path, for a scheme whose proof that is.
+    pub secret_url: Option<String>,
 }
 
 impl Signed {
@@ -72,7 +77,7 @@ impl Signed {
     pub fn request<'a>(&'a self, url: Option<&'a str>) -> Request<'a> {
         Request {
             method: &self.method,
-            url,
+            url: self.secret_url.as_deref().or(url),
             query: &self.query,
             headers: &self.headers,
             body: &self.body,
@@ -89,14 +94,27 @@ impl Signed {
         } else {
             (own.into(), content)
         };
-        Self { method: method.clone(), query, headers: HeaderMap::new(), body }
+        Self { method: method.clone(), query, headers: HeaderMap::new(), body, secret_url: None }
     }
 
-    fn has(&self, place: &Place) -> bool {
-        Fields::new(&self.request(None), &self.body, &[]).has(place)
+    /// Puts bare JSON in the form that the sender puts around it, if it does.
+    pub(crate) fn wrap(&mut self, layout: &Layout) {
+        if let Some((form, content_type)) = layout.wrap(&self.body) {
+            self.body = form.into();
+            self.headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        }
     }
 
-    pub(crate) fn put(&mut self, place: &Place, value: &str) -> Result<(), Invalid> {
+    fn has(&self, layout: &Layout, place: &Place) -> bool {
+        Fields::new(&self.request(None), &self.body, &[]).laid_out(layout).has(place)
+    }
+
+    pub(crate) fn put(
+        &mut self,
+        layout: &Layout,
+        place: &Place,
+        value: &str,
+    ) -> Result<(), Invalid> {
         match place {
             Place::Header(name) => {
                 let value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
@@ -109,16 +127,21 @@ impl Signed {
                 self.headers.insert(name, value);
             }
             Place::Query(name) => {
-                self.query = into_text(with_parameter(self.query.as_bytes(), name, value))
+                self.query =
+                    into_text(with_parameter(self.query.as_bytes(), name, value.as_bytes()))
             }
-            Place::Form(name) => self.body = with_parameter(&self.body, name, value).into(),
+            Place::Form(name) => {
+                self.body = layout.with_field(&self.body, name, value.as_bytes()).into()
+            }
+            // Only `sign` writes there: a destination's URL is the application's to choose.
+            Place::LastSegment => {}
             Place::Json(pointer) => {
-                let span = pointer.find(&self.body).ok_or_else(|| lacks(pointer))?;
-                let numeric =
-                    self.body[span.start].is_ascii_digit() && value.parse::<u64>().is_ok();
+                let json = layout.json(&self.body);
+                let span = pointer.find(&json).ok_or_else(|| lacks(pointer))?;
+                let numeric = json[span.start].is_ascii_digit() && value.parse::<u64>().is_ok();
                 let text =
                     if numeric { value.into() } else { serde_json::Value::from(value).to_string() };
-                self.body = json::replace(&self.body, vec![span], text.as_bytes()).concat().into();
+                self.body = layout.with_json(&self.body, vec![span], text.as_bytes()).into();
             }
             // A token is written whole, with its signature.
             Place::Claim(_) | Place::Jws(_) => {}
@@ -150,8 +173,8 @@ impl Signed {
                         _ => None,
                     };
                     let (own, rest) = name.split_at(end.unwrap_or(name.len()));
-                    if !own.is_empty() && !place.is_in_body() && !self.has(place) {
-                        self.put(place, own)?;
+                    if !own.is_empty() && !place.is_in_body() && !self.has(&PLAIN, place) {
+                        self.put(&PLAIN, place, own)?;
                     }
                     name = rest;
                 }
@@ -202,62 +225,87 @@ impl Scheme {
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
         let mut signed = Signed::start(rules.usual_method(), event.url, event.body.clone());
+        let layout = &rules.layout;
+        signed.wrap(layout);
+        if rules.signature == Place::LastSegment {
+            let (url, token) = (event.url.unwrap_or_default(), keys[0].sign(rules, &[]));
+            signed.secret_url = Some(with_secret(url, &rules.signature, &into_text(token)));
+        }
         signed.put_names(rules, event.id, event.event_type)?;
         let blanks = Blanks { id: event.id, event_type: event.event_type, now };
         for (name, value) in rules.description.sample.iter().flat_map(|sample| &sample.headers) {
             let place = Place::Header(header_name("sample", name)?);
-            if !signed.has(&place) {
-                signed.put(&place, &blanks.fill(value, str::to_owned))?;
+            if !signed.has(layout, &place) {
+                signed.put(layout, &place, &blanks.fill(value, str::to_owned))?;
             }
         }
-        self.seal(signed, event.url, keys, now)
+        self.seal(signed, event.url, keys, now, &rules.unit.write(now))
     }
 
-    /// Adds the time and the signature.
+    /// Adds the signed `time` and the signature.
     pub(crate) fn seal(
         &self,
         mut signed: Signed,
         url: Option<&str>,
         keys: &[SigningKey<'_>],
         now: Timestamp,
+        time: &str,
     ) -> Result<Signed, Invalid> {
-        let rules = &*self.rules;
+        let (rules, layout) = (&*self.rules, &self.rules.layout);
         // Now for those that are signed, and again for those that hold the signature.
-        self.fill_signature_headers(&mut signed, now)?;
-        let time = rules.unit.write(now);
+        self.fill_signature_headers(&mut signed, time)?;
         if let Some(place) = rules.timestamp_place() {
             let senseless = rules.late_timestamp().is_some()
                 && place.pointer().is_some()
-                && !json::is_valid(&signed.body);
+                && !json::is_valid(&layout.json(&signed.body));
             if !senseless {
-                signed.put(place, &time)?;
+                signed.put(layout, place, time)?;
             }
         }
         if rules.signed.has(&Piece::SortedForm) && json::is_container(&signed.body) {
-            signed.put(&Place::Query(BODY_HASH.into()), &hex::encode(sha256(&[&signed.body])))?;
+            signed.put(
+                layout,
+                &Place::Query(BODY_HASH.into()),
+                &hex::encode(sha256(&[&signed.body])),
+            )?;
+        }
+
+        for (inner, outer) in rules.expectations.iter().filter_map(Expectation::repeat) {
+            let value = Fields::of_body(&signed.body, &[]).laid_out(layout).get(inner);
+            if let Some(value) = value.map(Value::into_owned).filter(|_| !signed.has(layout, outer))
+            {
+                signed.put(layout, outer, &into_text(value))?;
+            }
+        }
+        if let Some(list @ Place::Header(own)) =
+            rules.pairs.as_ref().and_then(|it| it.list.as_ref())
+        {
+            let names = signed.headers.keys().chain([own]).map(HeaderName::as_str);
+            let names = Vec::from_iter(BTreeSet::from_iter(names)).join(",");
+            signed.put(layout, list, &names)?;
         }
 
         match (rules.signed_items(), &rules.token) {
             (_, Some(token)) => self.put_token(token, &mut signed, url, &keys[0], now)?,
-            (Some(list), None) => signed.body = self.sign_items(&signed, list, url, keys, &time)?,
-            (None, None) => self.put_signature(&mut signed, url, keys, &time)?,
+            (Some(list), None) => signed.body = self.sign_items(&signed, list, url, keys, time)?,
+            (None, None) => self.put_signature(&mut signed, url, keys, time)?,
         }
-        self.fill_signature_headers(&mut signed, now)?;
+        self.fill_signature_headers(&mut signed, time)?;
         Ok(signed)
     }
 
     /// Fills in the `signature_headers` that repeat the signature or its time, or that lay them out otherwise.
-    fn fill_signature_headers(&self, signed: &mut Signed, now: Timestamp) -> Result<(), Invalid> {
+    fn fill_signature_headers(&self, signed: &mut Signed, time: &str) -> Result<(), Invalid> {
         let rules = &*self.rules;
         let written = Fields::new(&signed.request(None), &signed.body, &[]).get(&rules.signature);
         let first = written.as_deref().and_then(|text| rules.signatures(text).into_iter().next());
         let signature = into_text(first.unwrap_or_default().to_vec());
         for (name, value) in &rules.signature_headers {
             let value = String::from_utf8_lossy(value.as_bytes())
-                .replace("{timestamp}", &rules.unit.write(now))
+                .replace("{timestamp}", time)
                 .replace("{signature_upper}", &signature.to_uppercase())
                 .replace("{signature}", &signature);
-            signed.put(&Place::Header(name.clone()), &value)?;
+            signed.put(&PLAIN, &Place::Header(name.clone()), &value)?;
         }
         Ok(())
     }
@@ -275,8 +323,9 @@ impl Scheme {
     fn name_in(&self, templates: &[Template], body: &[u8]) -> Option<String> {
         let document = self.document(body);
         let token = self.rules.is_wrapped_in_token().then(|| Token::around(body));
-        let fields =
-            Fields::of_body(&document, &self.rules.event_pointers).with_token(token.as_ref());
+        let fields = Fields::of_body(&document, &self.rules.event_pointers)
+            .laid_out(&self.rules.layout)
+            .with_token(token.as_ref());
         templates.iter().find_map(|template| fields.render(template)).map(into_text)
     }
 
@@ -326,7 +375,7 @@ impl Scheme {
         Ok(json::replace(&batch.body, vec![span], &list).concat().into())
     }
 
-    /// Writes the signature to its first place, and to any other that the body has emptied.
+    /// Writes the signature to each header that may hold it, and to each place in the body that was emptied.
     fn put_signature(
         &self,
         signed: &mut Signed,
@@ -334,13 +383,22 @@ impl Scheme {
         keys: &[SigningKey<'_>],
         time: &str,
     ) -> Result<(), Invalid> {
+        let (rules, layout) = (&*self.rules, &self.rules.layout);
+        let has_header_for_each_key = rules.description.signs_with_each_key == Some(true)
+            && rules.other_signatures.iter().any(|place| place.header().is_some());
+        if has_header_for_each_key {
+            return rules.signature_places().zip(keys.chunks(1)).try_for_each(|(place, key)| {
+                let signature = self.signature(&signed.request(url), key, time)?;
+                signed.put(layout, place, &signature)
+            });
+        }
         let signature = self.signature(&signed.request(url), keys, time)?;
-        for place in &self.rules.other_signatures {
-            if signed.has(place) {
-                signed.put(place, &signature)?;
+        for place in &rules.other_signatures {
+            if place.header().is_some() || signed.has(layout, place) {
+                signed.put(layout, place, &signature)?;
             }
         }
-        signed.put(&self.rules.signature, &signature)
+        signed.put(layout, &rules.signature, &signature)
     }
 
     /// The text for the signature's place.
@@ -351,7 +409,8 @@ impl Scheme {
         time: &str,
     ) -> Result<String, Invalid> {
         let rules = &*self.rules;
-        let fields = Fields::new(request, request.body, &rules.proof_pointers);
+        let fields =
+            Fields::new(request, request.body, &rules.proof_pointers).laid_out(&rules.layout);
         let message = Message::new(self, request, &fields).map_err(unsignable)?;
         let parts = message.parts(&message.urls[0], Some(time.as_bytes())).map_err(unsignable)?;
         let signatures = keys.iter().map(|key| {
@@ -365,15 +424,6 @@ impl Scheme {
         let joint = if rules.groups { format!(" {stamp}") } else { separator };
         Ok(format!("{stamp}{}", signatures.collect::<Vec<_>>().join(&joint)))
     }
-}
-
-fn with_parameter(form: &[u8], name: &str, value: &str) -> Vec<u8> {
-    let pair = form_urlencoded::Serializer::new(String::new())
-        .append_pair(name, value)
-        .finish()
-        .into_bytes();
-    let others = without_parameter(form, name);
-    if others.is_empty() { pair } else { [others, pair].join(&b'&') }
 }
 
 fn lacks(pointer: &json::Pointer) -> Invalid {

@@ -4,7 +4,11 @@ use std::fmt;
 
 use http::HeaderName;
 
-use crate::{Invalid, json::Pointer};
+use crate::{
+    Invalid,
+    filter::{Filter, PIPE},
+    json::Pointer,
+};
 
 /// Where a request keeps a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +21,8 @@ pub(crate) enum Place {
     Claim(Pointer),
     /// In the header of the signature's token.
     Jws(Pointer),
+    /// The end of the URL's path, which only a secret uses.
+    LastSegment,
 }
 
 impl Place {
@@ -65,6 +71,7 @@ impl fmt::Display for Place {
             Self::Json(pointer) => pointer.fmt(f),
             Self::Claim(pointer) => write!(f, "claim:{pointer}"),
             Self::Jws(pointer) => write!(f, "jws:{pointer}"),
+            Self::LastSegment => f.write_str("path"),
         }
     }
 }
@@ -103,6 +110,10 @@ fn no_trailing_space(field: &'static str, text: &str) -> Result<(), Invalid> {
 pub(crate) enum Piece {
     Text(String),
     Value(Place),
+    Filtered(Place, Vec<Filter>),
+    /// `{?name={place};}`: text around one value, which is left out with that value if it is absent.
+    Optional(Vec<Piece>),
+    Pairs,
     /// `{?place}`: adds nothing, but the place must exist.
     Exists(Place),
     Mac(Place),
@@ -145,13 +156,16 @@ impl Piece {
             (Purpose::Signed, "token_headers") => Ok(Self::TokenHeaders),
             (Purpose::Signed, "body") => Ok(Self::Body),
             (Purpose::Signed, "sorted_form") => Ok(Self::SortedForm),
+            (Purpose::Signed, "pairs") => Ok(Self::Pairs),
+            (Purpose::Signed, _) if text.starts_with('?') => Self::optional(field, &text[1..]),
+            (Purpose::Signed | Purpose::Name, _) if text.contains(PIPE) => Self::filtered(field, text, purpose),
             (Purpose::Signed, "timestamp") => Ok(Self::Timestamp),
             (Purpose::Signed, "url") => Ok(Self::Url),
             (Purpose::Signed, "method") => Ok(Self::Method),
             (Purpose::Signed, "endpoint_id") => Ok(Self::EndpointId),
             (Purpose::Signed, _) => place(text).map(Self::Value).map_err(|invalid| Invalid {
                 help: format!(
-                    "{}, or one of body, timestamp, url, method, endpoint_id and sorted_form, in braces",
+                    "{}, or one of body, timestamp, url, method, endpoint_id, pairs and sorted_form, in braces",
                     invalid.help
                 ),
                 ..invalid
@@ -166,8 +180,45 @@ impl Piece {
         if let Self::Setting(name) = self { Some(name) } else { None }
     }
 
+    fn optional(field: &'static str, text: &str) -> Result<Self, Invalid> {
+        let Template(pieces) = Template::parse(field, text, Purpose::Signed)?;
+        let others: Vec<_> =
+            pieces.iter().filter(|piece| !matches!(piece, Self::Text(_))).collect();
+        match others[..] {
+            [Self::Value(_) | Self::Filtered(..)] => Ok(Self::Optional(pieces)),
+            _ => Err(Invalid::new(
+                field,
+                format!("the optional part {text:?} must have exactly one place"),
+                "write it as in `{?id={/id};}`",
+            )),
+        }
+    }
+
+    fn filtered(field: &'static str, text: &str, purpose: Purpose) -> Result<Self, Invalid> {
+        let (place, filters) = text.split_once(PIPE).unwrap_or((text, ""));
+        let (place, filters) = (Place::parse(field, place)?, Filter::parse_all(field, filters)?);
+        let json = filters.iter().rposition(|filter| *filter == Filter::Json);
+        if json.is_some_and(|index| index > 0 || place.pointer().is_none()) {
+            let help = "put it straight after a JSON pointer, as in `/data | json`";
+            return Err(Invalid::new(field, "the filter `json` has no JSON value to write", help));
+        }
+        if purpose == Purpose::Signed && filters.iter().any(Filter::selects) {
+            let problem = "the rest of this value would look signed, and would not be";
+            return Err(Invalid::new(field, problem, "sign the whole value"));
+        }
+        Ok(Self::Filtered(place, filters))
+    }
+
+    /// Whether it signs the whole of the JSON value that holds `inner`.
+    pub(crate) fn encloses(&self, inner: &Pointer) -> bool {
+        matches!(self, Self::Filtered(Place::Json(outer), filters)
+            if filters[0] == Filter::Json && inner.steps().starts_with(outer.steps()))
+    }
+
     pub(crate) fn place(&self) -> Option<&Place> {
         match self {
+            Self::Filtered(place, _) => Some(place),
+            Self::Optional(pieces) => pieces.iter().find_map(Self::place),
             Self::Value(place) | Self::Exists(place) | Self::Mac(place) => Some(place),
             _ => None,
         }
@@ -191,7 +242,7 @@ impl Template {
         let literal = |text: &str| (!text.is_empty()).then(|| Piece::Text(text.into()));
         let (mut pieces, mut rest) = (Vec::new(), text);
         while let Some((before, opened)) = rest.split_once('{') {
-            let (name, after) = opened.split_once('}').ok_or_else(|| {
+            let (name, after) = until_closed(opened).ok_or_else(|| {
                 Invalid::new(
                     field,
                     format!("{text:?} has a `{{` that is never closed"),
@@ -217,4 +268,12 @@ impl Template {
     pub(crate) fn settings(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(Piece::setting)
     }
+}
+
+/// What comes before the brace that closes a piece, and what follows it. Only an optional part has braces inside.
+fn until_closed(opened: &str) -> Option<(&str, &str)> {
+    let first = opened.find('}')?;
+    let nests = opened.starts_with('?') && opened[..first].contains('{');
+    let end = if nests { first + 1 + opened[first + 1..].find('}')? } else { first };
+    Some((&opened[..end], &opened[end + 1..]))
 }

@@ -129,7 +129,7 @@ impl fmt::Debug for Verified {
 /// A batch taken apart.
 #[derive(Clone)]
 pub struct Batch {
-    /// The body with its list of items emptied.
+    /// The batch's JSON with its list of items emptied. JSON Lines have none, so theirs is empty.
     pub envelope: Bytes,
     /// Each item with its own bytes, id, type and hash.
     pub items: Vec<Verified>,

@@ -9,8 +9,9 @@ use crate::{
     crypto::{Key, sha256},
     fields::{Fields, Value, pairs},
     json,
+    layout::PLAIN,
     message::Message,
-    template::Place,
+    template::{Piece, Place},
     token::Token,
 };
 
@@ -31,7 +32,7 @@ impl Scheme {
         keys: Keys<'_>,
         now: Timestamp,
     ) -> Result<Verdict, Refusal> {
-        self.form_of(request).judge(request, keys, now)
+        self.by_any_form(request, |form| form.judge(request, keys, now))
     }
 
     fn judge(
@@ -49,9 +50,13 @@ impl Scheme {
             }
             other => other?,
         };
-        let content = self.content(request);
+        let content = match &self.rules.encrypted {
+            Some(encrypted) => encrypted.open(self.content(request), keys.decryption)?,
+            None => self.content(request),
+        };
         let document = self.document(&content);
         let fields = Fields::new(request, &document, &self.rules.event_pointers)
+            .laid_out(&self.rules.layout)
             .with_token(proof.token.as_ref());
         self.check_lifetime(&proof, now)?;
         if self.age(&proof, &fields, now)?.is_some_and(|age| !self.window_for(&fields).admits(age))
@@ -109,7 +114,7 @@ impl Scheme {
 
     fn prove(&self, request: &Request<'_>, body: &[u8], keys: &[Key]) -> Result<Proof, Refusal> {
         let rules = &*self.rules;
-        let fields = Fields::new(request, body, &rules.proof_pointers);
+        let fields = Fields::new(request, body, &rules.proof_pointers).laid_out(&rules.layout);
         let token = self.token(request, &fields)?;
         let claims = if token.is_none() { rules.claims(&fields)? } else { Vec::new() };
         if self.is_ambiguous(&fields) {
@@ -146,9 +151,10 @@ impl Scheme {
     fn is_ambiguous(&self, fields: &Fields<'_>) -> bool {
         let pointers = &self.rules.proof_pointers;
         let plain_json =
-            || json::is_valid(fields.body) && json::is_unambiguous(fields.body, pointers);
+            || json::is_valid(fields.json()) && json::is_unambiguous(fields.json(), pointers);
         self.rules.proof_places().any(|place| fields.parameters(place).nth(1).is_some())
             || !(pointers.is_empty() || plain_json())
+            || (!self.rules.signed.has(&Piece::Body) && self.rules.layout.is_ambiguous(fields))
     }
 
     /// The event's bytes: the body, or the query of a GET.
@@ -165,7 +171,8 @@ impl Scheme {
     pub(crate) fn document<'a>(&self, content: &'a [u8]) -> Value<'a> {
         let wrapped = content.starts_with(b"payload=")
             && !content.contains(&b'&')
-            && self.rules.volatile.is_empty();
+            && self.rules.volatile.is_empty()
+            && self.rules.layout == PLAIN;
         let payload = wrapped.then(|| pairs(content).next()).flatten().map(|(_, payload)| payload);
         payload.filter(|payload| json::is_container(payload)).unwrap_or(content.into())
     }
@@ -180,7 +187,7 @@ impl Scheme {
         let written = match self.rules.late_timestamp() {
             Some(place) => match fields.get(place) {
                 // A signed body that makes no sense is kept, though it can say nothing of its time.
-                None if matches!(place, Place::Json(_)) && !json::is_valid(fields.body) => None,
+                None if matches!(place, Place::Json(_)) && !json::is_valid(fields.json()) => None,
                 written => Some(written.ok_or(Refusal::Missing)?),
             },
             None => proof.timestamp.as_deref().map(Value::from),

@@ -145,10 +145,13 @@ impl Maker<'_> {
         }
     }
 
-    /// Signed anew, as a sender's retry is.
+    /// Signed anew, as a sender's retry is, unless the signed time is part of the event.
     fn resend(&self, first: &Sample, id: Option<&Id>) -> Result<Plan> {
         let earlier = Time::from(self.now) - Duration::from_secs(1);
-        let signed = self.signer.sign(first, &self.signer.keys[..1], earlier.into())?;
+        let (same, anew) =
+            (self.sign(first)?, self.signer.sign(first, &self.signer.keys[..1], earlier.into())?);
+        let content = |signed| Some(self.signer.verify(signed).ok()??.content_hash());
+        let signed = if content(&anew) == content(&same) { anew.clone() } else { same.clone() };
         Ok(match id {
             Some(Id::Fresh) => Plan::Skip("this sender's equal bodies are distinct events"),
             _ => send(signed, Expect::Known),

@@ -57,7 +57,8 @@ impl Args {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
         let (url, chosen) = (self.url, self.choice.resolve(&common.target).await?);
         let public = chosen.url.unwrap_or_else(|| url.to_string());
-        let signer = Signer { scheme: chosen.scheme, keys: chosen.keys, url: public };
+        let signer =
+            Signer { scheme: chosen.scheme, keys: chosen.keys, url: public, others: chosen.others };
         // A key that cannot sign should be the first thing that a person hears of.
         cases::all(&signer)?;
         tell!(
@@ -77,9 +78,15 @@ impl Args {
                 }
                 Plan::Skip(why) => (Mark::Skip, None, why.into()),
                 Plan::Send(signed, expect) => {
-                    let answer = sender::post(&client, &url, &signed).await.map_err(|error| {
-                        http::unreachable(&url, error, "check the URL, and that the receiver is up")
-                    })?;
+                    let answer = sender::post(&client, &signer.address(&url, &signed), &signed)
+                        .await
+                        .map_err(|error| {
+                            http::unreachable(
+                                &url,
+                                error,
+                                "check the URL, and that the receiver is up",
+                            )
+                        })?;
                     let status = answer.status.as_u16();
                     let outcome = answer.outcome.iter().map(|it| format!(" {}", Line(it)));
                     let got = format!("{status}{}", outcome.collect::<String>());

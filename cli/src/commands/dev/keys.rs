@@ -21,6 +21,7 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
         let is_new = ring.names().next().is_none();
         let is_safe = |slot: &Slot| match &slot.purpose {
             Purpose::Source(scheme) => is_new && is_private && scheme.can_sign(),
+            Purpose::UrlSecret(_) | Purpose::Decryption(_) => is_new && is_private,
             // A real application has the sender's key already.
             Purpose::Application(_) => {
                 matches!(&target.config().destinations[&slot.name].target, Kind::Http { url, .. } if is_demo(url))

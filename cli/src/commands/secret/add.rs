@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use pokea_inbox::keys::KeySet;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::Common;
@@ -12,7 +12,7 @@ use crate::{
     input,
     keys::{Purpose, Side},
     output,
-    target::Location,
+    target::{Location, Target},
 };
 
 /// A retired key stays this long, in case it was retired by mistake.
@@ -29,7 +29,7 @@ const KEEP_EXPIRED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 pub struct Args {
     /// A source, a destination or another name that `pokea secret list` shows
     name: String,
-    /// Make a random key, and print it this once
+    /// Make a random key, and print it this once, or the URL that it goes in
     #[arg(long)]
     generate: bool,
     /// Caught, so that the parser's own error does not repeat a key.
@@ -65,14 +65,26 @@ impl Args {
 
         let is_shown = self.generate && !matches!(slot.purpose, Purpose::Sealing);
         let shown = is_shown.then(|| key.expose_secret());
+        let source = slot.url_of().filter(|_| is_shown);
+        let url = source.map(|source| secret_url(&target, source, &key)).transpose()?;
         if common.json {
-            let side = slot.side;
-            return output::json(
-                &json!({ "name": name, "for": side, "fingerprint": fingerprint, "key": shown }),
-            );
+            let mut added =
+                json!({ "name": name, "for": slot.side, "fingerprint": fingerprint, "key": shown });
+            if let Some(url) = url {
+                added["url"] = url.into();
+            }
+            return output::json(&added);
         }
         tell!("Added key {fingerprint} to {} {name}.", slot.kind());
-        if let Some(key) = shown {
+        if let Some(url) = url {
+            match url.starts_with('/') {
+                true => tell!(
+                    "Give the sender the inbox's address followed by this, and keep it secret:"
+                ),
+                false => tell!("Give the sender this URL, and keep it secret:"),
+            }
+            say!("{url}");
+        } else if let Some(key) = shown {
             match slot.purpose {
                 Purpose::Destination | Purpose::Application(_) => {
                     tell!("Your application verifies deliveries with it:")
@@ -90,4 +102,11 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// The source's URL with this secret in it; only its path if the inbox has no address yet.
+fn secret_url(target: &Target, name: &str, secret: &SecretString) -> Result<String> {
+    let (source, path) = (target.source(name)?, format!("/webhooks/{name}"));
+    let endpoint = source.url.clone().or_else(|| target.url(&path).map(String::from));
+    Ok(source.scheme.secret_url(&endpoint.unwrap_or(path), secret))
 }

@@ -18,8 +18,8 @@ const LONGEST_EXPECTATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Add, list and retire keys
 ///
-/// NAME is a source, an HTTP destination, a secret that a header names, SOURCE.verify-token or
-/// callback-sealing.
+/// NAME is a source, an HTTP destination, a secret that a header names, SOURCE.verify-token,
+/// SOURCE.url-secret, SOURCE.decryption-key or callback-sealing.
 #[derive(clap::Args)]
 #[command(after_help = "To rotate a source's key without losing an event:
   pokea secret expect kyc     then roll the key at the sender

@@ -15,3 +15,13 @@ pub const SEALING: &str = "callback-sealing";
 pub fn verify_token_name(source: &str) -> String {
     format!("{source}.verify-token")
 }
+
+/// The name of the secret that a source's URL has besides the sender's signature.
+pub fn url_secret_name(source: &str) -> String {
+    format!("{source}.url-secret")
+}
+
+/// The name of the key that decrypts a source's events.
+pub fn decryption_key_name(source: &str) -> String {
+    format!("{source}.decryption-key")
+}

@@ -12,6 +12,7 @@ pub(super) struct Refused {
 
 impl Refused {
     pub const WRONG_ADDRESS: Self = Self { status: 401, reason: "address" };
+    pub const WRONG_URL: Self = Self { status: 401, reason: "url_secret" };
     pub const NO_SOURCE: Self = Self { status: 404, reason: "no_source" };
     pub const WRONG_METHOD: Self = Self { status: 405, reason: "method" };
     pub const CONFLICT: Self = Self { status: 409, reason: "conflict" };

@@ -2,6 +2,7 @@
 
 mod answer;
 mod proof;
+mod secret_url;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -92,7 +93,7 @@ impl Receiver {
     fn endpoint<'a>(&'a self, path: &'a str) -> Option<Endpoint<'a>> {
         let mut parts = path.strip_prefix("/webhooks/")?.trim_end_matches('/').split('/');
         let (name, source) = self.ledger.config.sources.get_key_value(parts.next()?)?;
-        let reference = parts.next();
+        let reference = parts.next().filter(|_| !source.scheme.has_secret_path());
         let fits = parts.next().is_none() && (reference.is_none() || source.scheme.callbacks());
         fits.then_some(Endpoint { name, source, reference })
     }
@@ -103,6 +104,11 @@ impl Receiver {
         call: Call<'_>,
     ) -> Result<(Response<Bytes>, FollowUp), Refused> {
         admit(endpoint.source, call)?;
+        let called = endpoint.as_called(call.path);
+        let endpoint = Endpoint { source: called.as_ref().unwrap_or(endpoint.source), ..endpoint };
+        self.check_url(endpoint, call).await?;
+        let headers = endpoint.source.scheme.without_url_secret(&endpoint.request(call));
+        let call = Call { headers: &headers, ..call };
         let (verdict, replaced) = self.prove(endpoint, call).await?;
         let verified = match verdict {
             Verdict::Event(verified) => verified,

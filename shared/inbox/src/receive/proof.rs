@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use pokea_verify::{Keys, Refusal, Request, Verdict};
-use secrecy::SecretString;
+use pokea_verify::{Keys, Refusal, Verdict};
 
 use super::{Call, Endpoint, Receiver, answer::Refused};
 use crate::{
     Telemetry,
-    keys::{KeyRing, verify_token_name},
+    keys::{KeyRing, decryption_key_name, verify_token_name},
     ports::Unavailable,
 };
 
-enum Failed {
+pub(super) enum Failed {
     /// Newer keys might change it.
     Doubtful(Refused),
     Final(Refused),
@@ -40,11 +39,12 @@ impl Receiver {
             secret.ok_or(Failed::Doubtful(Refused::unavailable("no_callback_secret")))
         };
         let secret = self.with_keys(open).await?;
-        Ok((self.verify(endpoint, call, &[secret], &[])?, callback.replaced))
+        let keys = Keys { signing: &[secret], ..Keys::default() };
+        Ok((self.verify(endpoint, call, keys)?, callback.replaced))
     }
 
     /// A 401 from a stale cache can lose an event for good, so doubt is settled on fresh keys.
-    async fn with_keys<T>(
+    pub(super) async fn with_keys<T>(
         &self,
         judge: impl Fn(&KeyRing) -> Result<T, Failed>,
     ) -> Result<T, Refused> {
@@ -78,7 +78,9 @@ impl Receiver {
             return Err(not_yet("no_key"));
         }
         let verify_token = ring.live(&verify_token_name(endpoint.name), now);
-        self.verify(endpoint, call, &signing, &verify_token).map_err(|refusal| {
+        let decryption = ring.live(&decryption_key_name(endpoint.name), now);
+        let all = Keys { signing: &signing, verify_token: &verify_token, decryption: &decryption };
+        self.verify(endpoint, call, all).map_err(|refusal| {
             if !refusal.depends_on_keys() {
                 Failed::Final(refusal.into())
             } else if keys.expects_new_key(now) {
@@ -94,12 +96,10 @@ impl Receiver {
 
     fn verify(
         &self,
-        Endpoint { source, .. }: Endpoint<'_>,
-        Call { method, query, headers, body, .. }: Call<'_>,
-        signing: &[SecretString],
-        verify_token: &[SecretString],
+        endpoint: Endpoint<'_>,
+        call: Call<'_>,
+        keys: Keys<'_>,
     ) -> Result<Verdict, Refusal> {
-        let request = Request { method, url: source.url.as_deref(), query, headers, body };
-        source.scheme.verify(&request, Keys { signing, verify_token }, self.ledger.timestamp())
+        endpoint.source.scheme.verify(&endpoint.request(call), keys, self.ledger.timestamp())
     }
 }

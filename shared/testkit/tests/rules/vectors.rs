@@ -4,13 +4,16 @@ use std::{fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use pokea_testkit::memory::Memory;
-use pokea_verify::Scheme;
+use pokea_verify::{Scheme, UrlSecret};
 use serde_json::{Value, json};
 
 use crate::world::*;
 
 /// The cases in which the sender leaves the verdict to the receiver, and ours is not the vector's.
 const POLICY: &str = include_str!("../../../verify/tests/policy.json");
+
+/// The vectors know only the senders' own proofs, so they are sent to a URL with this secret where one is needed.
+const URL_SECRET: &str = "fake-extra-url-secret";
 
 fn cases(scheme: &str) -> Vec<Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../verify/tests/vectors");
@@ -25,7 +28,8 @@ fn world_for(scheme: &str, case: &Value) -> World {
     let now = jiff::Timestamp::from_second(case["now"].as_i64().unwrap()).unwrap();
     let ground = Ground::new(Memory::starting_at(now, 1));
     let key = case.get("secret").unwrap_or(&case["public_key"]);
-    let keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token") });
+    let keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token"),
+        "hook.url-secret": URL_SECRET, "hook.decryption-key": text(case, "decryption_key") });
     ground.memory.source_keys.set(&keys.to_string());
 
     let mut source = format!("scheme = {scheme:?}");
@@ -36,7 +40,8 @@ fn world_for(scheme: &str, case: &Value) -> World {
         source += &format!(", endpoint_id = {id}");
     }
     for (name, value) in case["settings"].as_object().into_iter().flatten() {
-        source += &format!(", settings.{name} = {value}");
+        let table = if name == "allow_ips" { "" } else { "settings." };
+        source += &format!(", {table}{name} = {value}");
     }
     ground.deploy(&format!(
         r#"
@@ -47,11 +52,20 @@ fn world_for(scheme: &str, case: &Value) -> World {
     ))
 }
 
-fn request(case: &Value) -> Post {
+fn request(scheme: &str, case: &Value) -> Post {
+    let (scheme, url) = (Scheme::builtin(scheme).unwrap(), text(case, "url"));
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    let own = path.splitn(6, '/').nth(5).filter(|_| scheme.has_secret_path());
+    let mut url = format!("/webhooks/hook/{}?{query}", own.unwrap_or_default());
+    if scheme.url_secret() == Some(UrlSecret::Extra) {
+        url = scheme.secret_url(&url, &URL_SECRET.into());
+    }
+    let (path, query) = url.split_once('?').unwrap_or((&url, ""));
     let post = Post {
+        peer: text(case, "peer_ip").parse().ok(),
         method: text(case, "method").parse().unwrap(),
-        query: text(case, "url").split_once('?').unwrap_or_default().1.to_owned(),
-        ..Post::new("/webhooks/hook", STANDARD.decode(text(case, "body_base64")).unwrap())
+        query: query.to_owned(),
+        ..Post::new(path, STANDARD.decode(text(case, "body_base64")).unwrap())
     };
     let headers = case["headers"].as_object().unwrap().iter();
     headers.fold(post.without("content-type"), |post, (name, value)| {
@@ -67,7 +81,7 @@ async fn judge(scheme: &str, case: &Value) {
     let accepted = ours.unwrap_or(&case["expect"]) == "accept";
 
     let world = world_for(scheme, case);
-    let response = world.answer_to(&request(case)).await;
+    let response = world.answer_to(&request(scheme, case)).await;
     world.work().await;
     if !accepted {
         assert_eq!(
@@ -125,6 +139,7 @@ async fn each_pair_of_redeliveries_counts_as_its_note_says() {
         ("dropbox", "identical_body", 2),
         ("github", "identical_body", 2),
         ("hubspot", "redelivery", 1),
+        ("mollie-classic", "twin", 2),
         ("myaza", "resend", 1),
         ("paddle", "same_event", 1),
         ("paystack", "shared_data_id", 2),
@@ -138,10 +153,10 @@ async fn each_pair_of_redeliveries_counts_as_its_note_says() {
         };
         let (first, second) = (case("first"), case("second"));
         let world = world_for(scheme, &first);
-        world.deliver(&request(&first)).await;
+        world.deliver(&request(scheme, &first)).await;
         let once = world.outside.seen("app").len();
         world.wait(SECOND * (second["now"].as_i64().unwrap() - world.seconds()) as u32).await;
-        assert_eq!(world.answer_to(&request(&second)).await.status(), 200, "{scheme}");
+        assert_eq!(world.answer_to(&request(scheme, &second)).await.status(), 200, "{scheme}");
         world.work().await;
         assert_eq!(world.outside.seen("app").len(), once * deliveries, "{scheme}");
         assert_eq!(world.sweep().await.held, 0, "{scheme}");

@@ -1,6 +1,7 @@
 //! Finds why a captured request fails, by trying the usual mistakes. Offline only: the endpoint tries none.
 
 mod body;
+mod mechanisms;
 mod published;
 mod signature;
 
@@ -9,6 +10,7 @@ use std::{fmt, time::Duration};
 use humantime_serde::re::humantime::format_duration;
 use jiff::Timestamp;
 
+pub use self::mechanisms::diagnose_url;
 pub use self::published::diagnose_with;
 use crate::{
     Description, Keys, MAX_SIGNATURES, Refusal, Request, Scheme, TimeUnit, Verdict, fields::Fields,
@@ -65,6 +67,10 @@ pub enum Cause {
     OtherScheme,
     /// It was signed for another URL.
     OtherUrl,
+    /// The secret in the URL is absent, or is not the source's.
+    UrlSecret,
+    /// The signature holds, but the content does not decrypt.
+    Decryption,
     /// Something that the scheme needs is absent or unreadable.
     Incomplete,
     /// The header and the body name different events.
@@ -95,7 +101,7 @@ pub fn diagnose(
     now: Timestamp,
 ) -> Diagnosis {
     let verdict = scheme.verify(request, keys, now);
-    let case = Case { scheme: &scheme.form_of(request), request, keys, now };
+    let case = Case { scheme: &scheme.form_of(request, keys.signing), request, keys, now };
     let findings = verdict.as_ref().err().map(|&refusal| case.explain(refusal)).unwrap_or_default();
     Diagnosis { verdict, findings }
 }
@@ -110,6 +116,11 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn explain(&self, refusal: Refusal) -> Vec<Finding> {
+        if let Some(finding) =
+            self.decryption().or_else(|| self.layout(refusal)).or_else(|| self.secret_url(refusal))
+        {
+            return vec![finding];
+        }
         let mut findings = Vec::from_iter(if self.is_signed() {
             self.lifetime().or_else(|| self.time())
         } else {
@@ -139,7 +150,8 @@ impl Case<'_> {
 
     fn time(&self) -> Option<Finding> {
         let proof = self.scheme.authenticate(self.request, self.keys.signing).ok()?;
-        let fields = Fields::new(self.request, self.request.body, &[]);
+        let fields =
+            Fields::new(self.request, self.request.body, &[]).laid_out(&self.scheme.rules.layout);
         let window = self.scheme.window_for(&fields);
         let age_by = |scheme: &Scheme| scheme.age(&proof, &fields, self.now).ok().flatten();
         let age = age_by(self.scheme);
@@ -228,7 +240,9 @@ impl Case<'_> {
             ));
         }
         let token = self.token();
-        let fields = Fields::new(self.request, self.request.body, &[]).with_token(token.as_ref());
+        let fields = Fields::new(self.request, self.request.body, &[])
+            .laid_out(&rules.layout)
+            .with_token(token.as_ref());
         let signed_headers =
             rules.signed.places().filter(|place| matches!(place, Place::Header(_)));
         let needed = [&rules.signature]
@@ -254,6 +268,7 @@ impl Case<'_> {
         let fields = Fields::new(self.request, self.request.body, &[]);
         let carried = |scheme: &Scheme| {
             scheme.rules.signature != self.scheme.rules.signature
+                && !scheme.has_secret_path()
                 && fields.has(&scheme.rules.signature)
         };
         let names: Vec<_> = Scheme::builtins()

@@ -25,7 +25,7 @@ impl Case<'_> {
 
     fn holds_by(&self, scheme: Option<Scheme>) -> bool {
         scheme.is_some_and(|scheme| {
-            Case { scheme: &scheme.form_of(self.request), ..*self }.is_signed()
+            Case { scheme: &scheme.form_of(self.request, self.keys.signing), ..*self }.is_signed()
         })
     }
 

@@ -199,9 +199,9 @@ impl Rules {
             "name a public-key `algorithm`",
         )?;
         ensure(
-            source.description.yours_alone || self.pins_account(),
+            source.description.yours_alone || self.pins_account() || self.secret_in.is_some(),
             "a published key signs for every customer of its sender, and nothing pins your account",
-            "compare a signed value with a setting in `[[expect]]`, use a secret URL, or state `yours_alone = true`",
+            "compare a signed value with a setting in `[[expect]]`, add a secret URL with `secret_in`, or state `yours_alone = true`",
         )
     }
 }

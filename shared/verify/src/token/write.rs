@@ -13,6 +13,7 @@ use crate::{
     crypto::sha256,
     fields::{Fields, Value as Bytes},
     json,
+    layout::PLAIN,
     message::Message,
     sample::slot,
     sign::{SigningKey, unsignable},
@@ -70,7 +71,7 @@ impl Scheme {
                 Encoding::Base64.encode(claims.to_string().as_bytes())
             }
         };
-        signed.put(&rules.signature, &format!("{}{text}", rules.prefix))
+        signed.put(&PLAIN, &rules.signature, &format!("{}{text}", rules.prefix))
     }
 
     /// The header and the claims: what the format asks for, and what the scheme reads and expects.
@@ -161,7 +162,7 @@ impl Scheme {
         parameters: &Value,
     ) -> Result<Vec<u8>, Invalid> {
         let digest = format!("sha-256=:{}:", Encoding::Base64.encode(&sha256(&[&signed.body])));
-        signed.put(&Place::Header(CONTENT_DIGEST), &digest)?;
+        signed.put(&PLAIN, &Place::Header(CONTENT_DIGEST), &digest)?;
         let required = self
             .rules
             .require
@@ -183,7 +184,11 @@ impl Scheme {
                 "correct it",
             ));
         };
-        signed.put(&Place::Header(SIGNATURE_INPUT), &format!("sig1={}", written(&input)))?;
+        signed.put(
+            &PLAIN,
+            &Place::Header(SIGNATURE_INPUT),
+            &format!("sig1={}", written(&input)),
+        )?;
         signature_base(&signed.request(url), &input).map_err(unsignable)
     }
 }

@@ -4,7 +4,7 @@ use pokea_verify::{Cause, Finding, Keys, Scheme, Signed, diagnose};
 use crate::support::*;
 
 fn findings(scheme: &Scheme, request: &Signed, url: &str, key: &str) -> Vec<Finding> {
-    let keys = Keys { signing: &secrets(&[key]), verify_token: &[] };
+    let keys = Keys { signing: &secrets(&[key]), ..Keys::default() };
     let findings = diagnose(scheme, &request.request(Some(url)), keys, NOW).findings;
     assert!(!format!("{findings:?}").contains(KEY));
     findings
@@ -149,7 +149,7 @@ fn nothing_is_blamed_without_proof() {
     for (name, scheme) in symmetric() {
         assert_eq!(
             finding(name, &sign_sample(&scheme, &[OTHER_KEY], NOW)).cause,
-            Cause::Unknown,
+            if scheme.url_secret().is_some() { Cause::UrlSecret } else { Cause::Unknown },
             "{name}"
         );
     }

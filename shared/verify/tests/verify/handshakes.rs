@@ -95,7 +95,11 @@ fn metas_handshake_needs_the_verify_token_and_never_the_signing_key() {
         scheme
             .verify(
                 &request.request(None),
-                Keys { signing: &secrets(&[KEY]), verify_token: &secrets(tokens) },
+                Keys {
+                    signing: &secrets(&[KEY]),
+                    verify_token: &secrets(tokens),
+                    ..Keys::default()
+                },
                 NOW,
             )
             .err()

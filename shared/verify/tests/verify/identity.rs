@@ -13,7 +13,7 @@ fn a_signed_body_is_kept_whatever_it_holds() {
     let deep = "[".repeat(100_000);
     let bodies: [&[u8]; 7] =
         [b"", b"not json", b"\xff\xfe\x00", b"{\"id\":", b"\"\\", b"\xef\xbb\xbf", deep.as_bytes()];
-    for (name, scheme) in symmetric().filter(|(_, scheme)| !signs_in_body(scheme)) {
+    for (name, scheme) in symmetric().filter(|(_, scheme)| !needs_fields(scheme)) {
         for body in bodies {
             assert_eq!(event(&scheme, &sign(&scheme, "evt_1", body)).body(), body, "{name}");
         }

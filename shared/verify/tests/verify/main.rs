@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod batches;
+mod bodies;
 mod case;
 mod context;
 mod descriptions;
@@ -14,7 +15,9 @@ mod manual;
 mod properties;
 mod resending;
 mod scopes;
+mod secret_urls;
 mod signatures;
+mod signed_text;
 mod support;
 mod urls;
 mod vectors;

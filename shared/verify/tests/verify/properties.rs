@@ -18,7 +18,7 @@ fn scheme() -> impl Strategy<Value = &'static Scheme> {
 /// Those that sign the body's very bytes, and keep nothing of their own in it.
 fn byte_signing_scheme() -> impl Strategy<Value = &'static Scheme> {
     scheme().prop_filter("signs bytes", |scheme| {
-        scheme.signs_body() && !scheme.accepts(&http::Method::GET)
+        scheme.signs_body() && !needs_fields(scheme) && !scheme.accepts(&http::Method::GET)
     })
 }
 

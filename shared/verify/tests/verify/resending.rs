@@ -38,6 +38,10 @@ impl Stored {
     }
 
     fn resend(&self, scheme: &Scheme, keys: &[&str]) -> Signed {
+        self.resend_at(scheme, keys, later())
+    }
+
+    fn resend_at(&self, scheme: &Scheme, keys: &[&str], now: Timestamp) -> Signed {
         let event = Resend {
             method: self.event.method(),
             id: if let Id::Given(id) = self.event.id() { id } else { "" },
@@ -47,13 +51,17 @@ impl Stored {
             url: APP,
             headers: &self.headers,
         };
-        scheme.sign_again(&event, &keys_for(scheme, keys), later()).unwrap()
+        let mut signed = scheme.sign_again(&event, &keys_for(scheme, keys), now).unwrap();
+        if let Some(stored) = self.event.content_type() {
+            signed.headers.entry("content-type").or_insert(stored.parse().unwrap());
+        }
+        signed
     }
 }
 
 /// The event as an application with `OTHER_KEY` reads it.
 fn received(scheme: &Scheme, request: &Signed) -> Verified {
-    let keys = Keys { signing: &keys_for(scheme, &[OTHER_KEY]), verify_token: &[] };
+    let keys = Keys { signing: &keys_for(scheme, &[OTHER_KEY]), ..Keys::default() };
     match scheme.verify(&request.request(Some(APP)), keys, later()) {
         Ok(Verdict::Event(whole)) => Stored::new(scheme, request, whole).event,
         other => panic!("{scheme:?} gave {other:?}"),
@@ -62,7 +70,8 @@ fn received(scheme: &Scheme, request: &Signed) -> Verified {
 
 #[test]
 fn every_scheme_signs_the_same_event_a_month_later_with_or_without_its_context() {
-    for (name, scheme) in symmetric() {
+    // A destination's URL has whatever secret path its application wants, so there is nothing to sign.
+    for (name, scheme) in symmetric().filter(|(_, scheme)| !scheme.has_secret_path()) {
         let stored = Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW));
         let bare =
             Stored { event: stored.event.clone(), envelope: None, headers: HeaderMap::new() };
@@ -75,7 +84,12 @@ fn every_scheme_signs_the_same_event_a_month_later_with_or_without_its_context()
                 (first.id(), first.event_type()),
                 "{name}"
             );
-            assert_eq!(again.content_hash(), first.content_hash(), "{name}");
+            // Dropbox Sign signs the event's own time, which has to be moved once no retry could carry it.
+            assert_eq!(
+                again.content_hash() == first.content_hash(),
+                name != "dropbox-sign",
+                "{name}"
+            );
         }
     }
 }
@@ -181,4 +195,48 @@ fn a_signature_is_laid_out_and_repeated_as_the_senders_applications_read_it() {
     let own = header(&gitea, "x-gitea-signature");
     assert_eq!(header(&gitea, "x-hub-signature-256"), format!("sha256={own}"));
     assert_eq!(header(&resent("didit"), "x-timestamp"), later().as_second().to_string());
+}
+
+#[test]
+fn an_events_own_time_is_kept_for_as_long_as_the_senders_retry_would_keep_it() {
+    let scheme = builtin("dropbox-sign");
+    let request = sign_sample(&scheme, &[KEY], NOW);
+    let stored = Stored::of(&scheme, &request);
+    let next_day = stored.resend_at(&scheme, &[KEY], NOW + SignedDuration::from_hours(24));
+    assert_eq!(next_day.body, request.body);
+}
+
+#[test]
+fn an_item_goes_back_in_its_form() {
+    let scheme = builtin("mandrill");
+    let request = sign(&scheme, "", r#"[{"event":"send","to":"a&b"},{"event":"open"}]"#);
+    let again = Stored::of(&scheme, &request).resend(&scheme, &[KEY]);
+    assert_eq!(
+        again.body,
+        "mandrill_events=%5B%7B%22event%22%3A%22send%22%2C%22to%22%3A%22a%26b%22%7D%5D"
+    );
+    assert_eq!(header(&again, "content-type"), "application/x-www-form-urlencoded");
+}
+
+#[test]
+fn incoming_mail_is_signed_again_in_its_form_with_its_attachment() {
+    let scheme = builtin("mailgun");
+    let mail = mailgun_mail("b", "tok1", "hello");
+    let again = Stored::of(&scheme, &mail).resend(&scheme, &[OTHER_KEY]);
+    assert_eq!(received(&scheme, &again).content_hash(), event(&scheme, &mail).content_hash());
+}
+
+#[test]
+fn each_key_gets_its_numbered_header_and_a_lone_signature_fills_every_named_one() {
+    let resend = |name| {
+        let scheme = builtin(name);
+        Stored::of(&scheme, &sign_sample(&scheme, &[KEY], NOW)).resend(&scheme, &[OTHER_KEY, KEY])
+    };
+    let (docusign, boxed) = (resend("docusign"), resend("box"));
+    assert_ne!(
+        header(&docusign, "x-docusign-signature-1"),
+        header(&docusign, "x-docusign-signature-2")
+    );
+    assert!(!docusign.headers.contains_key("x-docusign-signature-3"));
+    assert_eq!(header(&boxed, "box-signature-primary"), header(&boxed, "box-signature-secondary"));
 }

@@ -23,7 +23,7 @@ fn every_symmetric_scheme_verifies_its_own_sample() {
             "{name}"
         );
         if sample.content_type == "application/json" {
-            serde_json::from_slice::<serde_json::Value>(&request.body).unwrap();
+            serde_json::from_slice::<serde_json::Value>(&sample.body).unwrap();
         }
     }
 }
@@ -198,7 +198,7 @@ fn only_the_sender_can_sign_for_a_public_key() {
 fn debug_output_shows_no_body_signature_or_key() {
     let scheme = builtin("gitlab-token");
     let request = sign(&scheme, "1", r#"{"secret":"marker"}"#);
-    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
+    let keys = Keys { signing: &secrets(&[KEY]), ..Keys::default() };
     let text = format!(
         "{scheme:?} {request:?} {:?} {keys:?} {:?}",
         request.request(None),

@@ -1,10 +1,12 @@
 use bytes::Bytes;
+use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderMap, HeaderName, Method};
 use jiff::Timestamp;
 use pokea_verify::{
     Invalid, Keys, OneOrMore, Outgoing, Refusal, Reply, Scheme, Signed, Verdict, Verified,
 };
 use secrecy::SecretString;
+use sha2::Sha256;
 
 pub const NOW: Timestamp = Timestamp::constant(1_790_000_000, 0);
 pub const URL: &str = "https://hooks.example.com/webhooks/test";
@@ -66,7 +68,13 @@ pub fn sign_sample(scheme: &Scheme, keys: &[&str], at: Timestamp) -> Signed {
 }
 
 pub fn unsigned(method: Method, query: &str, body: &str) -> Signed {
-    Signed { method, query: query.into(), headers: HeaderMap::new(), body: body.to_owned().into() }
+    Signed {
+        method,
+        query: query.into(),
+        headers: HeaderMap::new(),
+        body: body.to_owned().into(),
+        secret_url: None,
+    }
 }
 
 pub fn with_header(mut request: Signed, name: &str, value: &str) -> Signed {
@@ -87,7 +95,7 @@ pub fn edited(request: &Signed, from: &str, to: &str) -> Signed {
 pub fn judge_with(scheme: &Scheme, request: &Signed, keys: &[&str]) -> Result<Verdict, Refusal> {
     scheme.verify(
         &request.request(Some(URL)),
-        Keys { signing: &keys_for(scheme, keys), verify_token: &[] },
+        Keys { signing: &keys_for(scheme, keys), ..Keys::default() },
         NOW,
     )
 }
@@ -123,4 +131,31 @@ pub fn shopify_event() -> Signed {
     ];
     let bare = unsigned(Method::POST, "", "{}");
     headers.into_iter().fold(bare, |request, (name, value)| with_header(request, name, value))
+}
+
+/// Mail with an attachment, as a Mailgun route forwards it, signed with `KEY` at `NOW`.
+pub fn mailgun_mail(boundary: &str, token: &str, attachment: &str) -> Signed {
+    let time = NOW.as_second().to_string();
+    let mac = Hmac::<Sha256>::new_from_slice(KEY.as_bytes()).unwrap();
+    let signature =
+        hex::encode(mac.chain_update(&time).chain_update(token).finalize().into_bytes());
+    let parts = [
+        ("name=\"recipient\"", "support@example.com"),
+        ("name=\"timestamp\"", &time),
+        ("name=\"token\"", token),
+        ("name=signature", &signature),
+        ("filename=\"token\"; name=\"attachment-1\"\r\nContent-Type: text/plain", attachment),
+    ];
+    let parts = parts.map(|(head, content)| {
+        format!("--{boundary}\r\ncontent-disposition: form-data; {head}\r\n\r\n{content}\r\n")
+    });
+    let request = unsigned(Method::POST, "", &format!("{}--{boundary}--\r\n", parts.concat()));
+    with_header(request, "content-type", &format!("multipart/form-data; boundary=\"{boundary}\""))
+}
+
+/// Whether the scheme's proof or its form needs a body with certain fields.
+pub fn needs_fields(scheme: &Scheme) -> bool {
+    let d = scheme.description();
+    let signs_a_field = d.signed.as_ref().is_some_and(|text| text.contains("{/"));
+    signs_in_body(scheme) || signs_a_field || d.document.is_some() || d.expect.is_some()
 }

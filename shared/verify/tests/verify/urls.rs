@@ -14,14 +14,14 @@ fn requeried(signed: &str, sent: &str) -> Option<Refusal> {
 fn a_signed_url_comes_only_from_the_configuration() {
     let scheme = builtin("square");
     let request = with_header(sign_sample(&scheme, &[KEY], NOW), "host", "hooks.example.com");
-    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
+    let keys = Keys { signing: &secrets(&[KEY]), ..Keys::default() };
     assert_eq!(scheme.verify(&request.request(None), keys, NOW).unwrap_err().status(), 503);
 }
 
 #[test]
 fn a_public_url_may_be_configured_with_its_query() {
     let url = format!("{URL}?shop=1");
-    let keys = Keys { signing: &secrets(&[KEY]), verify_token: &[] };
+    let keys = Keys { signing: &secrets(&[KEY]), ..Keys::default() };
     for scheme in ["hubspot", "square", "twilio"].map(builtin) {
         let sample = scheme.sample("evt_1", None, NOW);
         let mut request = scheme.sign(&sample.outgoing(Some(&url)), keys.signing, NOW).unwrap();
