@@ -6,7 +6,7 @@ fn send_status(project: &Project, id: &str, day: u8) {
     let body = format!(
         r#"{{"verificationId":"ver_1","status":"s","changedAt":"2020-01-0{day}T00:00:00Z"}}"#
     );
-    project.send(&body, &format!("kyc --id {id} --type verification.status_updated"));
+    project.send(&body, &format!("kyc - --id {id} --type verification.status_updated"));
 }
 
 #[test]
