@@ -27,11 +27,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
         let words = self.words.join(" ");
-        let mut schemes = match Scheme::builtin(&words) {
-            // A mistake in the project does not stand in the way.
-            Some(_) => builtins(),
-            None => all(&common.target).await?,
-        };
+        let mut schemes = all_for(&words, &common.target).await?;
         let mut related = Vec::new();
         if !self.words.is_empty() {
             let (found, others): (Vec<_>, Vec<_>) =
@@ -118,20 +114,24 @@ fn builtins() -> Vec<(String, Scheme)> {
     Scheme::builtins().map(|(name, it)| (name.to_owned(), it)).collect()
 }
 
-/// The built-in schemes, and the project's own if there is a project.
+/// The built-in schemes, and the project's own if there is a project. Its own replace any of the same name.
 async fn all(target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
     let mut schemes = builtins();
     if target.stack.is_some() || target.config.is_some() || target.config_path().exists() {
-        schemes.extend(target.config().await?.schemes);
+        let own = target.config().await?.schemes;
+        schemes.retain(|(name, _)| !own.contains_key(name));
+        schemes.extend(own);
     }
     Ok(schemes)
 }
 
+/// The schemes among which to look for a name. A mistake in the project does not hide a built-in one.
+async fn all_for(name: &str, target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
+    all(target).await.or_else(|error| Scheme::builtin(name).map(|_| builtins()).ok_or(error))
+}
+
 pub async fn find(name: &str, target: &TargetArgs) -> Result<Scheme> {
-    if let Some(scheme) = Scheme::builtin(name) {
-        return Ok(scheme);
-    }
-    let schemes = all(target).await?;
+    let schemes = all_for(name, target).await?;
     let found = schemes.iter().find(|(known, _)| known == name).map(|(_, it)| it.clone());
     found.ok_or_else(|| senders::unknown(name, schemes.iter().map(|(name, _)| name.as_str())))
 }

@@ -42,3 +42,14 @@ fn a_key_of_the_wrong_form_is_refused_and_a_generated_one_has_the_right_form() {
     assert!(refused.err.contains("signing secret") && !refused.err.contains("MARKER"));
     assert!(project.run("secret add pay --generate").ok().out.starts_with("whsec_"));
 }
+
+#[test]
+fn a_projects_own_scheme_outlives_a_built_in_one_of_its_name() {
+    let project = Project::new(
+        "environment = 'test'\n[schemes.polar]\nextends = 'paystack'\n[sources.pay]\nscheme = 'polar'",
+    );
+    assert_eq!(project.json("schemes polar")[0]["window_seconds"], Value::Null);
+    project.pipe("key", "secret add pay").ok();
+    let request = project.json("send pay --lambda-event").remove(0);
+    assert!(request["headers"]["x-paystack-signature"].is_string(), "{request}");
+}

@@ -17,11 +17,6 @@ pub fn schemes(
     descriptions: BTreeMap<String, Description>,
     at: &Path,
 ) -> Checked<BTreeMap<String, Scheme>> {
-    let is_builtin = |name: &&String| Scheme::builtin_names().any(|builtin| builtin == *name);
-    if let Some(name) = descriptions.keys().find(is_builtin) {
-        let help = format!(r#"choose another name; extends = "{name}" starts from the built-in"#);
-        return Err(at.key(name).mistake("a built-in scheme has this name", help).in_key());
-    }
     at.each(descriptions, |description, at| {
         if let Some(base) = &description.extends {
             find(base, &BTreeMap::new(), &at.key("extends"))?;
@@ -69,6 +64,7 @@ fn blame(invalid: Invalid, at: &Path) -> Mistake {
     at.key(invalid.field).mistake(invalid.problem, invalid.help)
 }
 
+/// A project's own scheme comes first, so that a new built-in one of the same name changes nothing.
 fn find(name: &str, schemes: &BTreeMap<String, Scheme>, at: &Path) -> Checked<Scheme> {
     schemes.get(name).cloned().or_else(|| Scheme::builtin(name)).ok_or_else(|| {
         let mut known: Vec<&str> = Scheme::builtin_names().collect();

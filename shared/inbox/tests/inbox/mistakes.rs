@@ -75,7 +75,6 @@ fn names_are_plain_unreserved_and_distinct() {
     refuses("[sources.«outbox»]\nscheme = 'alkax'", "reserved");
     refuses("[sources.«callback-sealing»]\nscheme = 'alkax'", "reserved");
     refuses("[destinations.«kyc»]\nhandler = 'x'", "same name");
-    refuses("[schemes.«alkax»]\nextends = 'myaza'", "built-in");
 }
 
 #[test]
