@@ -23,6 +23,7 @@ mod renaming;
 mod replay;
 mod scopes;
 mod services;
+mod signing_as_sender;
 mod stored_formats;
 mod sweeping;
 mod traffic;
