@@ -1,9 +1,10 @@
 //! Reads `pokea.toml`, and points at its mistakes.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::Result;
+use pokea_delivery::plan::Planner;
 use pokea_inbox::{Config, config::ConfigError};
 
 use crate::{error::Problem, input};
@@ -13,23 +14,32 @@ const SENSITIVE: [&str; 8] = ["secret", "key", "token", "password", "auth", "hea
 /// No name that Pokea knows is longer, so a longer word may be a secret too.
 const LONGEST_NAME: usize = 21;
 
+/// Reads a local file, and also refuses a mistake in an expression.
 pub fn read(path: &Path) -> Result<Config> {
     let help = "start a project with `pokea init`, or name one with --config FILE or --stack NAME";
-    parse(&input::text_file(path, help)?, &path.display().to_string())
+    let (text, origin) = (input::text_file(path, help)?, path.display().to_string());
+    let config = parse(&text, &origin)?;
+    match Planner::new(Arc::new(config.clone())).mistakes().next() {
+        // An expression is full of the words that elsewhere suggest a secret.
+        Some(mistake) => Err(refusal(&text, &origin, mistake.locate(&text), &[])),
+        None => Ok(config),
+    }
 }
 
-/// `origin` says where the text is from.
+/// `origin` says where the text is from. A stack with a faulty expression can still be operated.
 pub fn parse(text: &str, origin: &str) -> Result<Config> {
-    Config::parse(text).map_err(|error| {
-        let snippet = Some(snippet(text, origin, &error));
-        Problem { message: error.message, snippet, help: error.help }.into()
-    })
+    Config::parse(text).map_err(|error| refusal(text, origin, error, &SENSITIVE))
 }
 
-fn snippet(text: &str, origin: &str, error: &ConfigError) -> String {
+fn refusal(text: &str, origin: &str, error: ConfigError, sensitive: &[&str]) -> anyhow::Error {
+    let snippet = Some(snippet(text, origin, &error, sensitive));
+    Problem { message: error.message, snippet, help: error.help }.into()
+}
+
+fn snippet(text: &str, origin: &str, error: &ConfigError, sensitive: &[&str]) -> String {
     let at = text.floor_char_boundary(error.span.start);
     let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
-    let line = masked(text[start..].lines().next().unwrap_or_default());
+    let line = masked(text[start..].lines().next().unwrap_or_default(), sensitive);
     let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(start));
     let mark = AnnotationKind::Primary.span(within(at)..within(error.span.end));
     let source = Snippet::source(&line).path(origin).line_start(error.line).annotation(mark);
@@ -37,8 +47,8 @@ fn snippet(text: &str, origin: &str, error: &ConfigError) -> String {
 }
 
 /// Stars out what could be a secret, and keeps every offset.
-fn masked(line: &str) -> String {
-    let is_sensitive = SENSITIVE.iter().any(|word| line.to_lowercase().contains(word));
+fn masked(line: &str, sensitive: &[&str]) -> String {
+    let is_sensitive = sensitive.iter().any(|word| line.to_lowercase().contains(word));
     let is_word = |char: char| char.is_alphanumeric() || "-_+/".contains(char);
     let hide = |piece: &str, all: bool| {
         let word = piece.trim_end_matches(|char| !is_word(char));

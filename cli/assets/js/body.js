@@ -125,7 +125,7 @@ export async function reveal(load, signal, show) {
 }
 
 /** @param {Formatted} body */
-function formatted({ text, json, utf8, truncated }) {
+export function formatted({ text, json, utf8, truncated }) {
   return [
     text
       ? h("pre", { tabindex: 0 }, json ? highlighted(text) : multiline(text))

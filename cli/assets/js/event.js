@@ -8,6 +8,7 @@ import { h, render } from "./dom.js";
 import { moment, number, plural, size } from "./format.js";
 import { watch } from "./live.js";
 import { badge, button, card, eventLink, eventTable, eventsLink, mono, when } from "./parts.js";
+import { routesCard } from "./routes.js";
 import { timeline } from "./timeline.js";
 
 /** @param {Visit} visit */
@@ -18,11 +19,18 @@ export function eventPage(visit) {
   const context = h("div", { class: "stack" });
   const drawContext = contextCard(context, visit.signal);
   const drawVariants = comparison(variants, visit.signal);
+  const routes = h("div", { class: "stack" });
+  const drawRoutes = routesCard(routes, visit.signal);
   const drawBody = bodyCard(body, visit.signal);
   render(
     visit.page,
     top,
-    h("div", { class: "columns" }, h("div", { class: "stack" }, history, variants, body, context), facts),
+    h(
+      "div",
+      { class: "columns" },
+      h("div", { class: "stack" }, history, routes, variants, body, context),
+      facts,
+    ),
   );
   watch(visit, top, async () => {
     const event = await get("details", { key }, visit.signal);
@@ -35,6 +43,7 @@ export function eventPage(visit) {
     );
     render(facts, details(event), event.deliveries.length > 0 && deliveries(event));
     drawVariants(event);
+    drawRoutes(event);
     drawBody(event);
     drawContext(event);
   });
@@ -58,7 +67,9 @@ function heading(event) {
       { class: "heading" },
       h("h1", {}, h("bdi", {}, event.type || "Event without a type")),
       badge(state),
-      event.releasable && !event.source_removed && button("Release", () => release(event), replayable ? {} : main),
+      event.releasable &&
+        !event.source_removed &&
+        button("Release", () => release(event), replayable ? {} : main),
       replayable && button("Replay", () => replay(event), main),
     ),
     h("p", { class: "event-id" }, mono(event.id)),

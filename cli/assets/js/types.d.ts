@@ -121,6 +121,17 @@ interface RequestContext {
   envelope: unknown;
 }
 
+interface RouteVerdict {
+  route: number;
+  to: string;
+  when: string | null;
+  transforms: boolean;
+  reconciles: boolean;
+  verdict: "taken" | "other_type" | "not_met" | "failed";
+  error?: string;
+  reason?: string;
+}
+
 interface Formatted {
   text: string;
   json: boolean;
@@ -148,6 +159,8 @@ interface Answers {
   events: Listing;
   find: Summary[];
   details: EventDetails;
+  routes: RouteVerdict[];
+  preview: Formatted | null;
   body: Formatted;
   context: RequestContext;
   diff: Diff;

@@ -10,6 +10,7 @@ mod events;
 mod order;
 mod pause;
 mod records;
+mod routes;
 mod schemes;
 mod secret;
 mod send;
@@ -65,6 +66,7 @@ enum Command {
     Send(send::Args),
     Secret(secret::Args),
     Events(events::Args),
+    Routes(routes::Args),
     Status(status::Args),
     Pause(pause::Pause),
     Resume(pause::Resume),
@@ -106,6 +108,7 @@ impl Cli {
             Command::Send(args) => return args.run(common).await,
             Command::Secret(args) => args.run(common).await?,
             Command::Events(args) => return args.run(common).await,
+            Command::Routes(args) => return args.run(common).await,
             Command::Status(args) => args.run(common).await?,
             Command::Doctor(args) => return args.run(common, &handlers).await,
             Command::Callback(args) => args.run(common).await?,

@@ -34,6 +34,7 @@ const FILES: &[(&str, &str)] = embed![
     "/js/overview.js",
     "/js/parts.js",
     "/js/refusals.js",
+    "/js/routes.js",
     "/js/timeline.js",
     "/js/traffic.js",
 ];

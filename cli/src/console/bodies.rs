@@ -52,7 +52,10 @@ pub async fn formatted(
     State(operator): State<Operator>,
     Query(ByKey { key }): Query<ByKey>,
 ) -> Answer<Formatted> {
-    let body = operator.body(&key).await?;
+    format(operator.body(&key).await?).await
+}
+
+pub async fn format(body: Bytes) -> Answer<Formatted> {
     aside(move || {
         let mut text = pokea_operator::formatted(&body);
         let truncated = cut(&mut text, MAX_SHOWN);

@@ -6,6 +6,7 @@ mod bodies;
 mod guard;
 mod problem;
 mod refusals;
+mod routes;
 mod views;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -65,6 +66,8 @@ fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Rou
         .route("/events", get(views::events))
         .route("/find", get(views::find))
         .route("/details", get(views::details))
+        .route("/routes", get(routes::verdicts))
+        .route("/preview", get(routes::preview))
         .route("/body", get(bodies::formatted))
         .route("/context", get(bodies::context))
         .route("/bytes", get(bodies::bytes))

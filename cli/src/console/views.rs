@@ -82,8 +82,7 @@ pub async fn inbox(State(operator): State<Operator>, dev: bool) -> Json<Inbox> {
 
 fn label(target: &Target) -> String {
     match target {
-        // Some services keep a credential in the path.
-        Target::Http { url, .. } => url.origin().ascii_serialization(),
+        Target::Http { url, .. } => url.to_string(),
         Target::Service { arn, .. } => arn.clone(),
         Target::Handler { name, .. } => format!("handler {name}"),
     }

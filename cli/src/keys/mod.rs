@@ -10,6 +10,7 @@ use pokea_delivery::{check_signing_key, generate_signing_key, secrets_needed};
 use pokea_inbox::{
     Config,
     callbacks::generate_secret,
+    config::{Address, Target},
     keys::{KeyRing, SEALING, decryption_key_name, url_secret_name, verify_token_name},
     ports::System,
 };
@@ -63,6 +64,8 @@ pub enum Purpose {
     Application(Vec<Scheme>),
     /// The newest goes into a header of Pokea's requests.
     Header,
+    /// The newest is the URL of a destination.
+    DestinationUrl,
     /// The configuration no longer names them.
     Unused,
 }
@@ -121,11 +124,17 @@ pub fn slots(config: &Config) -> Vec<Slot> {
                 Purpose::Application(config.sources_of(name).map(|it| it.scheme.clone()).collect())
             }
             Some(_) => Purpose::Destination,
+            None if is_url(config, name) => Purpose::DestinationUrl,
             None => Purpose::Header,
         };
         add(name, Side::Destination, purpose);
     }
     slots
+}
+
+fn is_url(config: &Config, name: &str) -> bool {
+    let names_it = |target: &Target| matches!(target, Target::Http { url: Address::Secret(it), .. } if it == name);
+    config.destinations.values().any(|destination| names_it(&destination.target))
 }
 
 /// The slot of this name.
@@ -143,7 +152,11 @@ impl Slot {
     pub fn add_command(&self) -> String {
         let is_theirs = matches!(
             self.purpose,
-            Purpose::Source(_) | Purpose::Decryption(_) | Purpose::Application(_) | Purpose::Header
+            Purpose::Source(_)
+                | Purpose::Decryption(_)
+                | Purpose::Application(_)
+                | Purpose::Header
+                | Purpose::DestinationUrl
         );
         let is_ours = !is_theirs || self.url_of().is_some();
         format!("secret add {}{}", shell_word(&self.name), if is_ours { " --generate" } else { "" })
@@ -169,6 +182,7 @@ impl Slot {
             Purpose::Sealing => "sealing key",
             Purpose::Destination | Purpose::Application(_) => "destination",
             Purpose::Header => "header secret",
+            Purpose::DestinationUrl => "destination URL",
             Purpose::Unused => "unused",
         }
     }
@@ -180,7 +194,7 @@ impl Slot {
             Purpose::UrlSecret(_) | Purpose::Decryption(_) => Some("its source answers 503"),
             Purpose::VerifyToken => Some("the sender's handshake fails"),
             Purpose::Destination | Purpose::Application(_) => Some("its deliveries wait"),
-            Purpose::Header => Some("the deliveries that need it wait"),
+            Purpose::Header | Purpose::DestinationUrl => Some("the deliveries that need it wait"),
             Purpose::Sealing | Purpose::Unused => None,
         }
     }
@@ -197,6 +211,9 @@ impl Slot {
             Purpose::Decryption(scheme) => Ok(scheme.check_decryption_key(key)?),
             Purpose::Destination => check_signing_key(key)
                 .map_err(|_| problem("a destination's key is `whsec_` and base64", generate)),
+            Purpose::DestinationUrl => Address::parse_secret(key.expose_secret())
+                .map(drop)
+                .map_err(|why| problem(why, "paste the whole URL, which starts with https://")),
             Purpose::Sealing if key.expose_secret().len() < SHORTEST_SEALING_KEY => {
                 let message =
                     format!("a sealing key has {SHORTEST_SEALING_KEY} characters or more");

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use pokea_delivery::Handlers;
-use pokea_inbox::{Config, config::Target};
+use pokea_inbox::{
+    Config,
+    config::{Address, Target},
+};
 
 use super::{SAMCONFIG, environment::Environment};
 use crate::{
@@ -19,7 +22,7 @@ pub fn configuration(environment: &Environment, own_handlers: Option<&Handlers>)
     let builtin = Handlers::builtin();
     for (name, destination) in &config.destinations {
         match &destination.target {
-            Target::Http { url, .. } if is_demo(url) => bail!(problem(
+            Target::Http { url: Address::Url(url), .. } if is_demo(url) => bail!(problem(
                 format!("destination {name:?} is the demo, which only `pokea dev` serves"),
                 format!("put your application's URL in {file}"),
             )),

@@ -11,5 +11,6 @@ mod events;
 mod manners;
 mod ordering;
 mod project;
+mod routes;
 mod schemes;
 mod secrets;

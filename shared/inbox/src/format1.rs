@@ -36,7 +36,12 @@ pub(crate) struct StoredMarks {
 impl From<StoredMarks> for Marks {
     fn from(StoredMarks { version, lock, mut marks }: StoredMarks) -> Self {
         if marks.is_empty() {
-            marks.extend(version.map(|version| Mark { series: None, version, event: None }));
+            marks.extend(version.map(|version| Mark {
+                series: None,
+                version,
+                event: None,
+                burst_began: None,
+            }));
         }
         Self { marks, lock }
     }

@@ -34,11 +34,13 @@ mod erase;
 mod list;
 mod release;
 mod replay;
+mod routes;
 mod status;
 mod traffic;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use pokea_delivery::plan::Planner;
 use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
 use serde_json::value::RawValue;
 
@@ -48,6 +50,10 @@ pub use self::{
     erase::Receipt,
     list::{FieldMatch, Filter, Listing, Summary},
     replay::{Replay, Replayed, Run},
+    routes::{
+        Baseline, Difference, Example, FailureTally, RouteTally, RouteVerdict, Tally, Trial,
+        Verdict,
+    },
     status::{Count, DestinationSummary, SourceSummary, Status},
     traffic::Traffic,
 };
@@ -76,12 +82,13 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Operator {
     ledger: Ledger,
+    planner: Arc<Planner>,
 }
 
 impl Operator {
     /// Works on this ledger.
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger }
+        Self { planner: Arc::new(Planner::new(ledger.config.clone())), ledger }
     }
 
     /// The ledger that it works on.

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use pokea_delivery::{order, plan::Plan};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use pokea_delivery::{
+    order,
+    plan::{Plan, Subject},
+};
 use pokea_inbox::{
     Fault, Loaded, QueueMessage, Time,
     config::OUTBOX,
@@ -13,11 +17,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Filter, Operator, Summary};
 
+const CONCURRENT_READS: usize = 16;
 /// The same replay, asked for again within this time of an unfinished one, continues it.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// What to replay of each event. By default: dead deliveries start afresh, retrying ones become
-/// due now, and an unrouted event meets today's routes.
+/// What to replay of each event. By default: dead deliveries start afresh, retrying and
+/// delayed ones become due now, and an unrouted event meets today's routes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Replay {
     /// Only the delivery to this destination, which is made if today's routes call for one, or if
@@ -120,15 +125,25 @@ impl Operator {
                 && (run.replay.new_key || event.state().is_at_rest());
             filter.source.is_none() && (repeats_an_effect || self.has_lost_its_source(event))
         };
-        let mut plan = Vec::new();
+        let (mut plan, mut conditional) = (Vec::new(), Vec::new());
         for state in states {
             let filter = Filter { state, ..filter.clone() };
-            let consider = |loaded: &Loaded| {
-                plan.extend((!is_spared(loaded.event())).then(|| self.preview(run, loaded)));
+            let consider = |loaded: &Loaded| match loaded.event() {
+                event if is_spared(event) => {}
+                event if self.planner.has_conditions(event) => {
+                    conditional.push(loaded.key().clone())
+                }
+                event => {
+                    let todays = self.planner.plan(&Subject::new(event, None)).without_delays();
+                    plan.push(self.preview(run, loaded, &todays));
+                }
             };
             self.each(&filter, consider).await?;
-            plan.retain(|planned| !planned.destinations.is_empty());
         }
+        let previews =
+            stream::iter(conditional).map(|key| async move { self.plan_one(run, &key).await });
+        plan.extend(previews.buffered(CONCURRENT_READS).try_collect::<Vec<_>>().await?);
+        plan.retain(|planned| !planned.destinations.is_empty());
         plan.sort_by(|a, b| {
             (a.summary.received, &a.summary.key).cmp(&(b.summary.received, &b.summary.key))
         });
@@ -138,18 +153,21 @@ impl Operator {
 
     /// What the run would do to one event. Changes nothing.
     pub async fn plan_one(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
-        Ok(self.preview(run, &self.load(key).await?))
+        let loaded = self.load(key).await?;
+        Ok(self.preview(run, &loaded, &self.todays_plan(&loaded).await?))
     }
 
     /// Replays one event.
     pub async fn replay(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
         let mut loaded = self.load(key).await?;
-        let Replayed { summary, destinations, .. } = self.preview(run, &loaded);
+        let plan = self.todays_plan(&loaded).await?;
+        let Replayed { summary, destinations, .. } = self.preview(run, &loaded, &plan);
         for destination in &destinations {
             // Gives it a status, by which the sweeper finds its lane even once it is removed.
             self.ledger.change_status(destination, |_| {}).await?;
         }
-        let destinations = self.ledger.update(&mut loaded, |event| self.apply(run, event)).await?;
+        let destinations =
+            self.ledger.update(&mut loaded, |event| self.apply(run, event, &plan)).await?;
         let messages = destinations.iter().map(|to| QueueMessage::to_delivery(key.clone(), to));
         self.ledger.hint(&Vec::from_iter(messages), Duration::ZERO).await;
         let mut overtaken = Vec::new();
@@ -169,18 +187,22 @@ impl Operator {
         event.source != OUTBOX && !self.ledger.config.sources.contains_key(&event.source)
     }
 
-    fn preview(&self, run: &Run, loaded: &Loaded) -> Replayed {
-        let destinations = self.apply(run, &mut loaded.event().clone());
+    fn preview(&self, run: &Run, loaded: &Loaded, plan: &Plan) -> Replayed {
+        let destinations = self.apply(run, &mut loaded.event().clone(), plan);
         Replayed { summary: loaded.into(), destinations, overtaken: Vec::new() }
     }
 
-    /// Returns the destinations whose delivery has become due.
-    fn apply(&self, run @ Run { replay, token, .. }: &Run, event: &mut Event) -> Vec<String> {
+    /// Returns the destinations whose delivery has become due, or has been removed.
+    fn apply(
+        &self,
+        run @ Run { replay, token, .. }: &Run,
+        event: &mut Event,
+        plan: &Plan,
+    ) -> Vec<String> {
         let (config, now) = (&self.ledger.config, self.ledger.now());
         if self.has_lost_its_source(event) {
             return Vec::from_iter(replay.to.clone().filter(|to| run.send_by_hand(event, to, now)));
         }
-        let plan = Plan::new(event, config);
         let is_meant = |name: &String| {
             config.destinations.contains_key(name) && replay.to.as_ref().is_none_or(|to| to == name)
         };
@@ -204,6 +226,7 @@ impl Operator {
             due.extend(missing.iter().map(|(name, _)| name.clone()));
             event.add_deliveries(missing);
         }
+        due.extend(plan.revise(event, &due, is_meant, now));
         due
     }
 }
@@ -255,7 +278,9 @@ impl Run {
             DeliveryState::Retrying => {
                 (delivery.due > now).then_some(Transition::Hasten { replay, now })
             }
-            DeliveryState::Pending | DeliveryState::Cancelled => None,
+            DeliveryState::Pending => (delivery.delayed && delivery.due > now)
+                .then_some(Transition::Hasten { replay, now }),
+            DeliveryState::Cancelled => None,
         }
     }
 }

@@ -13,7 +13,7 @@ use http::{StatusCode, request::Parts};
 use jiff::Timestamp;
 use pokea_inbox::{
     Config, MAX_BODY,
-    config::{SignAs, Target as Kind},
+    config::{Address, SignAs, Target as Kind},
     keys::{KeyCache, KeyRing},
 };
 use pokea_verify::{Keys, Request, Scheme};
@@ -31,7 +31,7 @@ pub fn is_demo(url: &Url) -> bool {
 pub async fn serve(target: &Target) -> Result<Config> {
     let mut config = target.config().clone();
     let urls = config.destinations.iter_mut().filter_map(|(name, it)| match &mut it.target {
-        Kind::Http { url, .. } if is_demo(url) => Some((name, url)),
+        Kind::Http { url: Address::Url(url), .. } if is_demo(url) => Some((name, url)),
         _ => None,
     });
     let urls: Vec<_> = urls.collect();
@@ -52,7 +52,7 @@ pub async fn serve(target: &Target) -> Result<Config> {
         let Ok(ring): Result<Arc<KeyRing>, _> = keys.current().await else {
             return StatusCode::SERVICE_UNAVAILABLE;
         };
-        let Some(Kind::Http { url, sign_as, .. }) =
+        let Some(Kind::Http { url: Address::Url(url), sign_as, .. }) =
             served.destinations.get(&name).map(|it| &it.target)
         else {
             return StatusCode::NOT_FOUND;

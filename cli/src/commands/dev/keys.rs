@@ -4,7 +4,7 @@
 //! some senders take as final. So a folder that has ever had a key gets no more by itself.
 
 use anyhow::Result;
-use pokea_inbox::config::Target as Kind;
+use pokea_inbox::config::{Address, Target as Kind};
 
 use super::is_demo;
 use crate::{
@@ -24,10 +24,12 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
             Purpose::UrlSecret(_) | Purpose::Decryption(_) => is_new && is_private,
             // A real application has the sender's key already.
             Purpose::Application(_) => {
-                matches!(&target.config().destinations[&slot.name].target, Kind::Http { url, .. } if is_demo(url))
+                matches!(&target.config().destinations[&slot.name].target, Kind::Http { url: Address::Url(url), .. } if is_demo(url))
             }
             Purpose::Destination => match &target.config().destinations[&slot.name].target {
-                Kind::Http { url, .. } => is_demo(url) || (is_new && is_loopback(url)),
+                Kind::Http { url: Address::Url(url), .. } => {
+                    is_demo(url) || (is_new && is_loopback(url))
+                }
                 _ => false,
             },
             _ => false,

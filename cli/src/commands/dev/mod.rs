@@ -13,7 +13,7 @@ use console::style;
 use pokea_delivery::Handlers;
 use pokea_inbox::{
     Config,
-    config::{Service, Target as Kind},
+    config::{Address, Service, Target as Kind},
 };
 use pokea_local::{Options, interrupted};
 use pokea_operator::Operator;
@@ -138,8 +138,10 @@ fn first_to_try(config: &Config) -> Option<&String> {
 /// A URL's path or query can hold a credential.
 fn describe(destination: &Kind) -> String {
     match destination {
-        Kind::Http { url, .. } if is_demo(url) => "a demo that checks each signature".into(),
-        Kind::Http { url, .. } => url.origin().ascii_serialization(),
+        Kind::Http { url: Address::Url(url), .. } if is_demo(url) => {
+            "a demo that checks each signature".into()
+        }
+        Kind::Http { url, .. } => url.to_string(),
         Kind::Handler { name, .. } => format!("handler {name}"),
         Kind::Service { service: Service::Sqs, .. } => "SQS, on AWS only".into(),
         Kind::Service { service: Service::EventBridge, .. } => "EventBridge, on AWS only".into(),

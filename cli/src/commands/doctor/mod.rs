@@ -1,4 +1,5 @@
 mod project;
+mod routes;
 mod stack;
 
 use std::process::ExitCode;

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use pokea_delivery::Handlers;
-use pokea_inbox::{config::Target as Kind, keys::KeySet};
+use pokea_inbox::{
+    config::{Address, Target as Kind},
+    keys::KeySet,
+};
 
 use super::Finding;
 use crate::{
@@ -16,6 +19,7 @@ use crate::{
 
 pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     let mut findings = configuration(target, handlers);
+    findings.extend(super::routes::examine(target));
     for side in Side::BOTH {
         match side_keys(target, side).await {
             Ok(found) => findings.extend(found),
@@ -45,16 +49,22 @@ fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     for (name, destination) in &config.destinations {
         let pause = || target.args.command(&format!("pause {name}"));
         findings.push(match &destination.target {
-            Kind::Http { url, .. } if is_deployed && is_demo(url) => Finding::error(
-                CHECK,
-                format!("destination {name:?} is the demo, which only `pokea dev` serves"),
-                "put your application's URL in pokea.toml, and deploy again",
-            ),
-            Kind::Http { url, .. } if is_deployed && is_loopback(url) => Finding::warning(
-                CHECK,
-                format!("destination {name:?} is on loopback, which on AWS is the worker itself"),
-                "put your application's public URL in pokea.toml, and deploy again",
-            ),
+            Kind::Http { url: Address::Url(url), .. } if is_deployed && is_demo(url) => {
+                Finding::error(
+                    CHECK,
+                    format!("destination {name:?} is the demo, which only `pokea dev` serves"),
+                    "put your application's URL in pokea.toml, and deploy again",
+                )
+            }
+            Kind::Http { url: Address::Url(url), .. } if is_deployed && is_loopback(url) => {
+                Finding::warning(
+                    CHECK,
+                    format!(
+                        "destination {name:?} is on loopback, which on AWS is the worker itself"
+                    ),
+                    "put your application's public URL in pokea.toml, and deploy again",
+                )
+            }
             Kind::Service { .. } if !is_deployed => Finding::warning(
                 CHECK,
                 format!("destination {name:?} is on AWS, so attempts from this machine fail"),

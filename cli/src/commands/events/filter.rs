@@ -20,7 +20,7 @@ pub struct FilterArgs {
     pub source: Option<String>,
     /// Only of this type; * stands for any text
     #[arg(long = "type", value_name = "PATTERN")]
-    event_type: Option<String>,
+    pub event_type: Option<String>,
     /// Only in this state, which is that of an event's worst delivery
     #[arg(long, value_parser = states())]
     state: Option<State>,

@@ -1,9 +1,10 @@
 mod erase;
-mod filter;
+pub mod filter;
 mod list;
 mod release;
 mod replay;
 mod show;
+mod verdicts;
 
 use std::{collections::BTreeSet, process::ExitCode};
 

@@ -1,5 +1,4 @@
 use anyhow::{Result, bail};
-use pokea_delivery::plan::Plan;
 use pokea_inbox::record::Hold;
 use serde_json::json;
 
@@ -56,7 +55,7 @@ impl Args {
             bail!(problem(message, format!("put the source back, or run `{replay}`")));
         }
         if let Some(loaded) = target.ledger().load(&event.key).await? {
-            let plan = Plan::new(loaded.event(), target.config());
+            let plan = target.operator.todays_plan(&loaded).await?;
             warn_of_waits(target, &plan.destinations().cloned().collect()).await?;
         }
         let id = Line(&event.id);

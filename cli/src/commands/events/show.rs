@@ -57,8 +57,10 @@ impl Args {
             true => Some(operator.context(&event.key).await?),
             false => None,
         };
+        let verdicts = operator.verdicts(&event.key).await?;
         if common.json {
             let mut json = serde_json::to_value(&details)?;
+            json["routes"] = serde_json::to_value(&verdicts)?;
             if let Some(context) = &context {
                 json["context"] = serde_json::to_value(context)?;
             }
@@ -70,6 +72,7 @@ impl Args {
 
         print_arrival(&details);
         context.iter().for_each(print_context);
+        super::verdicts::print(&verdicts);
         details.deliveries.iter().for_each(print_delivery);
         for (index, variant) in details.variants.iter().enumerate() {
             print_variant(variant);

@@ -31,10 +31,10 @@ impl Dispatch {
         &self,
         loaded: Loaded,
         message: &QueueMessage,
-        Claimed { claims, content }: Claimed<'_>,
+        Claimed { claims, payload }: Claimed<'_>,
     ) -> Result<(), Fault> {
         let job =
-            Job { message, event: loaded.event().clone(), content, loaded: Mutex::new(loaded) };
+            Job { message, event: loaded.event().clone(), payload, loaded: Mutex::new(loaded) };
         join_all(claims.iter().map(|claim| self.attempt(&job, claim))).await.into_iter().collect()
     }
 
@@ -135,6 +135,7 @@ impl Dispatch {
         let (spent, random) = (job.event.deliveries[&claim.name].spent(), self.ledger.random());
         let retry_in =
             timing::retry_wait(claim.route.destination, spent, failure.retry_after, random);
+        let retry_in = retry_in.filter(|_| !failure.class.is_expression());
         let (transition, state) = match retry_in {
             Some(wait) => (
                 Transition::Retry(attempt.clone(), self.ledger.now() + wait),
@@ -146,6 +147,9 @@ impl Dispatch {
             return Ok(());
         }
         self.report_attempt(job, claim, &attempt, state, retry_in);
+        if failure.class.is_expression() {
+            return Ok(());
+        }
 
         let timed_out = failure.class == FailureClass::Timeout;
         let outcome = if timed_out { Outcome::Timeout } else { Outcome::Failure };

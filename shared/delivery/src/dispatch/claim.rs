@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 
 use pokea_inbox::{
-    Content, Fault, Loaded, QueueMessage, Telemetry,
+    Fault, Loaded, QueueMessage, Telemetry,
     record::{Delivery, DeliveryState, Event, Lease, Phase, Transition},
 };
 use tokio::time::Instant;
 
 use super::{Dispatch, eligibility::Eligibility, timing};
-use crate::{Unfinished, outbound::Credentials, plan::ResolvedRoute, requeue};
+use crate::{
+    Unfinished,
+    outbound::Credentials,
+    plan::{Payload, ResolvedRoute},
+    requeue,
+};
 
 pub(crate) struct Claimed<'a> {
     pub(super) claims: Vec<Claim<'a>>,
     /// `None` if nothing could be claimed, or the body has been lost.
-    pub(super) content: Option<Content>,
+    pub(super) payload: Option<Payload>,
 }
 
 /// A delivery whose lease we hold.
@@ -30,19 +35,20 @@ type Candidates<'a> = BTreeMap<String, Eligibility<'a>>;
 
 impl Dispatch {
     /// Claims the due deliveries that the message means. The same write saves what `prepare` does
-    /// to the event beforehand, such as adding deliveries.
+    /// to the event beforehand, such as adding deliveries. `read` is what planning has read.
     pub async fn claim<T>(
         &self,
         loaded: &mut Loaded,
         message: &QueueMessage,
         deadline: Instant,
+        read: Option<Payload>,
         prepare: impl Fn(&mut Event) -> T,
     ) -> Result<(T, Claimed<'_>), Unfinished> {
         // Whatever can fail on our side fails here, before an attempt is counted.
         let mut preview = loaded.event().clone();
         prepare(&mut preview);
         let candidates = self.candidates(&preview, message).await?;
-        let content = self.content_in_time(loaded, &candidates, deadline).await?;
+        let payload = self.payload_in_time(loaded, read, &candidates, deadline).await?;
 
         let owner = self.leases.new_owner();
         let change = |event: &mut Event| {
@@ -70,7 +76,7 @@ impl Dispatch {
                 }
             }
         }
-        Ok((prepared, Claimed { claims, content }))
+        Ok((prepared, Claimed { claims, payload }))
     }
 
     async fn candidates(
@@ -93,25 +99,26 @@ impl Dispatch {
     }
 
     /// If anything is to be attempted, reads the body and makes sure that enough time is left.
-    async fn content_in_time(
+    async fn payload_in_time(
         &self,
         loaded: &Loaded,
+        read: Option<Payload>,
         candidates: &Candidates<'_>,
         deadline: Instant,
-    ) -> Result<Option<Content>, Unfinished> {
+    ) -> Result<Option<Payload>, Unfinished> {
         let timeouts = candidates.values().filter_map(|eligibility| match eligibility {
             Eligibility::Ready(route, _) => Some(route.destination.timeout),
             Eligibility::Waits(_) | Eligibility::Removed => None,
         });
         let Some(longest) = timeouts.max() else { return Ok(None) };
-        let content = match self.ledger.content(loaded).await {
-            Err(fault @ Fault::Unavailable(_)) => return Err(fault.into()),
-            result => result.ok(),
+        let payload = match read {
+            Some(payload) => Some(payload),
+            None => self.ledger.content_unless_lost(loaded).await?.map(Payload::from),
         };
         if Instant::now() + longest + timing::BOOKKEEPING > deadline {
             return Err(Unfinished::OutOfTime);
         }
-        Ok(content)
+        Ok(payload)
     }
 
     /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.

@@ -6,6 +6,7 @@
 mod attempt;
 mod breaker;
 mod claim;
+mod delay;
 mod eligibility;
 mod lease;
 mod ordering;
@@ -20,6 +21,7 @@ pub(crate) use self::timing::BOOKKEEPING;
 use self::{breaker::CircuitBreakers, lease::Leases};
 use crate::{
     Handlers,
+    plan::Planner,
     transport::{Http, Services},
 };
 
@@ -31,6 +33,7 @@ pub(crate) struct Dispatch {
     pub services: Option<Arc<dyn Services>>,
     pub handlers: Handlers,
     pub leases: Leases,
+    pub planner: Planner,
 }
 
 impl Dispatch {
@@ -38,6 +41,7 @@ impl Dispatch {
         Self {
             breakers: CircuitBreakers::new(ledger.clone()),
             leases: Leases::new(ledger.host().clone()),
+            planner: Planner::new(ledger.config.clone()),
             ledger,
             keys,
             http,

@@ -33,7 +33,7 @@ pub(super) struct Lock {
 impl Dispatch {
     /// Advances the mark and takes the lock, in one write and before anything is sent.
     pub(super) async fn take_turn(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Turn, Fault> {
-        let body = job.content.as_ref().map_or(&[][..], |content| &content.body);
+        let body = job.payload.as_ref().map_or(&[][..], |payload| &payload.content.body);
         let Position { key, entity, series, version } = match claim.route.place(&job.event, body) {
             Placing::Exempt => return Ok(Turn::Free),
             Placing::Unusable => return Ok(Turn::Unordered),

@@ -17,7 +17,8 @@ use tokio::{
 
 use super::{Dispatch, claim::Claim, ordering::Lock, timing::CLOCK_MARGIN};
 use crate::{
-    outbound::{self, Outbound},
+    outbound::{self, Outbound, Transformed},
+    plan::Payload,
     transport::Message,
 };
 
@@ -26,7 +27,7 @@ pub(super) struct Job<'a> {
     pub message: &'a QueueMessage,
     /// As it was claimed.
     pub event: Event,
-    pub content: Option<Content>,
+    pub payload: Option<Payload>,
     /// Deliveries end one at a time, so that they need not race for the event's record.
     pub loaded: Mutex<Loaded>,
 }
@@ -63,17 +64,24 @@ impl Dispatch {
         deadline: Instant,
     ) -> Result<Sent, Failure> {
         let (http, host) = (&*self.http, &**self.ledger.host());
-        let Content { body, context } = job.content.as_ref().ok_or(FailureClass::BodyMissing)?;
-        let goes_unread =
-            route.reconcile.is_none() && matches!(route.destination.target, Target::Http { .. });
-        let document = if goes_unread { None } else { json::document(body) };
-        let headers = &credentials.reconcile_headers;
-        let state = match route.reconcile {
+        let payload = job.payload.as_ref().ok_or(FailureClass::BodyMissing)?;
+        let mut state = match route.reconcile {
             Some(reconcile) => {
-                Some(outbound::fetch_state(reconcile, headers, document, http, host).await?)
+                let (headers, event) =
+                    (&credentials.reconcile_headers, json::document(&payload.content.body));
+                Some(outbound::fetch_state(reconcile, headers, event, http, host).await?)
             }
             None => None,
         };
+        let transform = |by| Transformed::new(&self.planner, by, &job.event, payload, state.take());
+        let transformed = route.transformed_by.map(transform).transpose()?;
+        let (event, Content { body, context }) = match &transformed {
+            Some(Transformed { event, content }) => (event, content),
+            None => (&job.event, &payload.content),
+        };
+        let goes_unread =
+            state.is_none() && matches!(route.destination.target, Target::Http { .. });
+        let document = if goes_unread { None } else { json::document(body) };
         // After a stall, another worker may be about to take the lease, or the entity's lock.
         let now = self.ledger.now();
         if now + deadline.saturating_duration_since(Instant::now()) + CLOCK_MARGIN > lease.until {
@@ -83,7 +91,8 @@ impl Dispatch {
         let delivery = &job.event.deliveries[name];
         let outbound = Outbound {
             environment: &self.ledger.config.environment,
-            event: &job.event,
+            event,
+            is_transformed: transformed.is_some(),
             body,
             document,
             context,
@@ -94,8 +103,8 @@ impl Dispatch {
             state,
         };
         match &route.destination.target {
-            Target::Http { url, .. } => {
-                let request = outbound::request(&outbound, url, credentials, now)?;
+            Target::Http { .. } => {
+                let request = outbound::request(&outbound, credentials, now)?;
                 let response = http.send(request, 0).await?;
                 outbound::judge(&response, self.ledger.now())?;
                 Ok(Sent { status: Some(response.status().as_u16()), ..Sent::default() })
@@ -104,7 +113,7 @@ impl Dispatch {
             Target::Handler { name, settings } => {
                 let invocation = Invocation {
                     key: &job.message.event,
-                    event: &job.event,
+                    event,
                     body,
                     document,
                     headers: &outbound.headers,
@@ -136,7 +145,7 @@ impl Dispatch {
             event_type: &outbound.event.event_type,
             idempotency_key: outbound.idempotency_key,
             group: lock.map_or(outbound.idempotency_key, |lock| &lock.mark.key.group),
-            json: outbound::message(outbound, service, services.bucket()),
+            json: outbound::message(outbound, service, services.bucket())?,
         };
         services.publish(message).await.map(|()| Sent::default())
     }

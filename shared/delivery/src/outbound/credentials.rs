@@ -7,18 +7,21 @@ use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use pokea_inbox::{
     Config,
-    config::{Header, Target},
+    config::{Address, Header, Target},
     keys::KeyRing,
     ports::Host,
 };
 use pokea_verify::{Invalid, Scheme};
 use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 
 use super::webhook::SCHEME;
 use crate::plan::ResolvedRoute;
 
 #[derive(Default)]
 pub(crate) struct Credentials {
+    /// An HTTP destination's URL, which may be a secret.
+    pub url: Option<Url>,
     /// An HTTP destination's live keys.
     pub signing: Vec<SecretString>,
     /// The scheme to sign by, for a destination that gets the sender's signature.
@@ -37,7 +40,13 @@ impl Credentials {
         now: Timestamp,
     ) -> Option<Self> {
         let mut credentials = Self::default();
-        if let Target::Http { headers, .. } = &route.destination.target {
+        if let Target::Http { url, headers, .. } = &route.destination.target {
+            credentials.url = Some(match url {
+                Address::Url(url) => url.clone(),
+                Address::Secret(name) => {
+                    Address::parse_secret(ring.live(name, now).first()?.expose_secret()).ok()?
+                }
+            });
             if route.destination.signs_as_sender() {
                 // A source that has been renamed reaches the destination under its new name.
                 let source = route.source.or_else(|| config.sources_of(name).next())?;
@@ -70,12 +79,15 @@ fn resolve(headers: &[Header], ring: &KeyRing, now: Timestamp) -> Option<HeaderM
 }
 
 /// The names that the destinations' vault must have: each HTTP destination, and each secret that a
-/// header names.
+/// URL or a header names.
 pub fn secrets_needed(config: &Config) -> BTreeSet<&str> {
     let mut names = BTreeSet::new();
     let mut all_headers: Vec<&Header> = Vec::new();
     for (name, destination) in &config.destinations {
-        if let Target::Http { headers, .. } = &destination.target {
+        if let Target::Http { url, headers, .. } = &destination.target {
+            if let Address::Secret(secret) = url {
+                names.insert(secret.as_str());
+            }
             names.insert(name.as_str());
             all_headers.extend(headers);
         }

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use pokea_inbox::{config::Service, header_texts, record::Placement};
+use pokea_inbox::{
+    config::Service,
+    header_texts,
+    record::{FailureClass, Placement},
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -75,8 +79,13 @@ pub(super) fn reconciled(outbound: &Outbound<'_>) -> String {
     to_json(&Payload::of(outbound))
 }
 
-/// The message for a service. A body too large for it goes by reference.
-pub(crate) fn message(outbound: &Outbound<'_>, service: Service, bucket: &str) -> String {
+/// The message for a service. A body too large for it goes by reference, unless it is a
+/// transform's result, which no object holds.
+pub(crate) fn message(
+    outbound: &Outbound<'_>,
+    service: Service,
+    bucket: &str,
+) -> Result<String, FailureClass> {
     let event = outbound.event;
     let mut message = Message {
         idempotency_key: outbound.idempotency_key,
@@ -100,11 +109,13 @@ pub(crate) fn message(outbound: &Outbound<'_>, service: Service, bucket: &str) -
     };
     let whole = encode(&message);
     match &event.body {
-        Placement::Object(key) if whole.len() > size_limit(service) => {
+        _ if whole.len() <= size_limit(service) => Ok(whole),
+        _ if outbound.is_transformed => Err(FailureClass::TransformLimit),
+        Placement::Object(key) => {
             message.payload.content = Content::Object { bucket, key };
-            encode(&message)
+            Ok(encode(&message))
         }
-        _ => whole,
+        Placement::Plain | Placement::Zstd => Ok(whole),
     }
 }
 

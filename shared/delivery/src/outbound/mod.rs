@@ -3,6 +3,7 @@
 mod credentials;
 mod message;
 mod reconcile;
+mod transform;
 mod webhook;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ pub(crate) use self::{
     credentials::Credentials,
     message::message,
     reconcile::{FetchedState, fetch_state},
+    transform::Transformed,
     webhook::request,
 };
 use crate::transport::{Failure, FailureClass};
@@ -29,6 +31,8 @@ use crate::transport::{Failure, FailureClass};
 pub(crate) struct Outbound<'a> {
     pub environment: &'a str,
     pub event: &'a Event,
+    /// Whether `body` is a transform's result.
+    pub is_transformed: bool,
     pub body: &'a Bytes,
     /// The body, if it is valid JSON and is not simply passed on.
     pub document: Option<&'a RawValue>,

@@ -26,7 +26,6 @@ const SVIX_ID: &str = "svix-id";
 
 pub(crate) fn request(
     outbound: &Outbound<'_>,
-    url: &Url,
     credentials: &Credentials,
     now: Time,
 ) -> Result<Request<Bytes>, Failure> {
@@ -41,7 +40,7 @@ pub(crate) fn request(
         None => (outbound.body.clone(), outbound.event.content_type.as_deref()),
     };
 
-    let mut url = url.clone();
+    let mut url = credentials.url.clone().ok_or(FailureClass::Url)?;
     let signed = match &credentials.sender {
         Some(scheme) => {
             add_query(&mut url, outbound.context.query());

@@ -3,58 +3,28 @@
 //! Everything here is a pure function of the event, its body and the configuration. It knows
 //! nothing of stores, clocks or the destinations' health.
 
+mod expressions;
+mod planner;
 mod position;
 
-use std::collections::BTreeMap;
-
 use pokea_inbox::{
-    Config, Time,
-    config::{Destination, Reconcile, Route, RouteId, Source},
-    record::{Delivery, Event, Origin},
+    Config,
+    config::{Destination, Reconcile, Route, Source},
+    record::{Event, Origin},
 };
 
-pub(crate) use self::position::{Placing, Position};
-
-/// The deliveries that today's routes call for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Plan {
-    /// For each destination, the first route that takes the event there.
-    routes: BTreeMap<String, Option<RouteId>>,
-}
-
-impl Plan {
-    /// Plans an event. An effect goes to the destination that its handler named.
-    pub fn new(event: &Event, config: &Config) -> Self {
-        let mut routes = BTreeMap::new();
-        match &event.origin {
-            Origin::Effect { to, .. } => {
-                routes.insert(
-                    to.clone(),
-                    routes_to(to, event, config).next().map(|it| it.id.clone()),
-                );
-            }
-            Origin::Sender | Origin::Batch(_) => {
-                for route in config.routes_for(&event.source, &event.event_type) {
-                    routes.entry(route.to.clone()).or_insert_with(|| Some(route.id.clone()));
-                }
-            }
-        }
-        Self { routes }
-    }
-
-    /// The destinations, each once.
-    pub fn destinations(&self) -> impl Iterator<Item = &String> {
-        self.routes.keys()
-    }
-
-    /// A new delivery for each destination.
-    pub fn deliveries(&self, due: Time) -> impl Iterator<Item = (String, Delivery)> {
-        self.routes.iter().map(move |(to, route)| (to.clone(), Delivery::new(route.clone(), due)))
-    }
-}
+pub use self::{
+    expressions::{ExpressionFailure, Subject},
+    planner::{Plan, Planner},
+};
+pub(crate) use self::{
+    planner::Payload,
+    position::{Placing, Position},
+};
 
 /// Today's settings for one delivery. Where several routes lead to its destination, each setting
-/// is that of the first route that has it.
+/// is that of the first route that has it. No `when` matters here, since the configuration makes
+/// routes that have one agree.
 #[derive(Clone, Copy, Debug)]
 pub struct ResolvedRoute<'a> {
     /// Where the delivery goes.
@@ -65,6 +35,8 @@ pub struct ResolvedRoute<'a> {
     pub ordered_by: Option<&'a Route>,
     /// The state to fetch before each attempt.
     pub reconcile: Option<&'a Reconcile>,
+    /// The index of the route whose transform applies.
+    pub transformed_by: Option<usize>,
 }
 
 impl<'a> ResolvedRoute<'a> {
@@ -77,13 +49,37 @@ impl<'a> ResolvedRoute<'a> {
             Origin::Sender | Origin::Batch(_) => routes().next().is_some(),
         };
         let is_by_hand = event.deliveries.get(to).is_some_and(|delivery| delivery.by_hand);
+        let transformed_by = match is_by_hand && !is_routed {
+            true => transform_by_hand(event, to, config)?,
+            false => config.routes.iter().position(|it| {
+                it.transform.is_some()
+                    && it.to == to
+                    && it.matches(&event.source, &event.event_type)
+            }),
+        };
         Some(Self {
             destination: config.destinations.get(to).filter(|_| is_routed || is_by_hand)?,
             source: config.sources.get(&event.source),
             ordered_by: routes().find(|route| route.order.is_some()),
             reconcile: routes().find_map(|route| route.reconcile.as_ref()),
+            transformed_by,
         })
     }
+}
+
+/// The event of a removed source has no route, but must not bypass a transform that strips fields.
+/// So it gets that of the destination's routes for its type. `None` if that is in doubt.
+fn transform_by_hand(event: &Event, to: &str, config: &Config) -> Option<Option<usize>> {
+    let all = || config.routes.iter().enumerate().filter(|(_, route)| route.to == to);
+    if all().all(|(_, route)| route.transform.is_none()) {
+        return Some(None);
+    }
+    let mut alike = all().filter(|(_, route)| route.matches(&route.source, &event.event_type));
+    let (index, first) = alike.next()?;
+    // A transform that needs the state cannot run, since no other source's state is fetched.
+    let is_sure = alike.all(|(_, route)| route.transform == first.transform)
+        && (first.transform.is_none() || first.reconcile.is_none());
+    is_sure.then(|| first.transform.as_ref().map(|_| index))
 }
 
 fn routes_to<'a>(to: &str, event: &Event, config: &'a Config) -> impl Iterator<Item = &'a Route> {

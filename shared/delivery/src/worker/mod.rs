@@ -9,14 +9,14 @@ use futures_util::FutureExt;
 use pokea_inbox::{
     Fault, Ledger, Loaded, MemoryBudget, QueueMessage, Telemetry,
     keys::KeyCache,
-    record::{Event, Stage},
+    record::{DeliveryState, Event, Stage},
 };
 use tokio::time::Instant;
 
 use crate::{
     Handlers,
     dispatch::Dispatch,
-    plan::Plan,
+    plan::{Payload, Plan},
     transport::{Http, Services},
 };
 
@@ -57,6 +57,10 @@ impl Worker {
     /// A worker with the built-in handlers. `keys` holds the destinations' keys.
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>, http: Arc<dyn Http>) -> Self {
         let dispatch = Dispatch::new(ledger.clone(), keys.into(), http);
+        // One route's mistake must not stop the others.
+        for mistake in dispatch.planner.mistakes() {
+            ledger.emit(Telemetry::Fault { during: "setup", cause: &mistake.to_string() });
+        }
         Self { ledger, dispatch, memory: MemoryBudget::new(usize::MAX) }
     }
 
@@ -120,7 +124,14 @@ impl Worker {
         let Some(_reservation) = reservation else { return Ok(()) };
         batch::split(&self.ledger, &mut loaded, message, deadline).await?;
 
-        let decision = self.decide(&loaded).await?;
+        let (decision, payload) = self.decide(&loaded).await?;
+        let delays = match &decision {
+            Some(Decision::Deliver(plan)) => {
+                let content = payload.as_ref().map(|payload| &payload.content);
+                self.dispatch.prepare_delays(loaded.event(), plan, content).await?
+            }
+            Some(Decision::Stop(_)) | None => Vec::new(),
+        };
         let decided_on = (loaded.event().stage, loaded.event().reopened);
         let record_decision = |event: &mut Event| {
             // An operator may have released the event since, which calls for a new decision.
@@ -135,26 +146,46 @@ impl Worker {
 
         // The plan and the first leases share one write.
         let (is_recorded, claimed) =
-            self.dispatch.claim(&mut loaded, message, deadline, record_decision).await?;
+            self.dispatch.claim(&mut loaded, message, deadline, payload, record_decision).await?;
         if is_recorded {
             self.report_stop(loaded.event());
+            self.dispatch.start_delays(loaded.event(), message, delays).await;
         }
         Ok(self.dispatch.attempt_all(loaded, message, claimed).await?)
     }
 
-    /// `None` unless the event is new.
-    async fn decide(&self, loaded: &Loaded) -> Result<Option<Decision>, Fault> {
-        if loaded.event().stage != Stage::New {
-            return Ok(None);
+    /// No decision unless the event is new. The content comes along if planning has read it.
+    async fn decide(&self, loaded: &Loaded) -> Result<(Option<Decision>, Option<Payload>), Fault> {
+        let (event, planner) = (loaded.event(), &self.dispatch.planner);
+        if event.stage != Stage::New {
+            return Ok((None, None));
         }
-        Ok(Some(match precheck::run(&self.ledger, loaded).await? {
-            Some(stage) => Decision::Stop(stage),
-            None => Decision::Deliver(Plan::new(loaded.event(), &self.ledger.config)),
-        }))
+        if let Some(stage) = precheck::run(&self.ledger, loaded).await? {
+            return Ok((Some(Decision::Stop(stage)), None));
+        }
+        let content = match planner.wants_content(event) {
+            true => self.ledger.content_unless_lost(loaded).await?,
+            false => None,
+        };
+        let (plan, payload) = planner.prepare(event, content);
+        Ok((Some(Decision::Deliver(plan)), payload))
     }
 
     fn report_stop(&self, event: &Event) {
         let about = event.about();
+        // Only a failed `when` gives a new delivery a history.
+        for (destination, delivery) in &event.deliveries {
+            if let attempt @ Some(_) = delivery.history.first() {
+                let (event, state, retry_in) = (about, DeliveryState::Dead, None);
+                self.ledger.emit(Telemetry::Attempted {
+                    event,
+                    destination,
+                    attempt,
+                    state,
+                    retry_in,
+                });
+            }
+        }
         match event.stage {
             Stage::Held(hold) => self.ledger.emit(Telemetry::Held { event: about, hold }),
             Stage::Unrouted => self.ledger.emit(Telemetry::Unrouted(about)),

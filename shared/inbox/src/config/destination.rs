@@ -3,9 +3,10 @@
 use std::{iter, time::Duration};
 
 use super::{
-    Destination, Service, Target,
+    Address, Destination, Service, Target,
     error::{Checked, Path},
-    file, headers, names, urls,
+    file::{self, OrTable},
+    headers, names, urls,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,17 +45,26 @@ fn retries(list: Vec<String>, at: &Path) -> Checked<Vec<Duration>> {
         let message = format!("there are more than {MAX_RETRIES} retries");
         return Err(at.mistake(message, "use fewer and longer waits").in_key());
     }
-    at.list(list, |text, at| match at.duration(&text)? {
+    at.list(list, |text, at| wait(&text, at))
+}
+
+pub fn wait(text: &str, at: &Path) -> Checked<Duration> {
+    match at.duration(text)? {
         wait if wait <= MAX_WAIT => Ok(wait),
         _ => {
             Err(at.mistake("this wait is over 30 days", r#"shorten it; minutes are "m", not "M""#))
         }
-    })
+    }
 }
 
 fn target(destination: file::Destination, at: &Path) -> Checked<Target> {
+    let (url, is_secret) = match destination.url {
+        Some(OrTable::Table(url)) => (Some(url.secret), true),
+        Some(OrTable::Plain(url)) => (Some(url), false),
+        None => (None, false),
+    };
     let kinds = [
-        ("url", destination.url),
+        ("url", url),
         ("sqs", destination.sqs),
         ("eventbridge", destination.eventbridge),
         ("lambda", destination.lambda),
@@ -84,7 +94,11 @@ fn target(destination: file::Destination, at: &Path) -> Checked<Target> {
     let here = at.key(kind);
     match kind {
         "url" => Ok(Target::Http {
-            url: urls::checked(&value, &here)?,
+            url: if is_secret {
+                Address::Secret(value)
+            } else {
+                Address::Url(urls::checked(&value, &here)?)
+            },
             headers: headers::resolve(destination.headers, &at.key("headers"))?,
             sign_as: destination.sign_as.unwrap_or_default(),
         }),

@@ -84,8 +84,8 @@ pub struct Order {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Destination {
-    /// Gets a signed POST. HTTPS, or HTTP on loopback.
-    pub url: Option<String>,
+    /// Gets a signed POST. HTTPS, or HTTP on loopback. One that holds a token is { secret = "NAME" }.
+    pub url: Option<OrTable<String, SecretUrl>>,
     /// The ARN of a queue.
     pub sqs: Option<String>,
     /// The ARN of an event bus.
@@ -105,6 +105,15 @@ pub struct Destination {
     pub timeout: Option<String>,
     /// The wait before each retry, such as ["5s", "1m"]. By default they last about seven days.
     pub retries: Option<Vec<String>>,
+}
+
+/// A URL that is itself a secret.
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct SecretUrl {
+    /// The name that `pokea secret add` stored it under, never the URL itself.
+    pub secret: String,
 }
 
 pub type Headers = BTreeMap<String, OrTable<String, SecretHeader>>;
@@ -135,6 +144,12 @@ pub struct Route {
     pub order: Option<OrTable<bool, Order>>,
     /// Fetches the authoritative state before each attempt, and hands it over with the event.
     pub reconcile: Option<Reconcile>,
+    /// A jq condition on the body, such as '.livemode and .data.amount > 1000'.
+    pub when: Option<String>,
+    /// A jq expression whose result is sent in place of the body, such as 'del(.email)'.
+    pub transform: Option<String>,
+    /// How long each delivery waits, such as "30s". With `order`, a burst settles to its newest event.
+    pub delay: Option<String>,
 }
 
 /// An authenticated GET.

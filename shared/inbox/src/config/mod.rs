@@ -2,10 +2,12 @@
 
 mod destination;
 mod error;
+mod expression;
 mod file;
 mod headers;
 mod names;
 mod order;
+mod overlap;
 mod route;
 mod route_id;
 mod sign_as;
@@ -18,13 +20,18 @@ use std::{collections::BTreeMap, time::Duration};
 use http::HeaderName;
 use ipnet::IpNet;
 use pokea_verify::Scheme;
-use url::Url;
 use wildmatch::WildMatch;
 
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
 pub(crate) use self::names::suggests_a_secret;
-pub use self::{error::ConfigError, route_id::RouteId, sign_as::SignAs};
+pub use self::{
+    error::ConfigError,
+    expression::{ExpressionKey, ExpressionMistake},
+    route_id::RouteId,
+    sign_as::SignAs,
+    urls::Address,
+};
 use self::{
     error::{Checked, Path},
     file::File,
@@ -77,16 +84,13 @@ impl Config {
         Ok(config)
     }
 
-    /// The routes that take an event, in the file's order.
+    /// The routes of an event's source and type, in the file's order.
     pub fn routes_for<'a>(
         &'a self,
         source: &str,
         event_type: &str,
     ) -> impl Iterator<Item = &'a Route> {
-        self.routes.iter().filter(move |route| {
-            route.source == source
-                && (route.types.is_empty() || route.types.iter().any(|t| t.matches(event_type)))
-        })
+        self.routes.iter().filter(move |route| route.matches(source, event_type))
     }
 
     /// The scheme of this name: the file's own, or a built-in one.
@@ -153,6 +157,20 @@ pub struct Route {
     pub order: Option<Ordering>,
     /// The state to fetch before each attempt.
     pub reconcile: Option<Reconcile>,
+    /// The text of a jq condition.
+    pub when: Option<String>,
+    /// The text of a jq expression, whose result is sent in place of the body.
+    pub transform: Option<String>,
+    /// How long after an event's arrival its delivery is due.
+    pub delay: Duration,
+}
+
+impl Route {
+    /// Whether an event is of its source and types. Its `when` has the last word.
+    pub fn matches(&self, source: &str, event_type: &str) -> bool {
+        self.source == source
+            && (self.types.is_empty() || self.types.iter().any(|it| it.matches(event_type)))
+    }
 }
 
 /// An authenticated GET for the authoritative state.
@@ -207,8 +225,8 @@ impl Destination {
 pub enum Target {
     /// A signed POST.
     Http {
-        /// HTTPS, or HTTP on loopback.
-        url: Url,
+        /// Where to.
+        url: Address,
         /// Sent besides Pokea's own.
         headers: Vec<Header>,
         /// Whose signature the request gets.

@@ -9,7 +9,9 @@ use super::{
 /// Pokea files things of its own under these.
 const RESERVED: [&str; 2] = [OUTBOX, crate::keys::SEALING];
 
-/// Sources, destinations and secret headers share one set of names: those of `pokea secret`.
+const OWN_NAME: &str = r#"give it a name of its own, such as "app-token" or "chat-url""#;
+
+/// Sources, destinations and other secrets share one set of names: those of `pokea secret`.
 pub fn check(file: &File) -> Checked<()> {
     let root = Path::default();
     well_formed(&file.environment, &root.key("environment"))?;
@@ -29,6 +31,9 @@ pub fn check(file: &File) -> Checked<()> {
                 .in_key());
         }
         secrets(file, destination.headers.as_ref(), &at)?;
+        if let Some(OrTable::Table(url)) = &destination.url {
+            url_secret(file, &url.secret, &at.key("url").key("secret"))?;
+        }
     }
     for (index, route) in file.routes.iter().enumerate() {
         let headers = route.reconcile.as_ref().and_then(|reconcile| reconcile.headers.as_ref());
@@ -40,16 +45,29 @@ pub fn check(file: &File) -> Checked<()> {
 fn secrets(file: &File, headers: Option<&Headers>, at: &Path) -> Checked<()> {
     for (header, value) in headers.into_iter().flatten() {
         let OrTable::Table(value) = value else { continue };
-        let (name, at) = (&value.secret, at.key("headers").key(header).key("secret"));
-        if looks_random(name) {
-            let help = "write a name here, and store the value with `pokea secret add NAME`";
-            return Err(at.mistake("this looks like a secret, not the name of one", help));
-        }
-        free(name, &at)?;
-        if file.sources.contains_key(name) || file.destinations.contains_key(name) {
-            let message = "this names the signing key of a source or destination";
-            return Err(at.mistake(message, r#"give it a name of its own, such as "app-token""#));
-        }
+        secret(file, &value.secret, &at.key("headers").key(header).key("secret"))?;
+    }
+    Ok(())
+}
+
+fn url_secret(file: &File, name: &str, at: &Path) -> Checked<()> {
+    let destinations = file.destinations.values().flat_map(|it| &it.headers);
+    let reconciles = file.routes.iter().flat_map(|it| &it.reconcile).flat_map(|it| &it.headers);
+    let mut values = destinations.chain(reconciles).flat_map(Headers::values);
+    if values.any(|value| matches!(value, OrTable::Table(header) if header.secret == name)) {
+        return Err(at.mistake("this also names the secret of a header", OWN_NAME));
+    }
+    secret(file, name, at)
+}
+
+fn secret(file: &File, name: &str, at: &Path) -> Checked<()> {
+    if looks_random(name) || name.contains("://") {
+        let help = "write a name here, and store the value with `pokea secret add NAME`";
+        return Err(at.mistake("this looks like a secret, not the name of one", help));
+    }
+    free(name, at)?;
+    if file.sources.contains_key(name) || file.destinations.contains_key(name) {
+        return Err(at.mistake("this names the signing key of a source or destination", OWN_NAME));
     }
     Ok(())
 }

@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use wildmatch::WildMatch;
 
 use super::{
-    Config, OUTBOX, Reconcile, Route, RouteId,
+    Config, OUTBOX, Reconcile, Route, RouteId, destination,
     error::{Checked, Path},
-    file, headers, names, order, urls,
+    file, headers, names, order, overlap, urls,
 };
 
 const MAX_DESTINATIONS: usize = 32;
 
 pub fn resolve_all(written: Vec<file::Route>, config: &Config, at: &Path) -> Checked<Vec<Route>> {
     let states_order: Vec<_> = written.iter().map(|route| route.order.is_some()).collect();
-    let routes = at.list(written, |route, at| resolve(route, config, at))?;
+    let mut routes = at.list(written, |route, at| resolve(route, config, at))?;
+    tell_apart(&mut routes);
 
     let mut reached = BTreeMap::<_, BTreeSet<_>>::new();
     for (index, route) in routes.iter().enumerate() {
@@ -25,6 +26,7 @@ pub fn resolve_all(written: Vec<file::Route>, config: &Config, at: &Path) -> Che
             let help = "send its events to an event bus, and fan out from there";
             return Err(at.key(index).key("to").mistake(message, help));
         }
+        overlap::is_unambiguous(&routes, index, at)?;
         if states_order[index] {
             takes_effect(&routes, index, "order", |route| &route.order, at)?;
         }
@@ -50,6 +52,11 @@ fn resolve(route: file::Route, config: &Config, at: &Path) -> Checked<Route> {
         };
         return Err(at.key("to").mistake("no destination has this name", help));
     }
+    if route.source == OUTBOX && route.when.is_some() {
+        let message = "an effect goes where its handler chose, whatever a `when` says";
+        return Err(at.key("when").mistake(message, "remove `when`").in_key());
+    }
+    let delay = route.delay.map(|text| destination::wait(&text, &at.key("delay")));
     let inherited = source.and_then(|source| source.order.clone());
     let id = RouteId::new(&route.source, route.types.as_deref().unwrap_or_default(), &route.to);
     let types = route.types.map(|types| patterns(types, &at.key("types")));
@@ -61,7 +68,21 @@ fn resolve(route: file::Route, config: &Config, at: &Path) -> Checked<Route> {
         to: route.to,
         order: order::resolve(route.order, inherited, &at.key("order"))?,
         reconcile: reconcile.transpose()?,
+        when: route.when,
+        transform: route.transform,
+        delay: delay.transpose()?.unwrap_or_default(),
     })
+}
+
+/// A `when` is part of an id only where two routes need it, since ordering marks are kept under ids
+/// and should outlast an edit of the condition.
+fn tell_apart(routes: &mut [Route]) {
+    for index in 0..routes.len() {
+        let (earlier, route) = (&routes[..index], &routes[index]);
+        if earlier.iter().any(|other| other.id == route.id && other.when != route.when) {
+            routes[index].id = route.id.with(route.when.as_deref().unwrap_or_default());
+        }
+    }
 }
 
 fn patterns(types: Vec<String>, at: &Path) -> Checked<Vec<WildMatch>> {

@@ -17,6 +17,10 @@ impl RouteId {
         Self(digest(&parts)[..8].to_owned())
     }
 
+    pub(super) fn with(&self, condition: &str) -> Self {
+        Self(digest(&[&self.0, condition])[..self.0.len()].to_owned())
+    }
+
     /// Eight hex digits.
     pub fn as_str(&self) -> &str {
         &self.0

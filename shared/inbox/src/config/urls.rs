@@ -1,5 +1,7 @@
 //! URLs and URL templates.
 
+use std::fmt;
+
 use url::{Host, Url};
 
 use super::{
@@ -8,7 +10,43 @@ use super::{
     order,
 };
 
+/// Where an HTTP destination is: at HTTPS, or at HTTP on loopback.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// At this URL.
+    Url(Url),
+    /// At the URL that is stored under this name among the destinations' secrets.
+    Secret(String),
+}
+
+impl Address {
+    /// Holds a secret's value to the rules of a URL in the file. The error repeats none of it.
+    pub fn parse_secret(text: &str) -> Result<Url, String> {
+        checked(text, &Path::default()).map_err(|mistake| mistake.locate("").message)
+    }
+}
+
+/// Without the path, in which some services keep a credential.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Url(url) => f.write_str(&url.origin().ascii_serialization()),
+            Self::Secret(name) => write!(f, "the URL in secret {name}"),
+        }
+    }
+}
+
+/// Refuses `${NAME}`, which would be sent as it stands. `${/a}` is a dollar sign and a field.
+fn has_no_variable(text: &str, at: &Path) -> Checked<()> {
+    if text.split("${").skip(1).all(|rest| rest.starts_with('/')) {
+        return Ok(());
+    }
+    let help = r#"write the value out; a destination can also have url = { secret = "NAME" }"#;
+    Err(at.mistake("Pokea does not expand the `${...}` in this URL", help))
+}
+
 pub fn checked(text: &str, at: &Path) -> Checked<Url> {
+    has_no_variable(text, at)?;
     if text.contains(|c: char| c.is_whitespace() || c.is_control()) {
         return Err(at.mistake("this URL holds white space", "remove it, or write a space as %20"));
     }
@@ -42,6 +80,7 @@ fn is_loopback(url: &Url) -> bool {
 
 /// Splits a template, and makes sure that no event can choose where the request goes.
 pub fn template(text: &str, at: &Path) -> Checked<Vec<UrlPart>> {
+    has_no_variable(text, at)?;
     let unpaired =
         || at.mistake("a brace in this URL has no partner", "write a field as {/data/id}");
     let mut parts = Vec::new();

@@ -165,6 +165,14 @@ impl Ledger {
         Ok(content)
     }
 
+    /// The same, or `None` if it is damaged or gone, which asking again would not mend.
+    pub async fn content_unless_lost(&self, loaded: &Loaded) -> Result<Option<Content>, Fault> {
+        match self.content(loaded).await {
+            Err(fault @ Fault::Unavailable(_)) => Err(fault),
+            result => Ok(result.ok()),
+        }
+    }
+
     /// The body of [`Self::content`].
     pub async fn body(&self, loaded: &Loaded) -> Result<Bytes, Fault> {
         Ok(self.content(loaded).await?.body)

@@ -44,6 +44,9 @@ pub struct Delivery {
     /// An operator chose its destination, because its source is gone and so has no routes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by_hand: bool,
+    /// Its route's `delay` has put off its first attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delayed: bool,
 }
 
 /// A delivery's state as people see it.
@@ -58,7 +61,7 @@ pub enum DeliveryState {
     Done,
     /// An attempt of a newer event has started.
     Superseded,
-    /// It has run out of attempts, or its route or destination is gone.
+    /// It has run out of attempts, an expression failed on it, or its route or destination is gone.
     Dead,
     /// Its event was erased first.
     Cancelled,
@@ -125,6 +128,7 @@ impl Delivery {
             superseded_by: None,
             out_of_order: false,
             by_hand: false,
+            delayed: false,
         }
     }
 
@@ -135,7 +139,14 @@ impl Delivery {
 
     /// Whether nothing has gone wrong with it or kept it waiting.
     pub fn is_fresh(&self) -> bool {
-        self.state == DeliveryState::Pending && self.wait.is_none()
+        self.state == DeliveryState::Pending && self.wait.is_none() && !self.delayed
+    }
+
+    /// Whether it is dead, and every attempt that it records failed in such a way.
+    pub fn has_died_only_of(&self, cause: impl Fn(&FailureClass) -> bool) -> bool {
+        self.state == DeliveryState::Dead
+            && !self.history.is_empty()
+            && self.history.iter().all(|attempt| attempt.error.as_ref().is_some_and(&cause))
     }
 
     /// Whether this token still holds the lease.

@@ -97,6 +97,23 @@ classes! {
     /// The body's object is not in the bucket.
     BodyMissing = "body_missing",
 
+    /// The route's `when` raised an error.
+    WhenError = "when_error",
+    /// The route's `when` gave no value.
+    WhenNoValue = "when_no_value",
+    /// The route's `when` gave several values.
+    WhenSeveralValues = "when_several_values",
+    /// The route's `when` needed too much time, memory or depth.
+    WhenLimit = "when_limit",
+    /// The route's `transform` raised an error.
+    TransformError = "transform_error",
+    /// The route's `transform` gave no value.
+    TransformNoValue = "transform_no_value",
+    /// The route's `transform` gave several values.
+    TransformSeveralValues = "transform_several_values",
+    /// The route's `transform` needed too much time, memory or depth, or its result is too large.
+    TransformLimit = "transform_limit",
+
     /// The handler panicked.
     Panic = "panic",
     /// The worker has no handler of the configured name.
@@ -121,6 +138,28 @@ classes! {
     EffectTooLarge = "effect_too_large",
     /// The handler emitted more effects than one commit takes.
     TooManyEffects = "too_many_effects",
+}
+
+impl FailureClass {
+    /// Whether a route's `when` failed.
+    pub fn is_condition(&self) -> bool {
+        matches!(
+            self,
+            Self::WhenError | Self::WhenNoValue | Self::WhenSeveralValues | Self::WhenLimit
+        )
+    }
+
+    /// Whether a route's expression failed, which no retry would mend and no destination is to blame for.
+    pub fn is_expression(&self) -> bool {
+        self.is_condition()
+            || matches!(
+                self,
+                Self::TransformError
+                    | Self::TransformNoValue
+                    | Self::TransformSeveralValues
+                    | Self::TransformLimit
+            )
+    }
 }
 
 impl From<&str> for FailureClass {

@@ -1,6 +1,6 @@
 //! The rule of ordering: how far an entity has come at one destination.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct Series {
     pub pointer: String,
 }
 
-/// The newest version in a series of which an attempt has started.
+/// The newest version in a series of which an attempt has started, or that waits out a `delay`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     /// A mark without one holds for every series, until an event passes it and takes it over.
@@ -28,6 +28,9 @@ pub struct Mark {
     pub version: Version,
     /// The event that brought it.
     pub event: Option<Key>,
+    /// When delayed events began to move the mark, if no attempt has started since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst_began: Option<Time>,
 }
 
 /// One entity's marks, and the worker that is attempting one of its events now.
@@ -79,7 +82,31 @@ impl Marks {
         if let Some(index) = replaced {
             self.marks.remove(index);
         }
-        self.marks.push(Mark { series: Some(series), version, event: Some(event) });
+        self.marks.push(Mark {
+            series: Some(series),
+            version,
+            event: Some(event),
+            burst_began: None,
+        });
+    }
+
+    /// Lets a delayed event, which arrived at `received`, supersede older ones while it waits, unless
+    /// its burst has already lasted for `longest`.
+    pub fn announce(
+        &mut self,
+        series: &Series,
+        version: &Version,
+        (event, received): (&Key, Time),
+        now: Time,
+        longest: Duration,
+    ) {
+        let began = self.index_of(series).and_then(|it| self.marks[it].burst_began).unwrap_or(now);
+        if self.compare(series, version, received, now) == Comparison::Newest
+            && now.since(began) < longest
+        {
+            self.advance(series.clone(), version.clone(), event.clone());
+            self.marks.last_mut().expect("a mark has just been added").burst_began = Some(began);
+        }
     }
 
     fn index_of(&self, series: &Series) -> Option<usize> {

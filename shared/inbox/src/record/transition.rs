@@ -32,6 +32,10 @@ pub enum Transition {
     Wait(Wait),
     /// It cannot be attempted at all.
     GiveUp,
+    /// Its route's `when` failed in this way, at this time, which counts as its last attempt.
+    Reject(FailureClass, Time),
+    /// Its route's `delay` makes it due at this time.
+    Delay(Time),
 
     /// The attempt succeeded.
     Succeed(Attempt),
@@ -74,7 +78,9 @@ impl Transition {
     /// The phases in which it may be applied.
     pub fn starts_from(&self) -> &'static [Phase] {
         match self {
-            Self::Claim(_) | Self::Wait(_) | Self::GiveUp => &[Phase::Queued],
+            Self::Claim(_) | Self::Wait(_) | Self::GiveUp | Self::Reject(..) | Self::Delay(_) => {
+                &[Phase::Queued]
+            }
             Self::Succeed(_)
             | Self::Retry(..)
             | Self::Fail(_)
@@ -117,11 +123,18 @@ impl Delivery {
         assert!(self.allows(&transition), "{transition:?} in phase {:?}", self.phase());
         match transition {
             Transition::Claim(lease) => {
-                (self.lease, self.wait) = (Some(lease), None);
+                (self.lease, self.wait, self.delayed) = (Some(lease), None, false);
                 self.attempts = self.attempts.saturating_add(1);
             }
             Transition::Wait(wait) => self.wait = Some(wait),
             Transition::GiveUp => (self.state, self.wait) = (DeliveryState::Dead, None),
+            Transition::Reject(class, at) => {
+                (self.attempts, self.wait) = (self.attempts.saturating_add(1), None);
+                let (number, error) = (self.attempts, Some(class));
+                let attempt = Attempt { number, at, millis: 0, status: None, error };
+                self.end_attempt(attempt, DeliveryState::Dead);
+            }
+            Transition::Delay(due) => (self.due, self.delayed) = (due, true),
 
             Transition::Succeed(attempt) => self.end_attempt(attempt, DeliveryState::Done),
             Transition::Retry(attempt, due) => {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod expressions;
 mod mistakes;
 mod published;
 mod reading;

@@ -19,12 +19,12 @@ fn refuses_file(marked: &str, expected: &str) {
 }
 
 #[track_caller]
-fn refuses(more: &str, expected: &str) {
+pub fn refuses(more: &str, expected: &str) {
     refuses_file(&format!("{BASE}{more}"), expected);
 }
 
 #[track_caller]
-fn refuses_destination(keys: &str, expected: &str) {
+pub fn refuses_destination(keys: &str, expected: &str) {
     refuses(&format!("[destinations.other]\n{keys}"), expected);
 }
 

@@ -8,6 +8,7 @@ mod callbacks;
 mod context;
 mod delivery;
 mod erasure;
+mod expressions;
 mod handlers;
 mod identity;
 mod interruptions;

@@ -52,6 +52,10 @@ impl Answer {
         Self { body: body.to_string(), ..Self::status(200) }
     }
 
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
