@@ -38,7 +38,11 @@ pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()
         }
         match json {
             true => output::json(&json!({ "source": name, "scheme": scheme, "url": url }))?,
-            false => table.row([name.clone(), scheme.clone(), url]),
+            false => table.row([
+                name.clone(),
+                scheme.clone(),
+                source.scheme.secret_url(&url, &"SECRET".into()),
+            ]),
         }
     }
     table.print();

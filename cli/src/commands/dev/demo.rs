@@ -61,6 +61,10 @@ pub async fn serve(target: &Target) -> Result<Config> {
             head.headers.get("pokea-source").and_then(|it| served.sources.get(it.to_str().ok()?));
         let scheme =
             source.filter(|_| *sign_as == SignAs::Sender).map_or(&standard, |it| &it.scheme);
+        if scheme.has_secret_path() {
+            // Such a sender signs nothing, and the demo's URL has no secret.
+            return StatusCode::OK;
+        }
         let (query, now) = (head.uri.query().unwrap_or_default(), Timestamp::now());
         let Parts { method, headers, .. } = &head;
         let request = Request { method, url: Some(url.as_str()), query, headers, body: &body };

@@ -112,7 +112,8 @@ fn greet(target: &Target, url: &str, console: &str, made: &[String]) {
         table.row([format!("  {}", style(label).dim()), name.into(), text]);
     };
     for (name, source) in &config.sources {
-        row("source", name, format!("{url}/webhooks/{name}  ({})", source.scheme_name));
+        let url = source.scheme.secret_url(&format!("{url}/webhooks/{name}"), &"SECRET".into());
+        row("source", name, format!("{url}  ({})", source.scheme_name));
     }
     for (name, destination) in &config.destinations {
         row("destination", name, describe(&destination.target));

@@ -16,7 +16,8 @@ use crate::{
     layout::PLAIN,
     message::Message,
     sample::slot,
-    sign::{SigningKey, unsignable},
+    seal::unsignable,
+    sign::SigningKey,
     template::Place,
 };
 

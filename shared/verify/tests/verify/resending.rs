@@ -240,3 +240,11 @@ fn each_key_gets_its_numbered_header_and_a_lone_signature_fills_every_named_one(
     assert!(!docusign.headers.contains_key("x-docusign-signature-3"));
     assert_eq!(header(&boxed, "box-signature-primary"), header(&boxed, "box-signature-secondary"));
 }
+
+#[test]
+fn githubs_older_signature_is_made_afresh_too() {
+    let scheme = builtin("github");
+    let again = Stored::of(&scheme, &sign(&scheme, "1", "Hello, World!"))
+        .resend(&scheme, &["It's a Secret to Everybody"]);
+    assert_eq!(header(&again, "x-hub-signature"), "sha1=01dc10d0c83e72ed246219cdd91669667fe2ca59");
+}
