@@ -98,6 +98,21 @@ proptest! {
     }
 
     #[test]
+    fn splitting_lines_loses_none(items in collection::vec(value(), 2..6), end in "|\n|\r\n") {
+        let lines: Vec<_> = items.iter().map(Value::to_string).collect();
+        prop_assume!(!items[0].is_array());
+        let batch = builtin("auth0-log-stream").split(&(lines.join("\n") + &end).into()).unwrap();
+        prop_assert_eq!(batch.items.iter().map(|item| item.body()).collect::<Vec<_>>(), Vec::from_iter(&lines));
+    }
+
+    #[test]
+    fn an_attachment_keeps_every_byte(attachment in r"(\r|\n|-|;|\x22|name=signature|a){0,20}") {
+        let event = event(&builtin("mailgun"), &mailgun_mail("b", "tok1", &attachment));
+        let end = format!("\r\n\r\n{attachment}\r\n--b--\r\n");
+        prop_assert!(event.body().ends_with(end.as_bytes()));
+    }
+
+    #[test]
     fn signed_rubble_is_kept_unchanged(scheme in byte_signing_scheme(), body in rubble()) {
         // Linear's time is in the body, so valid JSON without one is rightly refused.
         prop_assume!(serde_json::from_slice::<serde::de::IgnoredAny>(&body).is_err());
