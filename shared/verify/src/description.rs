@@ -166,6 +166,8 @@ impl Description {
                     scope: self.scope.or(base.scope.filter(|_| self.id.is_none())),
                     // Whoever changes the proof must not be left with other ways in.
                     alternatives: self.alternatives.or(base.alternatives.filter(|_| signs_alike)),
+                    // They describe the base's signature, and one of them may be the new signature's own header.
+                    signature_headers: self.signature_headers.or(base.signature_headers.filter(|_| signs_alike)),
                     $($key: self.$key.or(base.$key),)*
                 }
             };
@@ -174,7 +176,7 @@ impl Description {
             signature prefix separator groups algorithm encoding key_encoding key_prefix signed url_form
             unsigned_body methods require timestamp timestamp_unit window window_header id event_type
             volatile twins variants items callbacks order reply handshakes headers credentials
-            signs_with_each_key signature_headers key_also_text
+            signs_with_each_key key_also_text
             format body_hash url_hash token_headers leeway public_key settings expect
             derive_key pairs secret_in single_use multipart document encrypted
         )

@@ -164,3 +164,9 @@ fn a_scheme_names_the_methods_of_its_events_and_handshakes() {
     assert_eq!(builtin("slack").methods(), ["POST"]);
     assert_eq!(described("extends = 'meta'\nmethods = ['PUT']").unwrap().methods(), ["GET", "PUT"]);
 }
+
+#[test]
+fn a_new_signature_drops_the_headers_that_went_with_the_inherited_one() {
+    let scheme = described("extends = 'github'\nsignature = 'header:X-Hub-Signature'").unwrap();
+    assert_eq!(refusal(&scheme, &sign_sample(&scheme, &[KEY], NOW)), None);
+}
