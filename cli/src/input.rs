@@ -41,7 +41,11 @@ pub fn secrets(what: &str) -> Result<Vec<SecretString>> {
     }
     match io::stdin().is_terminal() {
         true => {
-            lines(Password::new().with_prompt(format!("Paste {what}")).interact()?.into(), what)
+            let mut text = Password::new().with_prompt(format!("Paste {what}")).interact()?;
+            while is_open_pem(&text) && text.len() < MAX_SECRET {
+                text += &Password::new().with_prompt("...").report(false).interact()?;
+            }
+            lines(text.into(), what)
         }
         false => lines(read(Path::new("-"), MAX_SECRET)?, what),
     }
@@ -58,11 +62,22 @@ pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
 fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
     let text = String::from_utf8(bytes).map_err(|_| not_text(what))?;
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-    let keys: Vec<_> = lines.filter(|line| !line.trim().is_empty()).map(Into::into).collect();
+    let mut keys = Vec::<String>::new();
+    for line in lines.filter(|line| !line.trim().is_empty()) {
+        match keys.last_mut().filter(|key| is_open_pem(key)) {
+            Some(pem) => *pem += line.trim(),
+            None => keys.push(line.into()),
+        }
+    }
     if keys.is_empty() {
         bail!(problem(format!("{what} is empty"), HOW));
     }
-    Ok(keys)
+    Ok(keys.into_iter().map(Into::into).collect())
+}
+
+/// A public key in PEM has several lines, and is one key.
+fn is_open_pem(text: &str) -> bool {
+    text.trim_start().starts_with("-----BEGIN ") && !text.contains("-----END ")
 }
 
 /// A file, or standard input for `-`.

@@ -8,7 +8,7 @@ use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use pokea_inbox::ports::{Host, System};
 use pokea_verify::{
-    Id, Keys, Outgoing, Refusal, Sample, Scheme, Signed, UrlSecret, Verdict, Verified,
+    Id, Keys, LocalKey, Outgoing, Refusal, Sample, Scheme, Signed, UrlSecret, Verdict, Verified,
 };
 use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
@@ -24,6 +24,8 @@ pub struct Signer {
     /// The endpoint's public URL, which some schemes sign.
     pub url: String,
     pub others: OtherKeys,
+    /// What signs if `scheme` is a local one. `keys` then holds its public half.
+    pub local: Option<LocalKey>,
 }
 
 impl Signer {
@@ -37,7 +39,10 @@ impl Signer {
         };
         let url = secret_url.as_deref().unwrap_or(&self.url);
         let outgoing = Outgoing { body: &body, ..event.outgoing(Some(url)) };
-        let mut signed = self.scheme.sign(&outgoing, keys, at)?;
+        let mut signed = match &self.local {
+            Some(local) => local.sign(&self.scheme, &outgoing, at)?,
+            None => self.scheme.sign(&outgoing, keys, at)?,
+        };
         signed.secret_url =
             signed.secret_url.or(secret_url.filter(|_| self.scheme.has_secret_path()));
         if !signed.method.is_safe() {

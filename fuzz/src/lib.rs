@@ -1,6 +1,9 @@
 //! What the fuzz targets share. They edit valid inputs, and so start deep inside each parser.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
+use http::HeaderMap;
 use pokea_verify::{Keys, Request, Scheme, Verdict};
 
 /// Which part to edit, where, how many bytes to remove there, and what to put in their place.
@@ -14,6 +17,13 @@ pub fn apply(edits: &[Edit<'_>], parts: &mut [Vec<u8>]) {
         let end = part.len().min(start + usize::from(removed));
         part.splice(start..end, inserted.iter().copied());
     }
+}
+
+/// A vector's headers.
+pub fn header_map(headers: &BTreeMap<String, String>) -> HeaderMap {
+    let header =
+        |(name, value): (&String, &String)| Some((name.parse().ok()?, value.parse().ok()?));
+    headers.iter().filter_map(header).collect::<Vec<(http::HeaderName, _)>>().into_iter().collect()
 }
 
 /// Verifies a request and splits it if it is a batch. Says whether it is a proven event.

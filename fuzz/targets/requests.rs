@@ -13,7 +13,7 @@ use case::Case;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use libfuzzer_sys::fuzz_target;
 use pokea_fuzz::{Edit, apply, is_event};
-use pokea_verify::{Outgoing, Request, Scheme};
+use pokea_verify::{Keys, Outgoing, Request, Scheme};
 
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/verify/tests/vectors");
 
@@ -22,7 +22,7 @@ static HONEST: LazyLock<Vec<(&str, Scheme, Case)>> =
 
 fuzz_target!(|input: (u16, bool, Vec<Edit<'_>>)| {
     let (choice, sign_again, edits) = input;
-    let (_, scheme, case) = &HONEST[usize::from(choice) % HONEST.len()];
+    let (name, scheme, case) = &HONEST[usize::from(choice) % HONEST.len()];
     let (url, signed_body) = (Some(case.url.as_str()), case.body());
 
     let mut parts = vec![signed_body.clone(), case.query().into()];
@@ -45,8 +45,14 @@ fuzz_target!(|input: (u16, bool, Vec<Edit<'_>>)| {
         headers: &headers,
         body: &body,
     };
-    // A form may be signed by its decoded fields, which several spellings share.
-    if is_event(scheme, &request, keys, now) && scheme.signs_body() && signed_body.starts_with(b"{")
+    let signing =
+        scheme.keys_among(&request, keys.signing, case.fetched(), now).unwrap_or_default();
+    let keys = Keys { signing: &signing, ..keys };
+    // A form may be signed by its decoded fields, which several spellings share, and Apple signs only its token.
+    if is_event(scheme, &request, keys, now)
+        && scheme.signs_body()
+        && signed_body.starts_with(b"{")
+        && *name != "apple-app-store"
     {
         assert_eq!(body, signed_body, "a changed body was accepted");
     }

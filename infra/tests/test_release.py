@@ -22,7 +22,18 @@ from harness.user import VERSION, User, script
 
 ARCHITECTURE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 ARCHIVE = f"pokea-{VERSION}-linux-{ARCHITECTURE}"
-LIBRARIES = ("json", "jq", "verify", "inbox", "handlers", "delivery", "operator", "aws", "local")
+LIBRARIES = (
+    "json",
+    "jq",
+    "verify",
+    "inbox",
+    "handlers",
+    "delivery",
+    "fetch",
+    "operator",
+    "aws",
+    "local",
+)
 CRATES = ("pokea", *(f"pokea-{name}" for name in (*LIBRARIES, *FUNCTIONS)))
 INSTALL_TARGET = os.environ.get("INSTALL_TARGET_DIR", str(ROOT / "target/install"))
 RELEASE_TARGET = os.environ.get("RELEASE_TARGET_DIR", str(ROOT / "target"))

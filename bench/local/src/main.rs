@@ -5,8 +5,10 @@ mod dev;
 mod expressions;
 mod growth;
 mod history;
+mod key_pair;
 mod list;
 mod load;
+mod mechanisms;
 mod report;
 mod verify;
 mod wire;
@@ -36,6 +38,7 @@ struct Bench {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Verify,
+    Mechanisms,
     Expressions,
     Load,
     Growth,
@@ -50,6 +53,7 @@ async fn main() -> Result<()> {
     for part in if bench.parts.is_empty() { Part::value_variants() } else { &bench.parts } {
         match part {
             Part::Verify => verify::measure()?,
+            Part::Mechanisms => mechanisms::measure()?,
             Part::Expressions => expressions::measure()?,
             Part::Load => load::measure(&bench).await?,
             Part::Growth => growth::measure(&bench).await?,

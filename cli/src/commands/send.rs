@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use pokea_inbox::{MAX_BODY, config::Source};
 use pokea_json as json;
-use pokea_verify::{Id, Sample, Scheme, Signed};
+use pokea_verify::{Id, LocalKey, Sample, Scheme, Signed};
 use secrecy::SecretString;
 use serde_json::{Value, json};
 use url::Url;
@@ -17,7 +17,7 @@ use crate::{
     keys::{OtherKeys, Side},
     output::{self, text::Line},
     sender::{self, Answer, Signer},
-    target::{self, Target},
+    target::{self, Location, Target},
 };
 
 const START_IT: &str = "start `pokea dev` in another terminal, or pass --url URL or --stack NAME";
@@ -26,7 +26,10 @@ const GATEWAY: &str = "example.execute-api.us-east-1.amazonaws.com";
 /// Sign a sample event or a file as its sender would, and send it
 ///
 /// It signs with the source's newest key, or with POKEA_SECRET if that is set. The event is real:
-/// the inbox delivers it like any other. Exits with 1 unless the answer is 2xx.
+/// the inbox delivers it like any other. Where only the sender has the private key, it signs with
+/// a key pair of the data folder, which `pokea dev` accepts and no stack does.
+///
+/// Exits with 1 unless the answer is 2xx.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea send kyc
@@ -64,7 +67,7 @@ impl Args {
             Some(_) => bail!(problem("that is no reference", "`pokea callback` prints one")),
             None => format!("/webhooks/{}", self.source),
         };
-        let (source, keys, others, own_url) = self.look_up(common, &path).await?;
+        let (mut signer, own_url) = self.look_up(common, &path).await?;
         let url = match (&self.url, own_url) {
             _ if self.lambda_event => Url::parse(&format!("https://{GATEWAY}{path}"))?,
             (Some(base), _) if base.path() == "/" && base.query().is_none() => base.join(&path)?,
@@ -72,8 +75,9 @@ impl Args {
             (None, url) => url.ok_or_else(|| problem("no inbox is running here", START_IT))?,
         };
 
-        let public = source.url.unwrap_or_else(|| url.to_string());
-        let signer = Signer { scheme: source.scheme, keys, url: public, others };
+        if signer.url.is_empty() {
+            signer.url = url.to_string();
+        }
         let signed =
             signer.sign(&self.event(&signer.scheme)?, &signer.keys[..1], Timestamp::now())?;
         let url = signer.address(&url, &signed);
@@ -89,31 +93,47 @@ impl Args {
         Ok(verdict(answer.status.is_success()))
     }
 
-    /// With a key and an address of its own, this needs no data folder.
-    async fn look_up(
-        &self,
-        common: &Common,
-        path: &str,
-    ) -> Result<(Source, Vec<SecretString>, OtherKeys, Option<Url>)> {
+    /// The source's signer, and the inbox's URL. With a key and an address of its own, this needs no data folder.
+    async fn look_up(&self, common: &Common, path: &str) -> Result<(Signer, Option<Url>)> {
+        let signer = |source: &Source, keys, others| Signer {
+            scheme: source.scheme.clone(),
+            keys,
+            url: source.url.clone().unwrap_or_default(),
+            others,
+            local: None,
+        };
         let given = input::secrets_in_environment()?;
         if let Some(keys) = given.clone().filter(|_| self.url.is_some() || self.lambda_event) {
             let config = common.target.config().await?;
-            return Ok((
-                target::source(&config, &self.source)?.clone(),
-                keys,
-                OtherKeys::default(),
-                None,
-            ));
+            let source = target::source(&config, &self.source)?;
+            if source.scheme.can_sign() {
+                return Ok((signer(source, keys, OtherKeys::default()), None));
+            }
         }
         let target = common.target.open().await?;
-        let source = target.source(&self.source)?.clone();
+        let source = target.source(&self.source)?;
+        let others = OtherKeys::of(&self.source, &target.ring(Side::Source).await?);
+        if let Some(scheme) = source.scheme.local() {
+            let local = self.local_key(&target)?;
+            let signer = signer(source, local.public().to_vec(), others);
+            return Ok((Signer { scheme, local: Some(local), ..signer }, target.url(path)));
+        }
         let keys = match (given, &self.reference) {
             (Some(keys), _) => keys,
             (None, Some(reference)) => vec![self.callback_secret(&target, reference).await?],
             (None, None) => target.signing_keys(&self.source).await?,
         };
-        let others = OtherKeys::of(&self.source, &target.ring(Side::Source).await?);
-        Ok((source, keys, others, target.url(path)))
+        Ok((signer(source, keys, others), target.url(path)))
+    }
+
+    fn local_key(&self, target: &Target) -> Result<LocalKey> {
+        match &target.place {
+            Location::Local(local) if !self.lambda_event => Ok(local.local_key()?),
+            _ => Err(problem(
+                "only the sender has this scheme's private key, and a stack trusts no other",
+                "have the sender send a test event, or send to `pokea dev`",
+            )),
+        }
     }
 
     async fn callback_secret(&self, target: &Target, reference: &str) -> Result<SecretString> {

@@ -14,7 +14,7 @@ use pokea_inbox::{
     keys::{KeyRing, SEALING, decryption_key_name, url_secret_name, verify_token_name},
     ports::System,
 };
-use pokea_verify::{Scheme, UrlSecret};
+use pokea_verify::{KeyUse, Scheme, UrlSecret};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -56,7 +56,7 @@ pub enum Purpose {
     UrlSecret(String),
     /// They decrypt a sender's events.
     Decryption(Scheme),
-    /// They encrypt callbacks' secrets.
+    /// They encrypt callbacks' secrets, and keys that senders hand over.
     Sealing,
     /// Deliveries are signed with them.
     Destination,
@@ -100,7 +100,9 @@ pub fn slots(config: &Config) -> Vec<Slot> {
     let mut slots = Vec::new();
     let mut add = |name: &str, side, purpose| slots.push(Slot { name: name.into(), side, purpose });
     for (name, source) in &config.sources {
-        add(name, Side::Source, Purpose::Source(source.scheme.clone()));
+        if source.scheme.key_use() != KeyUse::None {
+            add(name, Side::Source, Purpose::Source(source.scheme.clone()));
+        }
         if source.scheme.needs_verify_token() {
             add(&verify_token_name(name), Side::Source, Purpose::VerifyToken);
         }
@@ -115,7 +117,11 @@ pub fn slots(config: &Config) -> Vec<Slot> {
             );
         }
     }
-    if config.sources.values().any(|source| source.scheme.callbacks()) {
+    if config
+        .sources
+        .values()
+        .any(|source| source.scheme.callbacks() || source.scheme.hands_over_key())
+    {
         add(SEALING, Side::Source, Purpose::Sealing);
     }
     for name in secrets_needed(config) {

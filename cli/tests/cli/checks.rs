@@ -38,7 +38,8 @@ fn pokea_passes_all_of_myazas_checks() {
 
 #[test]
 fn pokea_passes_the_checks_of_every_scheme_that_it_can_sign_for() {
-    let schemes: Vec<_> = Scheme::builtins().filter(|(_, scheme)| scheme.can_sign()).collect();
+    let schemes: Vec<_> =
+        Scheme::builtins().filter(|(_, it)| it.can_sign() && !it.hands_over_key()).collect();
     let mut config = "environment = 'test'\n".to_owned();
     for (name, scheme) in &schemes {
         config += &format!("[sources.{name}]\nscheme = '{name}'\n");

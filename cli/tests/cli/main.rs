@@ -11,6 +11,7 @@ mod events;
 mod manners;
 mod ordering;
 mod project;
+mod public_keys;
 mod routes;
 mod schemes;
 mod secrets;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use lambda_runtime::Error;
 use pokea_aws::{Function, Logs, SetupError, sdk::Timeouts};
+use pokea_fetch::KeyClient;
 use pokea_inbox::Receiver;
 
 use crate::front_end::FrontEnd;
@@ -25,5 +26,5 @@ async fn start(logs: Arc<Logs>) -> Result<Receiver, SetupError> {
     let function = Function::from_env(logs, Timeouts::BRIEF).await?;
     let keys = function.source_keys()?;
     function.warm_up(&keys).await;
-    Ok(Receiver::new(function.ledger, keys))
+    Ok(Receiver::new(function.ledger, keys).with_key_servers(Arc::new(KeyClient::default())))
 }

@@ -13,6 +13,7 @@ use crate::Error;
 pub const DATABASE: &str = "inbox.db";
 pub const SOURCE_KEYS: &str = "source-keys.json";
 pub const DESTINATION_KEYS: &str = "destination-keys.json";
+pub const LOCAL_KEY: &str = "inbox.local-key";
 const OPENING_LOCK: &str = "inbox.opening.lock";
 const RUNNING_LOCK: &str = "inbox.running.lock";
 
@@ -65,6 +66,21 @@ impl Folder {
         #[cfg(unix)]
         File::open(&self.0)?.sync_all()?;
         Ok(())
+    }
+
+    /// A file's bytes. The first process to find it missing or damaged writes `new` ones.
+    pub fn read_or_write<const N: usize>(
+        &self,
+        name: &str,
+        new: impl Fn() -> [u8; N],
+    ) -> io::Result<[u8; N]> {
+        let lock = File::create(self.join(OPENING_LOCK))?;
+        lock.lock()?;
+        if let Ok(Ok(bytes)) = fs::read(self.join(name)).map(TryInto::try_into) {
+            return Ok(bytes);
+        }
+        let bytes = new();
+        self.replace(name, &bytes).map(|()| bytes)
     }
 
     fn hide_from_git(&self) -> io::Result<()> {

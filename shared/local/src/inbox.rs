@@ -8,6 +8,7 @@ use std::{
 };
 
 use pokea_delivery::{Handlers, HttpClient, Sweeper, Worker};
+use pokea_fetch::KeyClient;
 use pokea_inbox::{
     Config, Ledger, Receiver,
     keys::KeyCache,
@@ -91,7 +92,12 @@ impl Inbox {
             |vault| KeyCache::new(vault, ledger.host().clone()).refreshing_every(REREAD_KEYS_EVERY);
         let urgent = Arc::new(local.sqlite.urgent());
         let urgent = Ports { store: urgent.clone(), objects: urgent, ..ports };
-        let receiver = Receiver::new(Ledger::new(urgent, config), keys(local.source_keys()));
+        let has_key_pairs = config.sources.values().any(|source| !source.scheme.can_sign());
+        let mut receiver = Receiver::new(Ledger::new(urgent, config), keys(local.source_keys()))
+            .with_key_servers(Arc::new(KeyClient::default()));
+        if has_key_pairs {
+            receiver = receiver.trusting(local.local_key()?);
+        }
         let server = Server::bind(listen, receiver, limits)
             .map_err(|source| Error::Listen { address: listen, source })?;
 

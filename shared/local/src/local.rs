@@ -5,6 +5,7 @@ use pokea_inbox::{
     Config,
     ports::{Host, Observer, Ports, System, Unavailable, Vault},
 };
+use pokea_verify::LocalKey;
 
 use crate::{
     Error, Inbox, Options,
@@ -58,6 +59,13 @@ impl Local {
     /// The destinations' keys.
     pub fn destination_keys(&self) -> Arc<dyn Vault> {
         Arc::new(FileVault { folder: self.folder.clone(), name: folder::DESTINATION_KEYS })
+    }
+
+    /// The key pair that this folder's inbox accepts in place of any sender's private key.
+    pub fn local_key(&self) -> Result<LocalKey, Error> {
+        let random = || std::array::from_fn(|_| System.random() as u8);
+        let seed = self.folder.read_or_write(folder::LOCAL_KEY, random);
+        Ok(LocalKey::from_seed(&seed.map_err(Error::at(&self.folder.join(folder::LOCAL_KEY)))?))
     }
 
     /// Becomes the folder's one inbox, and listens. Callers wait until [`Inbox::run`].

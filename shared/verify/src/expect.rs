@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    Check, Invalid, OneOrMore, Refusal, Scheme,
+    Check, Invalid, OneOrMore, Refusal, Scheme, SettingDescription,
     fields::{Fields, Value},
     json,
     pattern::Pattern,
@@ -163,21 +163,26 @@ fn candidates<'a>(fields: &Fields<'a>, place: &Place) -> Vec<Value<'a>> {
 }
 
 impl Rules {
+    /// The expectations that compare a value with a setting which every source must give.
+    fn pinning(&self) -> impl Iterator<Item = &Expectation> {
+        self.expectations.iter().filter(|it| it.pins().any(|name| self.requires_setting(name)))
+    }
+
+    fn requires_setting(&self, name: &str) -> bool {
+        let setting = self.description.settings.as_ref().and_then(|settings| settings.get(name));
+        setting.is_some_and(SettingDescription::is_required)
+    }
+
     /// Whether the signature binds a request to one of the source's settings.
     pub(crate) fn pins_account(&self) -> bool {
-        let required = |name| {
-            let setting =
-                self.description.settings.as_ref().and_then(|settings| settings.get(name));
-            setting.is_some_and(|setting| setting.is_required())
-        };
-        let compared =
-            self.expectations.iter().filter(|it| !it.optional).flat_map(Expectation::pins);
-        compared.chain(self.signed.settings()).any(required) || self.signed.has(&Piece::EndpointId)
+        self.pinning().any(|expectation| !expectation.optional)
+            || self.signed.settings().any(|name| self.requires_setting(name))
+            || self.signed.has(&Piece::EndpointId)
     }
 
     pub(crate) fn check_expectations(&self) -> Result<(), Invalid> {
-        let pinning = self.expectations.iter().filter(|it| it.pins().next().is_some());
-        match pinning.flat_map(|it| it.places.iter().chain(&it.unless)).find(|it| !self.signs(it)) {
+        let mut places = self.pinning().flat_map(|it| it.places.iter().chain(&it.unless));
+        match places.find(|place| !self.signs(place)) {
             Some(place) if !self.algorithm().is_credential() => Err(Invalid::new(
                 "expect",
                 format!("{place} is not signed, so comparing it with a setting proves nothing"),

@@ -7,10 +7,10 @@ use crate::{
     Check, Keys, MAX_ECHO, Refusal, Reply, Request, Scheme, UrlForm,
     answer::{Answer, Secrets},
     crypto::{Key, sha256},
-    fields::{Fields, Value},
+    fields::{Fields, Value, into_text, without_parameter},
     public::joined,
     rules::Rules,
-    template::Piece,
+    template::{Piece, Place},
 };
 
 /// The largest body, in bytes, in which a handshake that needs no signature is looked for.
@@ -97,13 +97,20 @@ impl Scheme {
         keys: Keys<'_>,
     ) -> Result<Option<String>, Refusal> {
         let Some(template) = &handshake.digest else { return Ok(None) };
+        // The URL that the sender was given lacks the parameters that the handshake adds.
+        let own_query =
+            template.places().fold(request.query.as_bytes().to_vec(), |query, place| match place {
+                Place::Query(name) => without_parameter(&query, name),
+                _ => query,
+            });
+        let own_query = into_text(own_query);
         let part = |piece: &Piece| match piece {
             Piece::Text(text) => Ok(text.clone().into_bytes()),
             Piece::VerifyToken => {
                 Ok(keys.verify_token.first().ok_or(Refusal::UnusableKey)?.expose_secret().into())
             }
             Piece::Url => Ok(UrlForm::Exact
-                .spellings(request.url.ok_or(Refusal::Unconfigured)?, "")
+                .spellings(request.url.ok_or(Refusal::Unconfigured)?, &own_query)
                 .remove(0)
                 .into()),
             Piece::Setting(name) => Ok(self.values.get(name).ok_or(Refusal::Unconfigured)?.into()),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use secrecy::SecretString;
 
-use crate::{Algorithm, Encoding, Invalid, Keys, OneOrMore, Outgoing, Scheme, Signed};
+use crate::{Algorithm, Encoding, Invalid, OneOrMore, Outgoing, Scheme, Signed};
 
 /// The local key pair. It is Ed25519 whatever the sender uses, so one pair serves every scheme.
 /// Only a [local scheme](Scheme::local) can verify what it signs.
@@ -20,9 +20,9 @@ impl LocalKey {
         Self { public: [Encoding::Base64.encode(pair.public_key().as_ref()).into()], pair }
     }
 
-    /// `keys`, with the public half as the only signing key.
-    pub fn in_place_of<'a>(&'a self, keys: Keys<'a>) -> Keys<'a> {
-        Keys { signing: &self.public, ..keys }
+    /// The public half, as [`Keys::signing`](crate::Keys::signing) takes it.
+    pub fn public(&self) -> &[SecretString] {
+        &self.public
     }
 
     /// Signs as the sender of a [local scheme](Scheme::local) would.

@@ -54,6 +54,9 @@ pub enum Check {
     /// Answering it would sign a forged event.
     #[error("the challenge does not have the sender's form")]
     Oracle,
+    /// It comes from an address that the source does not allow. The receiver checks this, not the scheme.
+    #[error("the connection is not from an allowed address")]
+    Address,
 }
 
 impl Check {
@@ -67,6 +70,7 @@ impl Check {
             Self::BodyHash => "body_hash",
             Self::Coverage => "coverage",
             Self::Oracle => "oracle",
+            Self::Address => "address",
         }
     }
 }

@@ -66,6 +66,14 @@ impl Scheme {
             value.map_or(Ok(()), |value| signed.put(layout, outer, &into_text(value)))?;
         }
         let list = rules.pairs.as_ref().and_then(|pairs| pairs.list.as_ref());
+        for expectation in rules.expectations.iter().filter(|it| it.applies(&self.values)) {
+            if let ([place @ Place::Header(_)], Some(value)) =
+                (&expectation.places[..], expectation.example(&self.values))
+                && !signed.has(layout, place)
+            {
+                signed.put(layout, place, value)?;
+            }
+        }
         if let Some(list @ Place::Header(own)) = list {
             let names = signed.headers.keys().chain([own]).map(HeaderName::as_str);
             let names = Vec::from_iter(BTreeSet::from_iter(names)).join(",");

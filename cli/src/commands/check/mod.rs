@@ -8,8 +8,13 @@ use serde::Serialize;
 use url::Url;
 
 use self::cases::{Case, Plan};
-use super::{Common, choice::Choice, verdict};
+use super::{
+    Common,
+    choice::{Choice, Given},
+    verdict,
+};
 use crate::{
+    error::problem,
     http, input,
     output::{self, text::Line},
     sender::{self, Signer},
@@ -55,10 +60,20 @@ struct Outcome {
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
-        let (url, chosen) = (self.url, self.choice.resolve(&common.target).await?);
+        let (url, chosen) =
+            (self.url, self.choice.resolve(&common.target, Given::default()).await?);
+        if let Some((name, _)) = chosen.scheme.missing_settings().next() {
+            let message = format!("this scheme needs `settings.{name}`");
+            return Err(problem(message, "give a source that has it, with --source NAME"));
+        }
         let public = chosen.url.unwrap_or_else(|| url.to_string());
-        let signer =
-            Signer { scheme: chosen.scheme, keys: chosen.keys, url: public, others: chosen.others };
+        let signer = Signer {
+            scheme: chosen.scheme,
+            keys: chosen.keys,
+            url: public,
+            others: chosen.others,
+            local: None,
+        };
         // A key that cannot sign should be the first thing that a person hears of.
         cases::all(&signer)?;
         tell!(

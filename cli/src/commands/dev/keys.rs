@@ -20,7 +20,9 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
         let ring = target.ring(side).await?;
         let is_new = ring.names().next().is_none();
         let is_safe = |slot: &Slot| match &slot.purpose {
-            Purpose::Source(scheme) => is_new && is_private && scheme.can_sign(),
+            Purpose::Source(scheme) => {
+                is_new && is_private && scheme.can_sign() && !scheme.hands_over_key()
+            }
             Purpose::UrlSecret(_) | Purpose::Decryption(_) => is_new && is_private,
             // A real application has the sender's key already.
             Purpose::Application(_) => {

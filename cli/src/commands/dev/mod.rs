@@ -133,7 +133,7 @@ fn greet(target: &Target, url: &str, console: &str, made: &[String]) {
 }
 
 fn first_to_try(config: &Config) -> Option<&String> {
-    config.sources.iter().find(|(_, source)| source.scheme.can_sign()).map(|(name, _)| name)
+    config.sources.iter().find(|(_, source)| !source.scheme.hands_over_key()).map(|(name, _)| name)
 }
 
 /// A URL's path or query can hold a credential.

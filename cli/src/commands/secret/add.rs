@@ -32,6 +32,9 @@ pub struct Args {
     /// Make a random key, and print it this once, or the URL that it goes in
     #[arg(long)]
     generate: bool,
+    /// Take the key that the sender has handed over since `pokea secret expect`, and print it
+    #[arg(long, conflicts_with = "generate")]
+    handshake: bool,
     /// Caught, so that the parser's own error does not repeat a key.
     #[arg(hide = true)]
     stray: Vec<String>,
@@ -50,6 +53,7 @@ impl Args {
         let name = &slot.name;
         let key = match self.generate {
             true => slot.generate()?,
+            false if self.handshake => handed_key(&target, name).await?,
             false => input::secret(&format!("the key for {name}"))?,
         };
         slot.check(&key)?;
@@ -62,8 +66,12 @@ impl Args {
             (set.keys[0].fingerprint(), older.count())
         };
         let (fingerprint, older) = target.edit_keys(&slot, add).await?;
+        if self.handshake {
+            target.ledger().forget_handed_key(name).await?;
+        }
 
-        let is_shown = self.generate && !matches!(slot.purpose, Purpose::Sealing);
+        let is_shown =
+            (self.generate || self.handshake) && !matches!(slot.purpose, Purpose::Sealing);
         let shown = is_shown.then(|| key.expose_secret());
         let source = slot.url_of().filter(|_| is_shown);
         let url = source.map(|source| secret_url(&target, source, &key)).transpose()?;
@@ -89,6 +97,9 @@ impl Args {
                 Purpose::Destination | Purpose::Application(_) => {
                     tell!("Your application verifies deliveries with it:")
                 }
+                _ if self.handshake => {
+                    tell!("If the sender asks you to confirm its key, this is it:")
+                }
                 _ => tell!("Give it to the other side:"),
             }
             say!("{key}");
@@ -109,4 +120,13 @@ fn secret_url(target: &Target, name: &str, secret: &SecretString) -> Result<Stri
     let (source, path) = (target.source(name)?, format!("/webhooks/{name}"));
     let endpoint = source.url.clone().or_else(|| target.url(&path).map(String::from));
     Ok(source.scheme.secret_url(&endpoint.unwrap_or(path), secret))
+}
+
+async fn handed_key(target: &Target, source: &str) -> Result<SecretString> {
+    let ring = target.ring(Side::Source).await?;
+    target.ledger().handed_key(source, &ring).await?.ok_or_else(|| {
+        let expect = target.args.command(&format!("secret expect {source}"));
+        let help = format!("run `{expect}`, and then create the webhook at the sender");
+        problem(format!("no handshake has brought a key for {source:?}"), help)
+    })
 }

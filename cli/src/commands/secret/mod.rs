@@ -5,6 +5,7 @@ mod retire;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use pokea_inbox::keys::{KeySet, SEALING};
 use serde_json::json;
 
 use super::Common;
@@ -39,6 +40,8 @@ enum Action {
 }
 
 /// Answer 503 instead of 401 until a source's new key has been added
+///
+/// A source without a key also takes one that its sender hands over in a handshake.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pokea secret expect returns --within 30m")]
 struct Expect {
@@ -70,9 +73,21 @@ impl Expect {
         target.source(&source)?;
         let slot = target.slot(&source)?;
         let until = (!within.is_zero()).then(|| (target.ledger().now() + within).into());
+        let is_handed = target.source(&source)?.scheme.hands_over_key()
+            && target.key_set(&slot).await?.live(target.ledger().timestamp()).is_empty();
+        if is_handed {
+            let lacks_key = |set: &KeySet| set.live(target.ledger().timestamp()).is_empty();
+            target.generate_if(&target.slot(SEALING)?, lacks_key).await?;
+        }
         target.edit_keys(&slot, |set| set.expect_until = until).await?;
         match until {
             _ if common.json => output::json(&json!({ "name": source, "expect_until": until }))?,
+            Some(until) if is_handed => say!(
+                "Until {}, {source} takes the first key that a handshake brings.\nCreate the \
+                 webhook at the sender, then run `{}`.",
+                words::time(until),
+                common.target.command(&format!("{} --handshake", slot.add_command())),
+            ),
             Some(until) => say!(
                 "Until {}, {source} answers an unknown signature with 503, so its sender tries \
                  again.\nRoll the key at the sender, then run `{}`.",

@@ -1,7 +1,7 @@
 //! Callbacks that have a secret of their own, one for each attempt at a subject.
 
 mod issue;
-mod seal;
+pub(crate) mod seal;
 
 use jiff::Timestamp;
 use secrecy::SecretString;

@@ -17,7 +17,7 @@ fn cipher(key: &SecretString) -> LessSafeKey {
 }
 
 /// Base64 of a random nonce and the ciphertext.
-pub(super) fn seal(
+pub(crate) fn seal(
     secret: &SecretString,
     reference: &str,
     key: &SecretString,
@@ -36,7 +36,7 @@ pub(super) fn seal(
 }
 
 /// The secret, if one of the keys sealed it for this reference.
-pub(super) fn open(sealed: &str, reference: &str, keys: &[SecretString]) -> Option<SecretString> {
+pub(crate) fn open(sealed: &str, reference: &str, keys: &[SecretString]) -> Option<SecretString> {
     let bytes = STANDARD.decode(sealed).ok()?;
     let (nonce, ciphertext) = bytes.split_first_chunk()?;
     keys.iter().find_map(|key| {

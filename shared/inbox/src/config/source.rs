@@ -26,10 +26,14 @@ pub fn schemes(
 }
 
 pub fn resolve(
-    source: file::Source,
+    mut source: file::Source,
     schemes: &BTreeMap<String, Scheme>,
     at: &Path,
 ) -> Checked<Source> {
+    // Senders that sign nothing publish their addresses, which are then written among the settings.
+    if let Some(listed) = source.settings.remove("allow_ips") {
+        source.allow_ips.get_or_insert_default().extend(listed.0);
+    }
     let window = source.window.map(|text| at.key("window").duration(&text)).transpose()?;
     let scheme = find(&source.scheme, schemes, &at.key("scheme"))?
         .with(Settings { window, endpoint_id: source.endpoint_id })

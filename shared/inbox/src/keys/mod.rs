@@ -1,14 +1,17 @@
 //! Signing keys and credentials: the document that holds them, and a cache of it.
 
 mod cache;
+mod handover;
+pub(crate) mod published;
 mod ring;
 
+pub(crate) use self::handover::Offer;
 pub use self::{
     cache::KeyCache,
     ring::{KeyRing, KeySet, Malformed, StoredKey},
 };
 
-/// The name, among the sources' keys, of the keys that encrypt callbacks' secrets.
+/// The name, among the sources' keys, of the keys that encrypt callbacks' secrets and handed keys.
 pub const SEALING: &str = "callback-sealing";
 
 /// The name of a source's second secret, which Meta's handshake presents.

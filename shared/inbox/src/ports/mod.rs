@@ -68,6 +68,35 @@ pub trait Vault: Send + Sync {
     async fn write(&self, text: SecretString) -> Result<(), Unavailable>;
 }
 
+/// The most bytes that a sender's key server may answer with.
+pub const MAX_KEY_ANSWER: usize = 64 * 1024;
+
+/// The servers on which senders publish their keys.
+#[async_trait]
+pub trait KeyServers: Send + Sync {
+    /// Sends a request whose URL a scheme has judged. It follows no redirect, and fails if the answer is
+    /// over [`MAX_KEY_ANSWER`].
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+    ) -> Result<http::Response<Bytes>, Unavailable>;
+
+    /// The system's root certificates, in DER.
+    fn roots(&self) -> &[Vec<u8>];
+}
+
+/// Reaches no server.
+#[async_trait]
+impl KeyServers for () {
+    async fn send(&self, _: http::Request<Bytes>) -> Result<http::Response<Bytes>, Unavailable> {
+        Err(Unavailable::new("the sender's server", "this receiver has no client"))
+    }
+
+    fn roots(&self) -> &[Vec<u8>] {
+        &[]
+    }
+}
+
 /// Wall time and chance, which a simulation replaces.
 pub trait Host: Send + Sync {
     /// The time now.

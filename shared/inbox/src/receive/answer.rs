@@ -40,7 +40,7 @@ impl Refused {
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
-        Self { status: refusal.status(), reason: refusal.reason() }
+        Self { status: refusal.status(), reason: refusal.check().unwrap_or(refusal.reason()) }
     }
 }
 

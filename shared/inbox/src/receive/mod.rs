@@ -1,22 +1,25 @@
 //! The endpoint: prove the request, store the event, answer.
 
 mod answer;
+mod duty;
 mod proof;
+mod public;
 mod secret_url;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response};
-use pokea_verify::{Variants, Verdict};
+use pokea_verify::{LocalKey, Variants, Verdict};
 
-use self::answer::Refused;
 pub use self::answer::unavailable;
+use self::{answer::Refused, public::LocalTrust};
 use crate::{
     Fault, Ledger, Outcome, Telemetry,
     config::Source,
     ingest::{self, FollowUp, Proven},
-    keys::KeyCache,
+    keys::{KeyCache, published::PublishedKeys},
+    ports::KeyServers,
 };
 
 /// The largest body, which in base64 still fits a Lambda event.
@@ -54,12 +57,31 @@ struct Endpoint<'a> {
 pub struct Receiver {
     ledger: Ledger,
     keys: Arc<KeyCache>,
+    published: PublishedKeys,
+    local: Option<LocalTrust>,
 }
 
 impl Receiver {
     /// `keys` holds the sources' keys.
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>) -> Self {
-        Self { ledger, keys: keys.into() }
+        let keys = keys.into();
+        Self {
+            published: PublishedKeys::new(ledger.clone(), keys.clone()),
+            ledger,
+            keys,
+            local: None,
+        }
+    }
+
+    /// Lets it fetch senders' published keys, and confirm their subscriptions.
+    pub fn with_key_servers(mut self, servers: Arc<dyn KeyServers>) -> Self {
+        self.published.servers = servers;
+        self
+    }
+
+    /// Also accepts what this key signs, in place of any sender that has a private key. Never for a stack.
+    pub fn trusting(self, key: LocalKey) -> Self {
+        Self { local: Some(LocalTrust::new(key, &self.ledger.config)), ..self }
     }
 
     /// Answers within 2.3 s. A success means that the event is stored.
@@ -86,8 +108,10 @@ impl Receiver {
     }
 
     /// Tells the queue of a stored event. If this fails, the sweeper makes up for it.
+    /// Then ends any fetch of a key that was too slow for its sender.
     pub async fn follow_up(&self, work: FollowUp) {
         work.run(&self.ledger).await;
+        self.published.finish().await;
     }
 
     fn endpoint<'a>(&'a self, path: &'a str) -> Option<Endpoint<'a>> {
@@ -112,7 +136,10 @@ impl Receiver {
         let (verdict, replaced) = self.prove(endpoint, call).await?;
         let verified = match verdict {
             Verdict::Event(verified) => verified,
-            Verdict::Handshake(reply) => {
+            Verdict::Handshake(mut reply) => {
+                if let Some(duty) = reply.extensions_mut().remove() {
+                    self.fulfil(endpoint.name, duty).await?;
+                }
                 self.ledger.emit(Telemetry::Handshake { source: endpoint.name });
                 return Ok((reply, FollowUp::default()));
             }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use pokea_verify::{Keys, Refusal, Verdict};
+use pokea_verify::{KeyUse, Keys, Refusal, Scheme, Verdict};
+use secrecy::SecretString;
 
 use super::{Call, Endpoint, Receiver, answer::Refused};
 use crate::{
@@ -10,6 +11,8 @@ use crate::{
     keys::{KeyRing, decryption_key_name, verify_token_name},
     ports::Unavailable,
 };
+
+pub(super) const NO_KEY: &str = "no_key";
 
 pub(super) enum Failed {
     /// Newer keys might change it.
@@ -25,8 +28,7 @@ impl Receiver {
         call: Call<'_>,
     ) -> Result<(Verdict, bool), Refused> {
         let Some(reference) = endpoint.reference else {
-            let verdict = self.with_keys(|ring| self.verify_source(endpoint, call, ring)).await?;
-            return Ok((verdict, false));
+            return Ok((self.prove_source(endpoint, call).await?, false));
         };
 
         // A callback has only its own secret: never the source's keys, nor the reverse.
@@ -39,8 +41,47 @@ impl Receiver {
             secret.ok_or(Failed::Doubtful(Refused::unavailable("no_callback_secret")))
         };
         let secret = self.with_keys(open).await?;
-        let keys = Keys { signing: &[secret], ..Keys::default() };
-        Ok((self.verify(endpoint, call, keys)?, callback.replaced))
+        let verdict =
+            self.verify(&endpoint.source.scheme, endpoint, call, &[secret], &KeyRing::default())?;
+        Ok((verdict, callback.replaced))
+    }
+
+    async fn prove_source(
+        &self,
+        endpoint: Endpoint<'_>,
+        call: Call<'_>,
+    ) -> Result<Verdict, Refused> {
+        let scheme = &endpoint.source.scheme;
+        if let Some(verdict) = self.prove_locally(endpoint, call).await {
+            return Ok(verdict);
+        }
+        if scheme.key_use() != KeyUse::Signing {
+            return self.prove_published(endpoint, call).await;
+        }
+        match self.with_keys(|ring| self.verify_source(endpoint, call, ring)).await {
+            Err(refused) if refused.reason == NO_KEY && scheme.hands_over_key() => {
+                let ring = self.with_keys(|ring| Ok(ring.clone())).await?;
+                let key = self.ledger.handed_key(endpoint.name, &ring).await;
+                let key = key.map_err(|fault| self.fault("store", &fault))?.ok_or(refused)?;
+                Ok(self.verify(scheme, endpoint, call, &[key], &ring)?)
+            }
+            result => result,
+        }
+    }
+
+    /// Judges with signing keys from elsewhere, and with the source's other secrets from the vault.
+    pub(super) async fn verify_with(
+        &self,
+        scheme: &Scheme,
+        endpoint: Endpoint<'_>,
+        call: Call<'_>,
+        signing: &[SecretString],
+    ) -> Result<Result<Verdict, Refusal>, Refused> {
+        let judge = |ring: &KeyRing| match self.verify(scheme, endpoint, call, signing, ring) {
+            Err(refusal @ Refusal::UnusableKey) => Err(Failed::Doubtful(refusal.into())),
+            verdict => Ok(verdict),
+        };
+        self.with_keys(judge).await
     }
 
     /// A 401 from a stale cache can lose an event for good, so doubt is settled on fresh keys.
@@ -74,14 +115,11 @@ impl Receiver {
             not_yet("unusable_key")
         })?;
         let signing = keys.live(now);
-        if signing.is_empty() {
-            return Err(not_yet("no_key"));
-        }
-        let verify_token = ring.live(&verify_token_name(endpoint.name), now);
-        let decryption = ring.live(&decryption_key_name(endpoint.name), now);
-        let all = Keys { signing: &signing, verify_token: &verify_token, decryption: &decryption };
-        self.verify(endpoint, call, all).map_err(|refusal| {
-            if !refusal.depends_on_keys() {
+        self.verify(&endpoint.source.scheme, endpoint, call, &signing, ring).map_err(|refusal| {
+            if signing.is_empty() {
+                // Only a handshake passes without a key, and some come before the sender shows one.
+                not_yet(NO_KEY)
+            } else if !refusal.depends_on_keys() {
                 Failed::Final(refusal.into())
             } else if keys.expects_new_key(now) {
                 not_yet("expecting_key")
@@ -96,10 +134,15 @@ impl Receiver {
 
     fn verify(
         &self,
+        scheme: &Scheme,
         endpoint: Endpoint<'_>,
         call: Call<'_>,
-        keys: Keys<'_>,
+        signing: &[SecretString],
+        ring: &KeyRing,
     ) -> Result<Verdict, Refusal> {
-        endpoint.source.scheme.verify(&endpoint.request(call), keys, self.ledger.timestamp())
+        let now = self.ledger.timestamp();
+        let verify_token = &ring.live(&verify_token_name(endpoint.name), now);
+        let decryption = &ring.live(&decryption_key_name(endpoint.name), now);
+        scheme.verify(&endpoint.request(call), Keys { signing, verify_token, decryption }, now)
     }
 }

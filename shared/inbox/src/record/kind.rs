@@ -50,6 +50,10 @@ kinds! {
     DestinationStatuses = "board", version 1;
     /// The event that emitted an effect.
     EffectName = "effect", version 1;
+    /// How often a source's published keys have been fetched in this minute.
+    FetchBudget = "fetches", version 1;
+    /// A key that a sender has handed over in a handshake, sealed.
+    HandedKey = "handed", version 1;
     /// Whatever a handler keeps.
     HandlerRecord = "record", version 1;
     /// Keeps two commands from editing the keys at once.
@@ -58,6 +62,8 @@ kinds! {
     ObjectCursor = "objects", version 1;
     /// An entity's newest versions at one destination.
     OrderMark = "order", version 1;
+    /// What a sender's key server last answered.
+    PublishedKeys = "published", version 1;
     /// When to see whether an object is still needed.
     PurgeTicket = "purge", version 1;
     /// A bulk replay that has not ended.

@@ -3,9 +3,12 @@
 use std::{fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use pokea_inbox::{Config, record::RecordKind};
 use pokea_testkit::memory::Memory;
 use pokea_verify::{Scheme, UrlSecret};
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::world::*;
 
@@ -15,7 +18,10 @@ const POLICY: &str = include_str!("../../../verify/tests/policy.json");
 /// The vectors know only the senders' own proofs, so they are sent to a URL with this secret where one is needed.
 const URL_SECRET: &str = "fake-extra-url-secret";
 
-fn cases(scheme: &str) -> Vec<Value> {
+/// Their vectors were signed for a path without a secret, so the secret goes in the query.
+const SIGN_THEIR_PATH: [&str; 2] = ["pawapay", "truelayer"];
+
+pub fn cases(scheme: &str) -> Vec<Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../verify/tests/vectors");
     serde_json::from_slice(&fs::read(folder.join(format!("{scheme}.json"))).unwrap()).unwrap()
 }
@@ -24,12 +30,22 @@ fn text<'a>(case: &'a Value, field: &str) -> &'a str {
     case[field].as_str().unwrap_or_default()
 }
 
-fn world_for(scheme: &str, case: &Value) -> World {
+pub fn world_for(scheme: &str, case: &Value) -> World {
     let now = jiff::Timestamp::from_second(case["now"].as_i64().unwrap()).unwrap();
     let ground = Ground::new(Memory::starting_at(now, 1));
     let key = case.get("secret").unwrap_or(&case["public_key"]);
-    let keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token"),
+    let mut keys = json!({ "hook": key, "hook.verify-token": text(case, "verify_token"),
         "hook.url-secret": URL_SECRET, "hook.decryption-key": text(case, "decryption_key") });
+    if key.is_null() {
+        keys["hook"] = json!([{ "expect_until": now + HOUR }]);
+        keys["callback-sealing"] = "sealing key".into();
+    }
+    for (url, answer) in case["fetched"].as_object().into_iter().flatten() {
+        ground.key_servers.serve(url, 200, answer.as_str().unwrap().to_owned());
+    }
+    if let Some(url) = case["confirms"].as_str() {
+        ground.key_servers.serve(url, 200, "");
+    }
     ground.memory.source_keys.set(&keys.to_string());
 
     let mut source = format!("scheme = {scheme:?}");
@@ -40,24 +56,42 @@ fn world_for(scheme: &str, case: &Value) -> World {
         source += &format!(", endpoint_id = {id}");
     }
     for (name, value) in case["settings"].as_object().into_iter().flatten() {
-        let table = if name == "allow_ips" { "" } else { "settings." };
-        source += &format!(", {table}{name} = {value}");
+        source += &format!(", settings.{name} = {value}");
     }
-    ground.deploy(&format!(
-        r#"
+    if SIGN_THEIR_PATH.contains(&scheme) {
+        source += ", settings.secret_in = 'query:token'";
+    }
+    let config = Config::parse(&format!(
+        r#"{SOURCES}
         sources.hook = {{ {source} }}
         destinations.app.url = "https://app.example.com/hooks"
         routes = [{{ source = "hook", to = "app" }}]
         "#
-    ))
+    ));
+    let mut config = config.unwrap_or_else(|error| panic!("{scheme}: {error}"));
+    if let Some(roots) = case["roots"].as_str() {
+        let source = config.sources.get_mut("hook").unwrap();
+        source.scheme = source.scheme.trusting(roots).unwrap();
+    }
+    ground.deploy_config(config)
 }
 
-fn request(scheme: &str, case: &Value) -> Post {
+/// Whether the store has anything that is not about keys.
+fn has_stored(world: &World) -> bool {
+    use RecordKind::{FetchBudget, HandedKey, PublishedKeys};
+    let mut kinds = world.memory.store.items().into_iter().map(|item| RecordKind::of(&item.key));
+    kinds.any(|kind| !matches!(kind, Some(FetchBudget | HandedKey | PublishedKeys)))
+}
+
+pub fn request(scheme: &str, case: &Value) -> Post {
+    let in_query = SIGN_THEIR_PATH.contains(&scheme);
     let (scheme, url) = (Scheme::builtin(scheme).unwrap(), text(case, "url"));
     let (path, query) = url.split_once('?').unwrap_or((url, ""));
     let own = path.splitn(6, '/').nth(5).filter(|_| scheme.has_secret_path());
     let mut url = format!("/webhooks/hook/{}?{query}", own.unwrap_or_default());
-    if scheme.url_secret() == Some(UrlSecret::Extra) {
+    if in_query {
+        url += &format!("token={URL_SECRET}");
+    } else if scheme.url_secret() == Some(UrlSecret::Extra) {
         url = scheme.secret_url(&url, &URL_SECRET.into());
     }
     let (path, query) = url.split_once('?').unwrap_or((&url, ""));
@@ -89,10 +123,17 @@ async fn judge(scheme: &str, case: &Value) {
             if case["reason"] == "id_mismatch" { 400 } else { 401 },
             "{name}"
         );
-        assert!(response.body().is_empty() && world.memory.store.items().is_empty(), "{name}");
+        assert!(response.body().is_empty() && !has_stored(&world), "{name}");
+        assert!(case["check"] != "key_url" || world.key_servers.urls().is_empty(), "{name}");
         return;
     }
-    let reply = &case["response"];
+    let mut reply = case["response"].clone();
+    if name == "ebay challenge" {
+        // eBay hashes the URL that it was given, which here ends in the secret.
+        let (url, code) = text(case, "url").split_once("?challenge_code=").unwrap();
+        let hashed = format!("{code}{}{url}/{URL_SECRET}", text(case, "verify_token"));
+        reply["json"]["challengeResponse"] = hex::encode(Sha256::digest(hashed)).into();
+    }
     assert_eq!(response.status(), reply["status"].as_u64().unwrap_or(200) as u16, "{name}");
     if let Some(expected) = reply.get("json") {
         assert_eq!(&serde_json::from_slice::<Value>(response.body()).unwrap(), expected, "{name}");
@@ -107,7 +148,16 @@ async fn judge(scheme: &str, case: &Value) {
 
     let delivered = world.outside.all("app", "pokea-event-id");
     if world.notes.count("Handshake") == 1 {
-        assert!(case.get("response").is_some() && world.memory.store.items().is_empty(), "{name}");
+        assert!(case.get("response").is_some() && !has_stored(&world), "{name}");
+        let confirmed = world.key_servers.urls().into_iter().filter(|url| case["confirms"] == *url);
+        assert_eq!(confirmed.count(), usize::from(case.get("confirms").is_some()), "{name}");
+        let ring = world.source_keys().current().await.unwrap();
+        let learnt = world.ledger.handed_key("hook", &ring).await.unwrap();
+        assert_eq!(
+            learnt.as_ref().map(ExposeSecret::expose_secret),
+            case["learns_secret"].as_str(),
+            "{name}"
+        );
         return;
     }
     assert!(!delivered.is_empty(), "{name}");

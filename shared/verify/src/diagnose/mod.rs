@@ -83,6 +83,8 @@ pub enum Cause {
     BodyHash,
     /// The handshake's challenge does not have the sender's form.
     Challenge,
+    /// The caller's address is not allowed.
+    Address,
     /// None of the usual mistakes: another key, or another body.
     Unknown,
 }

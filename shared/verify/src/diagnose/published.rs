@@ -26,6 +26,19 @@ pub fn diagnose_with(
     Diagnosis { verdict: Err(refusal), findings: vec![finding] }
 }
 
+impl Diagnosis {
+    /// That of a request from an address that the source does not allow.
+    pub fn outsider() -> Self {
+        Self { verdict: Err(Check::Address.into()), findings: vec![outsider()] }
+    }
+}
+
+fn outsider() -> Finding {
+    let help =
+        "if the address is the sender's, add it to `allow_ips`; `X-Forwarded-For` never counts";
+    Cause::Address.found(Check::Address.to_string(), help)
+}
+
 fn key_problem(url: Option<&str>, problem: Option<KeyProblem>) -> Finding {
     let origin =
         url.map_or("the request's certificates".into(), |url| format!("the answer of {url}"));
@@ -79,6 +92,7 @@ impl Case<'_> {
                 let help = format!("check the source's settings; keys come only from {}", allowed.join(" or "));
                 (Cause::PublishedKey, help)
             }
+            Check::Address => return outsider(),
             Check::Chain => (Cause::PublishedKey, "check that the request is the sender's".into()),
             Check::Algorithm => {
                 let names: Vec<_> = rules.algorithms.iter().map(|algorithm| algorithm.name()).collect();

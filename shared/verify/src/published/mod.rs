@@ -111,7 +111,7 @@ impl Scheme {
             wanted.read_among(fetched, now).map_err(|problem| wanted.refusal(problem))?;
         Some(wanted.select(&published, now))
             .filter(|keys| !keys.is_empty())
-            .ok_or(Refusal::Signature)
+            .ok_or(Refusal::KeyUnavailable)
     }
 
     /// The scheme with these roots, in PEM, in place of those that its certificates must chain to.
@@ -180,6 +180,16 @@ impl WantedKey {
     /// The URL that has the key; `None` if the request brought its certificates.
     pub fn url(&self) -> Option<&str> {
         if let Origin::Url(url) = &self.origin { Some(url) } else { None }
+    }
+
+    /// What the source's own secret is for.
+    pub fn key_use(&self) -> KeyUse {
+        self.scheme.key_use()
+    }
+
+    /// Whether the request names the key by an id.
+    pub fn is_named(&self) -> bool {
+        self.id.is_some()
     }
 
     /// Whether the answer is for this id alone, and not a list of all the sender's keys.

@@ -20,7 +20,7 @@ pub struct Case {
     settings: BTreeMap<String, SettingValue>,
     #[serde(default)]
     pub fetched: BTreeMap<String, String>,
-    roots: Option<String>,
+    pub roots: Option<String>,
     now: i64,
     pub method: String,
     pub url: String,
@@ -41,21 +41,26 @@ pub struct Case {
 impl Case {
     /// Every case in the folder, with its scheme's name and the scheme as the case sets it up.
     pub fn all(folder: &str) -> impl Iterator<Item = (&'static str, Scheme, Self)> {
-        Scheme::builtins().flat_map(move |(name, scheme)| {
-            let file = Path::new(folder).join(format!("{name}.json"));
-            let json = fs::read(file).expect("each scheme has vectors");
-            let cases: Vec<Self> = serde_json::from_slice(&json).expect("vectors are JSON");
-            // Addresses are the receiver's to judge, and its own tests run these cases.
-            let cases = cases.into_iter().filter(|case| case.check.as_deref() != Some("address"));
-            cases.map(move |mut case| {
-                case.settings.remove("allow_ips");
-                let settings = Settings { endpoint_id: case.endpoint_id.clone(), window: None };
-                let scheme = scheme.with(settings).and_then(|it| it.with_values(&case.settings));
-                let scheme = scheme.expect("the case's settings fit");
-                let trusting =
-                    case.roots.as_ref().map(|roots| scheme.trusting(roots).expect("PEM"));
-                (name, trusting.unwrap_or(scheme), case)
-            })
+        Scheme::builtin_names().flat_map(move |name| {
+            Self::of(name, folder).map(move |(scheme, case)| (name, scheme, case))
+        })
+    }
+
+    /// One scheme's cases.
+    pub fn of(name: &str, folder: &str) -> impl Iterator<Item = (Scheme, Self)> + use<> {
+        let scheme = Scheme::builtin(name).expect("a valid scheme");
+        let json = fs::read(Path::new(folder).join(format!("{name}.json")))
+            .expect("each scheme has vectors");
+        let cases: Vec<Self> = serde_json::from_slice(&json).expect("vectors are JSON");
+        // Addresses are the receiver's to judge, and its own tests run these cases.
+        let cases = cases.into_iter().filter(|case| case.check.as_deref() != Some("address"));
+        cases.map(move |mut case| {
+            case.settings.remove("allow_ips");
+            let settings = Settings { endpoint_id: case.endpoint_id.clone(), window: None };
+            let scheme = scheme.with(settings).and_then(|it| it.with_values(&case.settings));
+            let scheme = scheme.expect("the case's settings fit");
+            let trusting = case.roots.as_ref().map(|roots| scheme.trusting(roots).expect("PEM"));
+            (trusting.unwrap_or(scheme), case)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use pokea_verify::{Id, Refusal, Scheme, Verdict, Verified};
+use pokea_verify::{Id, Refusal, Scheme, Signed, Verdict, Verified};
 use serde_json::{Value, json};
 
 use crate::{
@@ -18,15 +18,24 @@ fn all() -> impl Iterator<Item = (&'static str, Scheme, Case)> {
     Case::all(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors"))
 }
 
+pub fn case(scheme: &str, name: &str) -> (Scheme, Case) {
+    let mut cases = Case::of(scheme, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors"));
+    cases.find(|(_, case)| case.name == name).unwrap()
+}
+
 impl Case {
-    fn judge(&self, scheme: &Scheme) -> Result<Verdict, Refusal> {
+    pub fn request(&self) -> Signed {
         let bare = unsigned(self.method.parse().unwrap(), self.query(), "");
         let mut request = self
             .headers
             .iter()
             .fold(bare, |request, (name, value)| with_header(request, name, value));
         request.body = self.body().into();
-        self.verify(scheme, &request.request(Some(&self.url)))
+        request
+    }
+
+    fn judge(&self, scheme: &Scheme) -> Result<Verdict, Refusal> {
+        self.verify(scheme, &self.request().request(Some(&self.url)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A whole inbox that a test drives by hand.
 
 mod faults;
+mod key_servers;
 mod outside;
 mod post;
 
@@ -24,6 +25,7 @@ use tokio::time::Instant;
 
 pub use self::{
     faults::{Faulty, Trouble},
+    key_servers::KeyStandIn,
     outside::{Answer, Outside},
     post::{ALKAX_KEY, MYAZA_KEY, Post, mac, noise, verdict},
 };
@@ -82,6 +84,7 @@ pub struct Ground {
     pub queue: Arc<Faulty<dyn Queue>>,
     pub vault: Arc<Faulty<dyn Vault>>,
     pub outside: Arc<Outside>,
+    pub key_servers: Arc<KeyStandIn>,
     pub notes: Arc<Recorder>,
     pub handlers: Handlers,
 }
@@ -115,6 +118,7 @@ impl Ground {
             vault: Faulty::new(memory.source_keys.clone() as _),
             memory,
             outside: Outside::new(),
+            key_servers: Arc::default(),
             notes: Arc::default(),
             handlers: Handlers::builtin(),
         }
@@ -122,12 +126,16 @@ impl Ground {
 
     /// Starts new processes with a whole pokea.toml.
     pub fn deploy_file(&self, file: &str) -> World {
-        let config = Config::parse(file).unwrap_or_else(|error| panic!("{error}"));
+        self.deploy_config(Config::parse(file).unwrap_or_else(|error| panic!("{error}")))
+    }
+
+    pub fn deploy_config(&self, config: Config) -> World {
         let (store, queue) = (self.store.clone(), self.queue.clone());
         let ports = Ports { store, queue, ..self.memory.ports(self.notes.clone()) };
         let ledger = Ledger::new(ports, config.into());
         World {
-            receiver: Receiver::new(ledger.clone(), self.source_keys()),
+            receiver: Receiver::new(ledger.clone(), self.source_keys())
+                .with_key_servers(self.key_servers.clone()),
             worker: self.worker_on(&ledger),
             operator: Operator::new(ledger.clone()),
             ledger,

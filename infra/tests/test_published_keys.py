@@ -1,0 +1,180 @@
+"""SNS, PayPal and Pub/Sub through a deployed stack, against stand-ins for their key servers."""
+
+import json
+
+import pytest
+
+from harness.key_servers import (
+    ACCOUNT,
+    AUDIENCE,
+    GOOGLE_KEYS,
+    TOPIC,
+    WEBHOOK_ID,
+    KeyServers,
+    Pair,
+    key_set,
+    paypal,
+    pubsub,
+    sns,
+)
+from harness.wait import eventually
+
+PAYPAL_NAME = "messageverificationcerts.paypal.com"
+
+
+def config(url):
+    return f"""
+environment = "production"
+destinations.app.url = "{url}"
+routes = [
+  {{ source = "mail", to = "app" }},
+  {{ source = "paypal", to = "app" }},
+  {{ source = "play", to = "app" }},
+]
+sources.mail = {{ scheme = "amazon-sns", settings.topic_arn = "{TOPIC}" }}
+sources.paypal = {{ scheme = "paypal", settings.webhook_id = "{WEBHOOK_ID}" }}
+
+[sources.play]
+scheme = "google-pubsub"
+settings = {{ audience = "{AUDIENCE}", service_account_email = "{ACCOUNT}" }}
+"""
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with KeyServers() as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def root():
+    return Pair("Root", is_ca=True)
+
+
+@pytest.fixture(scope="module")
+def stack(new_stack, app, servers, root):
+    stack = new_stack("published-keys")
+    roots = stack.folder / "roots.pem"
+    roots.write_bytes(root.pem)
+    bootstrap = stack.folder / "functions/receive/bootstrap"
+    address = servers.url.removeprefix("http://")
+    variables = f"export POKEA_KEY_SERVER={address} SSL_CERT_FILE={roots}\n"
+    bootstrap.write_text(bootstrap.read_text().replace("exec ", variables + "exec "))
+    stack.deploy(config(app.url))
+    stack.set_keys({})
+    return stack
+
+
+def retry(webhook, url):
+    """As a sender does: again after each 503, and never after another answer."""
+
+    def attempt():
+        status = webhook.send(url).status_code
+        return None if status == 503 else status
+
+    return eventually(attempt, "an answer other than 503")
+
+
+def test_sns_is_confirmed_and_then_delivered(stack, servers, app):
+    pair, url = Pair("sns.amazonaws.com"), stack.url("mail")
+    servers.serve(pair.sns_url, pair.pem)
+    confirm = "https://sns.eu-west-1.amazonaws.com/?Action=ConfirmSubscription&Token=one-token"
+    handshake = sns(pair, Type="SubscriptionConfirmation", SubscribeURL=confirm, Token="one-token")
+    servers.serve(confirm, b"", 500)
+    eventually(
+        lambda: handshake.send(url).status_code == 503 and confirm in servers.asked,
+        "a confirmation that fails",
+    )
+    servers.serve(confirm, b"<ConfirmSubscriptionResponse/>")
+    assert retry(handshake, url) == 200
+
+    webhook = sns(pair, Subject="Habari")
+    assert retry(webhook, url) == 200
+    delivered = app.wait_for(webhook.id)
+    assert delivered.body == webhook.body
+    assert delivered.headers["x-amz-sns-message-type"] == "Notification"
+    assert app.attempts(handshake.id) == []
+    assert "one-token" not in stack.log()
+
+
+def test_sns_fetches_nothing_for_another_topic_or_host(stack, servers):
+    pair, url = Pair("sns.amazonaws.com"), stack.url("mail")
+    assert retry(sns(pair, TopicArn=TOPIC.replace("123", "999")), url) == 401
+    assert pair.sns_url not in servers.asked
+    servers.serve(pair.sns_url, pair.pem)
+    elsewhere = "https://sns.eu-west-1.amazonaws.com.invalid/?Action=ConfirmSubscription"
+    handshake = sns(pair, Type="SubscriptionConfirmation", SubscribeURL=elsewhere, Token="t")
+    assert retry(handshake, url) == 401
+    assert elsewhere not in servers.asked
+
+
+def test_a_redirect_or_a_huge_answer_is_a_failed_fetch(stack, servers):
+    moved, huge, url = Pair("sns.amazonaws.com"), Pair("sns.amazonaws.com"), stack.url("mail")
+    servers.serve(moved.sns_url, moved.pem, 302, location=f"{servers.url}/moved")
+    servers.serve(huge.sns_url, huge.pem + b"\n" * 100_000)
+    for pair, cause in ((moved, "302 Found"), (huge, "too large")):
+
+        def has_failed(pair=pair, cause=cause):
+            assert sns(pair).send(url).status_code == 503
+            return cause in stack.log("receive")
+
+        eventually(has_failed, cause)
+    assert not any("moved" in asked for asked in servers.asked)
+
+
+def test_paypal_outlasts_a_slow_server_and_then_one_that_is_down(stack, servers, app, root):
+    issuer, url = Pair("Issuer", root, is_ca=True), stack.url("paypal")
+    pair = Pair(PAYPAL_NAME, issuer)
+    servers.serve(pair.paypal_url, pair.pem)
+    servers.serve(f"https://cacerts.digicert.com/{issuer.id}.crt", issuer.der)
+    webhook = paypal(pair)
+    servers.answering.clear()
+    try:
+        assert webhook.send(url).status_code == 503
+    finally:
+        servers.answering.set()
+    assert retry(webhook, url) == 200
+    assert app.wait_for(webhook.id).body == webhook.body
+
+    # A new configuration starts new processes, which have only the table to go by.
+    servers.serve(pair.paypal_url, b"", 503)
+    stack.deploy(config(app.url) + "# Changed.\n")
+    servers.asked.clear()
+    webhook = paypal(pair)
+    assert retry(webhook, url) == 200
+    assert "paypal-transmission-sig" not in app.wait_for(webhook.id).headers
+    assert servers.asked == []
+
+
+def test_paypal_takes_no_certificate_but_its_own(stack, servers, app, root):
+    strangers = {"trusted root": Pair(PAYPAL_NAME), "another name": Pair("shop.example.com", root)}
+    for cause, pair in strangers.items():
+        servers.serve(pair.paypal_url, pair.pem + root.pem)
+
+        def is_refused(pair=pair, cause=cause):
+            assert paypal(pair).send(stack.url("paypal")).status_code == 503
+            return cause in stack.log("receive")
+
+        eventually(is_refused, cause)
+
+
+def test_pubsub_loses_nothing_while_its_keys_are_down_and_rotate(stack, servers, app):
+    old, new, url = Pair("old"), Pair("new"), stack.url("play")
+    servers.serve(GOOGLE_KEYS, b"", 500)
+    first, second, third = pubsub(old), pubsub(new), pubsub(old)
+    assert first.send(url).status_code == 503
+    servers.serve(GOOGLE_KEYS, key_set(old))
+    assert retry(first, url) == 200
+    assert second.send(url).status_code == 503
+    servers.serve(GOOGLE_KEYS, key_set(old, new))
+    assert [retry(second, url), retry(third, url)] == [200, 200]
+    for webhook in (first, second, third):
+        delivered = app.wait_for(webhook.id)
+        assert json.loads(delivered.body)["message"]["messageId"] == webhook.id
+        assert "authorization" not in delivered.headers
+
+
+def test_a_stack_has_no_local_key(stack):
+    ran = stack.pokea.run("send", "paypal")
+    assert ran.returncode != 0
+    assert "only the sender" in ran.stderr

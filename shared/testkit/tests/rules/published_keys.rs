@@ -1,0 +1,270 @@
+//! Keys that are fetched from senders, whose servers may be slow, down or changing.
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use pokea_inbox::{Config, Receiver};
+use pokea_verify::{LocalKey, Outgoing, Scheme};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    vectors::{cases, request, world_for},
+    world::*,
+};
+
+const SET: &str = "https://keys.example.com/set";
+const ONE: &str = "https://keys.example.com/one";
+
+/// One source for each way of finding a key: in a set, at a URL for its id, and at a URL for the only key.
+const ACME: &str = r#"
+    sources.set.scheme = "set"
+    sources.each.scheme = "each"
+    sources.only.scheme = "only"
+    [schemes.set]
+    signature = "header:S"
+    algorithm = "ed25519"
+    public_key = { url = "https://keys.example.com/set", id_at = "header:K", yours_alone = true }
+    [schemes.each]
+    signature = "header:S"
+    algorithm = "ed25519"
+    [schemes.each.public_key]
+    url = "https://keys.example.com/{id}"
+    id_at = "header:K"
+    id_pattern = "[a-z0-9]+"
+    withdrawn = "/ended"
+    key = "/key"
+    yours_alone = true
+    [schemes.only]
+    signature = "header:S"
+    algorithm = "ed25519"
+    public_key = { url = "https://keys.example.com/only", yours_alone = true }
+"#;
+
+fn pair(id: &str) -> LocalKey {
+    LocalKey::from_seed(pokea_inbox::digest(&[id]).as_bytes()[..32].try_into().unwrap())
+}
+
+fn public(id: &str) -> String {
+    pair(id).public()[0].expose_secret().into()
+}
+
+fn set_of(ids: &[&str]) -> String {
+    let url_safe = |id: &str| public(id).replace('+', "-").replace('/', "_");
+    let jwk = |id: &&str| json!({ "kty": "OKP", "crv": "Ed25519", "kid": id, "x": url_safe(id) });
+    json!({ "keys": ids.iter().map(jwk).collect::<Vec<_>>() }).to_string()
+}
+
+/// A new event, signed with the key of this id.
+fn event(world: &World, source: &str, id: &str) -> Post {
+    let body = Bytes::from(world.ledger.random().to_string());
+    let outgoing = Outgoing { id: "", event_type: "", body: &body, url: None };
+    let scheme = &world.ledger.config.sources[source].scheme;
+    let signed = pair(id).sign(scheme, &outgoing, world.ledger.timestamp()).unwrap();
+    let mut post = Post::new(&format!("/webhooks/{source}"), body).with("k", id);
+    post.headers.extend(signed.headers);
+    post
+}
+
+async fn send(world: &World, source: &str, id: &str) -> String {
+    world.post(&event(world, source, id)).await
+}
+
+fn fetches(world: &World) -> usize {
+    world.key_servers.urls().len()
+}
+
+fn case(scheme: &str, name: &str) -> Value {
+    cases(scheme).into_iter().find(|case| case["name"] == name).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn racing_requests_and_other_processes_share_one_fetch() {
+    let world = World::new(ACME);
+    world.key_servers.serve(SET, 200, set_of(&["one"]));
+    *world.key_servers.delay.lock().unwrap() = SECOND / 10;
+    assert_eq!(join_all((0..20).map(|_| send(&world, "set", "one"))).await, ["accepted"; 20]);
+    assert_eq!(send(&world.deploy(ACME), "set", "one").await, "accepted");
+    assert_eq!(fetches(&world), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cold_process_does_without_the_key_server_for_a_month() {
+    let world = World::new(ACME);
+    world.key_servers.serve(SET, 200, set_of(&["one"]));
+    assert_eq!(send(&world, "set", "one").await, "accepted");
+    world.key_servers.serve(SET, 500, "");
+    world.age(DAY * 29).await;
+    let cold = world.deploy(ACME);
+    for _ in 0..3 {
+        assert_eq!(send(&cold, "set", "one").await, "accepted");
+    }
+    assert_eq!((fetches(&world), world.notes.count("key_fetch")), (2, 1));
+    world.wait(DAY * 2).await;
+    assert_eq!(send(&cold, "set", "one").await, "503");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_fetch_is_a_503_and_is_tried_again() {
+    for (status, answer) in
+        [(500, ""), (302, ""), (404, ""), (200, "<html>"), (200, r#"{"keys":[]}"#)]
+    {
+        let world = World::new(ACME);
+        world.key_servers.serve(SET, status, answer);
+        assert_eq!(send(&world, "set", "one").await, "503");
+        world.key_servers.serve(SET, 200, set_of(&["one"]));
+        world.wait(SECOND * 6).await;
+        assert_eq!(send(&world, "set", "one").await, "accepted");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_fetch_ends_after_the_answer_and_serves_the_retry() {
+    let world = World::new(ACME);
+    world.key_servers.serve(SET, 200, set_of(&["one"]));
+    *world.key_servers.delay.lock().unwrap() = SECOND * 4;
+    let (post, start) = (event(&world, "set", "one"), Instant::now());
+    let (response, follow_up) = world.receiver.handle(post.call()).await;
+    assert!(response.status() == 503 && start.elapsed() < SECOND * 2);
+    world.receiver.follow_up(follow_up).await;
+    assert_eq!(world.deploy(ACME).post(&post).await, "accepted");
+
+    // With a stale key at hand, a server that never answers costs no event.
+    *world.key_servers.delay.lock().unwrap() = DAY;
+    world.wait(HOUR * 2).await;
+    assert_eq!(send(&world.deploy(ACME), "set", "one").await, "accepted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_key_is_never_refused_and_a_dropped_one_ends_within_the_hour() {
+    let world = World::new(ACME);
+    world.key_servers.serve(SET, 200, set_of(&["one"]));
+    assert_eq!(send(&world, "set", "one").await, "accepted");
+    world.key_servers.serve(SET, 200, set_of(&["one", "two"]));
+    assert_eq!(send(&world, "set", "two").await, "503");
+    world.wait(SECOND * 6).await;
+    assert_eq!(send(&world, "set", "two").await, "accepted");
+    assert_eq!(world.post(&event(&world, "set", "two").with("k", "one")).await, "401");
+    world.key_servers.serve(SET, 200, set_of(&["two"]));
+    world.wait(HOUR + SECOND).await;
+    assert_eq!(send(&world, "set", "one").await, "503");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_without_an_id_is_fetched_again_before_a_refusal() {
+    let (world, url) = (World::new(ACME), "https://keys.example.com/only");
+    world.key_servers.serve(url, 200, public("one"));
+    assert_eq!(send(&world, "only", "one").await, "accepted");
+    world.key_servers.serve(url, 500, "");
+    world.wait(MINUTE).await;
+    assert_eq!(send(&world, "only", "two").await, "503");
+    world.key_servers.serve(url, 200, public("two"));
+    world.wait(MINUTE).await;
+    assert_eq!(send(&world, "only", "two").await, "accepted");
+    assert_eq!(send(&world, "only", "one").await, "401");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_withdrawn_key_is_refused_by_every_process() {
+    let world = World::new(ACME);
+    world.key_servers.serve(ONE, 200, json!({ "key": public("one"), "ended": null }).to_string());
+    assert_eq!(send(&world, "each", "one").await, "accepted");
+    world.key_servers.serve(ONE, 200, json!({ "key": public("one"), "ended": 1 }).to_string());
+    world.wait(HOUR + SECOND).await;
+    assert_eq!(send(&world, "each", "one").await, "401");
+    world.key_servers.serve(ONE, 500, "");
+    assert_eq!(send(&world.deploy(ACME), "each", "one").await, "401");
+}
+
+#[tokio::test(start_paused = true)]
+async fn invented_ids_cause_twenty_fetches_a_minute_and_starve_no_known_key() {
+    let world = World::new(ACME);
+    world.key_servers.serve(ONE, 200, json!({ "key": public("one") }).to_string());
+    assert_eq!(send(&world, "each", "one").await, "accepted");
+    world.wait(HOUR * 2).await;
+    let (processes, post) =
+        ([world.deploy(ACME), world.deploy(ACME)], event(&world, "each", "one"));
+    for n in 0..1500 {
+        let invented = post.clone().with("k", format!("x{n}"));
+        assert_eq!(processes[usize::from(n % 10 == 0)].post(&invented).await, "503");
+    }
+    assert_eq!((fetches(&world), world.notes.count("key_fetch")), (1 + 20, 0));
+    assert_eq!(processes[0].post(&post).await, "accepted");
+    assert_eq!(fetches(&world), 1 + 20 + 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_miss_is_remembered() {
+    let world = World::new(ACME);
+    world.key_servers.serve(SET, 200, set_of(&["one"]));
+    for source in ["each", "set", "each", "set"] {
+        assert_eq!(send(&world, source, "other").await, "503");
+    }
+    assert_eq!(fetches(&world), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_for_another_audience_causes_no_fetch() {
+    let case = case("google-pubsub", "wrong_audience");
+    let world = world_for("google-pubsub", &case);
+    assert_eq!(world.post(&request("google-pubsub", &case)).await, "401");
+    assert_eq!((fetches(&world), world.notes.count("\"recipient\"")), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_credential_goes_to_the_key_server_and_nowhere_else() {
+    let case = case("circle", "plain");
+    let (world, secret) = (world_for("circle", &case), case["secret"].as_str().unwrap());
+    world.deliver(&request("circle", &case)).await;
+    let [asked] = &world.key_servers.requests()[..] else { panic!("not one fetch") };
+    assert_eq!(asked.headers()["authorization"], format!("Bearer {secret}"));
+    assert!(!world.holds(secret) && world.notes.count(secret) == 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_receiver_that_is_told_to_trusts_a_local_key() {
+    let names = Scheme::builtins().filter(|(_, scheme)| !scheme.can_sign()).map(|(name, _)| name);
+    for name in names {
+        let case = &cases(name)[0];
+        let mut world = world_for(name, case);
+        let (source, now) = (&world.ledger.config.sources["hook"], world.ledger.timestamp());
+        let scheme = source.scheme.local().unwrap();
+        let sample = scheme.sample("evt_1", None, now);
+        let body = match case["decryption_key"].as_str() {
+            Some(key) => scheme.encrypt(&sample.body, &key.into()).unwrap(),
+            None => sample.body.clone(),
+        };
+        let honest = request(name, case);
+        let url = source.url.as_ref().map(|url| format!("{url}?{}", honest.query));
+        let outgoing = Outgoing { body: &body, ..sample.outgoing(url.as_deref()) };
+        let signed = pair("local").sign(&scheme, &outgoing, now).unwrap();
+        let post = Post { headers: signed.headers, body: signed.body, ..honest };
+        assert_eq!(world.post(&post).await, "401", "{name}");
+        let receiver = || Receiver::new(world.ledger.clone(), world.source_keys());
+        let (ours, other) =
+            (receiver().trusting(pair("local")), receiver().trusting(pair("other")));
+        world.receiver = other;
+        assert_eq!(world.post(&post).await, "401", "{name}");
+        world.receiver = ours;
+        let outcome = world.answer_to(&post).await.headers_mut().remove("pokea-outcome");
+        assert!(outcome.is_some_and(|outcome| outcome == "accepted"), "{name}");
+    }
+}
+
+#[test]
+fn a_source_that_does_not_pin_its_account_is_refused() {
+    for (scheme, setting) in [
+        ("paypal", "webhook_id"),
+        ("amazon-sns", "topic_arn"),
+        ("alipay", "app_id"),
+        ("google-pubsub", "audience"),
+        ("apple-app-store", "app_apple_id"),
+        ("wise", "subscription_id"),
+        ("circle", "subscription_id"),
+        ("fireblocks", "workspace_id"),
+    ] {
+        let file = format!("environment = 'test'\nsources.a.scheme = '{scheme}'");
+        let error = Config::parse(&file).unwrap_err().to_string();
+        assert!(error.contains(&format!("settings.{setting}")), "{error}");
+    }
+}
