@@ -1,10 +1,9 @@
-"""The example applications, behind the real `pokea dev`."""
+"""The examples that verify Pokea's own signature, behind the real `pokea dev`."""
 
 import json
 import sqlite3
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -16,13 +15,13 @@ from harness.user import User
 from harness.wait import eventually
 
 CONSUMERS = ROOT / "examples/consumers"
-STRIPE_KEYS = {"direct": "whsec_of_the_old_endpoint", "pokea": "whsec_of_the_new_endpoint"}
+STRIPE_KEY = "whsec_of_the_endpoint"
 
 
-def stripe(event_id, way="pokea", pending=1):
-    event = {"id": event_id, "type": "charge.succeeded", "pending_webhooks": pending, "name": "Zoë"}
+def stripe(event_id):
+    event = {"id": event_id, "type": "charge.succeeded", "name": "Zoë"}
     body, now = json.dumps(event, ensure_ascii=False, indent=2).encode(), int(time.time())
-    signature = f"t={now},v1={sign(STRIPE_KEYS[way], now, body)}"
+    signature = f"t={now},v1={sign(STRIPE_KEY, now, body)}"
     return Webhook(
         event_id, body, {"content-type": "application/json", "stripe-signature": signature}
     )
@@ -33,16 +32,12 @@ class Application:
         self.user, self.port = user, free_port()
         self.url = f"http://{HOST}:{self.port}"
         user.pokea("init", "--source", "payments=stripe", "--forward-to", f"{self.url}/hooks")
-        user.pokea("secret", "add", "payments", stdin=STRIPE_KEYS["pokea"])
+        user.pokea("secret", "add", "payments", stdin=STRIPE_KEY)
         self.key = user.pokea("secret", "add", "app", "--generate").strip()
 
     @contextmanager
     def running(self, *command):
-        env = self.user.pokea.env | {
-            "PORT": str(self.port),
-            "POKEA_KEY": self.key,
-            "STRIPE_WEBHOOK_SECRET": STRIPE_KEYS["direct"],
-        }
+        env = self.user.pokea.env | {"PORT": str(self.port), "POKEA_KEY": self.key}
         log = self.user.folder / "app.log"
         with running(command, env, self.user.folder, log) as process:
             eventually(lambda: is_listening(self.port) or process.poll() is not None, "its start")
@@ -93,31 +88,3 @@ def test_a_consumer_does_an_events_work_once_and_only_for_pokea(application, com
             pokea("events", "replay", event.id, "--again", "--yes")
             eventually(lambda: successes() == 2, "the repeat")
     assert application.work() == [event.body]
-
-
-def test_no_event_is_handled_twice_while_stripe_sends_both_ways(application):
-    before, direct_first, pokea_first, after, *racing = ids = [new_id() for _ in range(12)]
-    pokea = application.user.pokea
-
-    def direct(event_id):
-        assert stripe(event_id, "direct", 2).send(f"{application.url}/stripe").status_code == 204
-
-    def through_pokea(event_id):
-        assert stripe(event_id).send(f"{inbox}/webhooks/payments").status_code == 200
-        pokea.wait_for(event_id, "done")
-
-    with application.running("node", CONSUMERS / "node/stripe.js"), application.user.dev() as inbox:
-        assert stripe(new_id()).post(f"{application.url}/stripe").status_code == 401
-        assert stripe(new_id(), "direct").post(f"{application.url}/hooks").status_code == 401
-        direct(before)
-        direct(direct_first)
-        through_pokea(direct_first)
-        through_pokea(pokea_first)
-        direct(pokea_first)
-        with ThreadPoolExecutor(16) as pool:
-            copies = [pool.submit(way, it) for it in racing for way in (through_pokea, direct)]
-        for copy in copies:
-            copy.result()
-        through_pokea(after)
-
-    assert sorted(json.loads(body)["id"] for body in application.work()) == sorted(ids)

@@ -47,6 +47,13 @@ def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today
         assert [(it.path, it.body[:80]) for it in taken_as_new] == []
         assert inbox.events().keys() == before
 
+    def comparable(deliveries):
+        """An item of a batch that was still to be split had no idempotency key yet."""
+        stored = {event["id"] for event in notes["contents"]["events"].values()}
+        return sorted(
+            (to, key if id in stored else "", id, body) for to, key, id, body in deliveries
+        )
+
     with inbox.running(today):
         with inbox.without_worker():
             inbox.restore(fixture)
@@ -55,7 +62,7 @@ def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today
 
         # The same deliveries, under the same keys, as the release went on to make.
         history.finish(inbox, app)
-        assert history.deliveries(app) == notes["deliveries"]
+        assert comparable(history.deliveries(app)) == comparable(notes["deliveries"])
         resend_all()
 
         app.requests.clear()
