@@ -39,7 +39,7 @@ impl Gateway {
         Self { world: world.clone(), receivers: Arc::default() }
     }
 
-    /// The answer, unless the receiver crashes. It carries on if the caller stops waiting.
+    /// The answer, unless the receiver crashes or lacks the source. It carries on if the caller stops waiting.
     pub async fn call(&self, request: Request<Bytes>) -> Option<Response<Bytes>> {
         let ((process, receiver), (answer, answered)) = (self.instance(), oneshot::channel());
         self.world.spawn(async move {
@@ -47,11 +47,21 @@ impl Gateway {
             let invocation = async {
                 let (method, path) = (request.method(), request.uri().path());
                 let (headers, body) = (request.headers(), request.body());
-                let call = Call { method, path, query: "", headers, body, peer: None };
+                let query = request.uri().query().unwrap_or_default();
+                let call = Call { method, path, query, headers, body, peer: None };
                 let (response, follow_up) = receiver.handle(call).await;
                 let in_time = began.elapsed() <= ANSWER_TIME || !process.has_run_since(began);
                 world.require(Invariant::HonestAnswer, in_time, "an answer took over 2.5 s");
-                drop(answer.send(response));
+                // A source that is not deployed is not there, and its sender tries again.
+                let config = process.actor.deployment.config();
+                let source = path.split('/').nth(2).unwrap_or_default();
+                if config.sources.contains_key(source) {
+                    drop(answer.send(response));
+                } else {
+                    let is_404 = response.status() == 404;
+                    world.require(Invariant::HonestAnswer, is_404, "a removed source answers");
+                    drop(answer);
+                }
                 receiver.follow_up(follow_up).await;
             };
             process.run(invocation).await;
@@ -62,7 +72,7 @@ impl Gateway {
     fn instance(&self) -> Instance {
         let mut receivers = lock(&self.receivers);
         let slot = &mut receivers[self.world.below(3)];
-        slot.take_if(|(process, _)| process.has_crashed());
+        slot.take_if(|(process, _)| process.has_ended());
         let start = || {
             let process = Process::start(&self.world, Role::Receiver);
             (process.clone(), Arc::new(Receiver::new(process.ledger(), process.keys())))
@@ -76,7 +86,7 @@ pub async fn work(world: Arc<World>) {
     let mut warm = None;
     loop {
         let batch = world.queue.receive(world.pick(&[1, 3, 10])).await;
-        warm.take_if(|(process, _): &mut (Arc<Process>, Worker)| process.has_crashed());
+        warm.take_if(|(process, _): &mut (Arc<Process>, Worker)| process.has_ended());
         let (process, worker) = &*warm.get_or_insert_with(|| {
             let process = Process::start(&world, Role::Worker);
             let worker = Worker::new(process.ledger(), process.keys(), process.clone());

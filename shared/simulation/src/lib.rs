@@ -14,12 +14,15 @@ pub mod recovery;
 mod actors;
 mod audit;
 mod cloud;
+mod deployment;
 mod fault_plan;
 mod fleet;
+mod previous;
 mod process;
 mod report;
 mod sabotage;
 mod script;
+mod stored;
 mod world;
 
 use std::{

@@ -50,6 +50,12 @@ pub enum Invariant {
     Visible,
     /// A delivery keeps one idempotency key, which no other has.
     StableKey,
+    /// A destination gets an event's query and named headers, and no credential is stored.
+    ContextKept,
+    /// Only a newer event of the same kind and entity supersedes an event.
+    RightlySuperseded,
+    /// The previous release can still read its own events' deliveries, and the statuses.
+    Rollback,
     /// Only a lease's holder ends an attempt, and no attempt starts before its time.
     Lease,
     /// A handler's writes commit once for each "done" mark.

@@ -2,13 +2,18 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use pokea_inbox::{
-    ports::{Item, Key, Write, WriteError},
-    record::DeliveryKey,
-};
+use bytes::Bytes;
+use http::Request;
+use jiff::Timestamp;
+use pokea_inbox::ports::{Expect, Item, Key, Write, WriteError};
 use serde_json::Value;
 
-use crate::{lock, process::Role};
+use crate::{
+    lock,
+    previous::without_context,
+    process::Role,
+    stored::{deliveries, edit, parse},
+};
 
 /// A safeguard to take out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +28,12 @@ pub enum Sabotage {
     OrderingLock,
     /// An entity's mark is read without its version.
     OrderingMark,
+    /// Each of an entity's marks is read with the newest version of any kind.
+    OrderingKind,
+    /// A request's idempotency key is made from its destination and the sender's id alone.
+    KeyOfItsOwn,
+    /// A receiver stores an event without its context.
+    Context,
 }
 
 /// Sits between one process and its ports.
@@ -54,6 +65,14 @@ impl Saboteur {
             Some(Sabotage::OrderingMark) if is_mark => {
                 edit(item, |mark| *mark = serde_json::json!({ "lock": mark["lock"] }))
             }
+            Some(Sabotage::OrderingKind) if is_mark => edit(item, |data| {
+                let marks = data.get_mut("marks").and_then(Value::as_array_mut);
+                let marks = marks.into_iter().flatten().map(|mark| &mut mark["version"]);
+                let versions = Vec::from_iter(marks);
+                let instant = |version: &Value| version.as_str()?.parse::<Timestamp>().ok();
+                let newest = versions.iter().map(|it| (**it).clone()).max_by_key(instant);
+                versions.into_iter().for_each(|it| *it = newest.clone().unwrap_or_default());
+            }),
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {
                     if let Some(ours) = lock(&self.leases).get(&name) {
@@ -63,6 +82,25 @@ impl Saboteur {
             }),
             _ => item,
         }
+    }
+
+    pub fn write(&self, role: Role, write: Write) -> Write {
+        match (self.sabotage, role, write) {
+            (Some(Sabotage::Context), Role::Receiver, Write::Put(item, Expect::Absent)) => {
+                Write::Put(Box::new(without_context(*item)), Expect::Absent)
+            }
+            (_, _, write) => write,
+        }
+    }
+
+    pub fn send(&self, mut request: Request<Bytes>) -> Request<Bytes> {
+        if self.sabotage == Some(Sabotage::KeyOfItsOwn)
+            && let Some(id) = request.headers().get("pokea-event-id")
+        {
+            let key = [request.uri().path().as_bytes(), id.as_bytes()].concat();
+            request.headers_mut().insert("idempotency-key", key.try_into().expect("ASCII"));
+        }
+        request
     }
 
     pub fn written(&self, writes: &[Write], result: &mut Result<(), WriteError>) {
@@ -92,23 +130,4 @@ impl Saboteur {
             _ => {}
         }
     }
-}
-
-fn parse(item: &Item) -> Value {
-    serde_json::from_str(&item.data).expect("records are JSON")
-}
-
-fn edit(item: Item, change: impl FnOnce(&mut Value)) -> Item {
-    let mut data = parse(&item);
-    change(&mut data);
-    Item { data: data.to_string(), ..item }
-}
-
-/// The deliveries in a record, each with its event and destination.
-fn deliveries<'a>(key: &Key, data: &'a mut Value) -> Vec<((Key, String), &'a mut Value)> {
-    if let Some(DeliveryKey { event, destination, .. }) = DeliveryKey::parse(key) {
-        return vec![((event, destination), data)];
-    }
-    let within = data.pointer_mut("/event/deliveries").and_then(Value::as_object_mut);
-    within.into_iter().flatten().map(|(name, it)| ((key.clone(), name.clone()), it)).collect()
 }

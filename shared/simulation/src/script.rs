@@ -8,6 +8,7 @@ use crate::{
     Invariant,
     actors::{destinations, keys, operator, traffic},
     cloud::MAX_LAG,
+    deployment,
     fleet::{self, Gateway},
     world::World,
 };
@@ -63,6 +64,7 @@ pub async fn play(world: &Arc<World>) -> Option<()> {
 async fn run_with_faults(world: &Arc<World>, length: Duration) -> Option<()> {
     world.spawn(keys::rotate(world.clone(), length));
     world.spawn(destinations::go_down(world.clone(), length));
+    world.spawn(deployment::deploy(world.clone(), length));
     world.spawn(operator::meddle(world.clone(), length));
     settle(world).await
 }

@@ -22,13 +22,13 @@ use crate::{
     actors::keys::Keys,
     audit::Audit,
     cloud::{LaggingIndex, Messages},
+    deployment::{Deployment, DeploymentPlan},
     fault_plan::FaultPlan,
     lock,
 };
 
-pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
-    Arc::new(Config::parse(include_str!("pokea.toml")).expect("the configuration is valid"))
-});
+/// The whole configuration. A process has that of its [`Deployment`].
+pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| Deployment::Current.config().clone());
 
 pub struct World {
     pub options: Options,
@@ -38,7 +38,9 @@ pub struct World {
     pub index: LaggingIndex,
     pub queue: Messages,
     pub fault_plan: FaultPlan,
+    pub deployment_plan: DeploymentPlan,
     pub keys: Keys,
+    deployment: Mutex<Deployment>,
     audit: Mutex<Audit>,
     dice: Mutex<Rng>,
     report: Mutex<Report>,
@@ -50,6 +52,7 @@ impl World {
     pub fn new(seed: u64, options: Options) -> Arc<Self> {
         let mut dice = Rng::with_seed(seed);
         let memory = Memory::new(dice.u64(..));
+        let deployment_plan = DeploymentPlan::draw(&mut dice);
         Arc::new(Self {
             options,
             truth: Ledger::new(memory.ports(Arc::new(())), CONFIG.clone()),
@@ -57,7 +60,9 @@ impl World {
             index: LaggingIndex::default(),
             queue: Messages::default(),
             fault_plan: FaultPlan::draw(&mut dice),
+            deployment_plan,
             keys: Keys::default(),
+            deployment: Mutex::new(deployment_plan.first()),
             audit: Mutex::default(),
             dice: Mutex::new(dice),
             report: Mutex::default(),
@@ -68,6 +73,16 @@ impl World {
 
     pub fn now(&self) -> Time {
         self.truth.now()
+    }
+
+    /// What a process gets if it starts now.
+    pub fn deployment(&self) -> Deployment {
+        *lock(&self.deployment)
+    }
+
+    pub fn set_deployment(&self, deployment: Deployment) {
+        self.trace(format_args!("the operator deploys {deployment:?}"));
+        *lock(&self.deployment) = deployment;
     }
 
     pub fn audit(&self) -> MutexGuard<'_, Audit> {

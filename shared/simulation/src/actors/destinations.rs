@@ -31,6 +31,7 @@ pub async fn go_down(world: Arc<World>, within: Duration) {
 #[async_trait]
 impl Http for Process {
     async fn send(&self, request: Request<Bytes>, _: usize) -> Result<Response<Bytes>, Failure> {
+        let request = self.saboteur.send(request);
         let (world, path) = (&self.world, request.uri().path());
         let unreachable = |_| Failure::new("connect");
         if let Some(name) = path.strip_prefix("/returns/").map(str::to_owned) {
@@ -41,7 +42,7 @@ impl Http for Process {
         }
         let to = HTTP.into_iter().find(|name| path[1..] == **name).expect("a configured URL");
         let arrival = Arrival::of(to, &request);
-        let _under_way = world.begin_attempt(&arrival);
+        let _under_way = world.begin_attempt(self.actor, &arrival);
         let generation = signed_by(world, to, &request);
         world.require(Invariant::NothingForged, generation.is_some(), "a delivery is not signed");
 

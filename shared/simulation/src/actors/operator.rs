@@ -63,7 +63,11 @@ fn whim(world: &World) -> Option<Command> {
     Some(match world.below(10) {
         0 => Command::Pause(destination),
         1 => Command::Resume(destination),
-        2 | 3 => Command::Release(some_event(|event| event.state() == State::Held)?.0),
+        2 => Command::Release(some_event(|event| event.state() == State::Held)?.0),
+        // A replaced callback is left out, since the audit expects it to go nowhere.
+        3 => Command::Release(
+            some_event(|event| event.is_releasable() && event.reference.is_none())?.0,
+        ),
         // Erasing an event also removes its handlers' records, which the audit counts on.
         4 => Command::Erase(some_event(|event| matches!(event.origin, Origin::Batch(_)))?.0),
         _ => {
@@ -129,6 +133,9 @@ fn run(world: &World, replay: Replay) -> Run {
 
 async fn execute(world: &Arc<World>, command: Command) {
     world.trace(format_args!("the operator runs {command:?}"));
+    if let Command::Release(key) = &command {
+        world.audit().permit_release(key);
+    }
     persist(world, |process| {
         let (operator, command) = (Operator::new(process.ledger()), command.clone());
         async move {

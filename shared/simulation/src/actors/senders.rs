@@ -17,6 +17,15 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Alkax's. Myaza does not publish its own.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Every request has the first, and one of the others.
+pub const CREDENTIAL_HEADERS: [&str; 4] =
+    ["authorization", "x-myaza-signature-v2", "x-alkax-signature", "x-hubspot-signature-v3"];
+pub const TRACE_HEADER: &str = "x-trace-id";
+
+pub fn query_of(trace: usize) -> String {
+    format!("trace={trace}")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sender {
     Myaza,
@@ -60,6 +69,8 @@ pub struct Webhook {
     pub id: String,
     pub event_type: &'static str,
     pub body: Bytes,
+    /// Goes in its query and in a header, and nowhere in its body.
+    pub trace: usize,
     /// The path and the secret of the callback that it goes to.
     pub callback: Option<(String, String)>,
 }
@@ -69,6 +80,7 @@ impl Webhook {
     pub fn signed(&self, keys: &[String], millis: i64) -> Request<Bytes> {
         let own_path = format!("/webhooks/{}", self.sender.source());
         let path = self.callback.as_ref().map_or(&own_path, |(path, _)| path);
+        let path = format!("{path}?{}", query_of(self.trace));
         let seconds = (millis / 1000).to_string();
         let v1 = |key: &String| {
             format!(
@@ -76,7 +88,10 @@ impl Webhook {
                 hex::encode(mac(key.as_bytes(), &[seconds.as_bytes(), b".", &self.body]))
             )
         };
-        let request = Request::post(path).header("content-type", "application/json");
+        let request = Request::post(&path)
+            .header("content-type", "application/json")
+            .header("authorization", "Bearer of a proxy")
+            .header(TRACE_HEADER, self.trace);
         let request = match self.sender {
             Sender::Myaza => {
                 let signatures = keys.iter().map(v1).collect::<Vec<_>>().join(",");

@@ -16,7 +16,7 @@ use super::{
     operator::persist,
     senders::{Sender, Webhook},
 };
-use crate::{audit::Facts, fleet::Gateway, world::World};
+use crate::{audit::Facts, deployment::DeploymentPlan, fleet::Gateway, world::World};
 
 /// Too random to compress into a record, so a body with all of it becomes an object.
 static NOISE: LazyLock<String> = LazyLock::new(|| {
@@ -74,10 +74,18 @@ fn send(gateway: &Gateway, webhook: &Webhook, delay: Duration) {
 }
 
 /// Myaza's flat status events for one verification, some of them captured and sent under a new id.
+/// Some are of another kind, about a document that happens to have the verification's id.
 fn statuses(world: &World) -> Vec<Webhook> {
     let entity = format!("ver_{}", world.serial());
+    // The previous release took all kinds for one.
+    let has_documents = world.deployment_plan != DeploymentPlan::Releases && world.one_in(2);
     let mut burst = Vec::new();
-    for _ in 0..2 + world.below(3) {
+    for _ in 0..2 + world.below(3) + 2 * usize::from(has_documents) {
+        let (event_type, name, to) = if has_documents && world.one_in(2) {
+            ("document.status_updated", format!("document {entity}"), &["app"][..])
+        } else {
+            ("verification.status_updated", entity.clone(), &["app", "status", "tally"][..])
+        };
         let version = Time(1_700_000_000_000 + 250 * world.below(8) as i64);
         let offset = Offset::constant(world.pick(&[0, 3, -5]));
         let changed_at = Timestamp::from(version).display_with_offset(offset);
@@ -85,14 +93,11 @@ fn statuses(world: &World) -> Vec<Webhook> {
             r#""verificationId":"{entity}","status":"{}","changedAt":"{changed_at}""#,
             version.0
         );
-        let facts = Facts {
-            version: Some((entity.clone(), version)),
-            ..Facts::to(&["app", "status", "tally"])
-        };
+        let facts = Facts { version: Some((name, version)), ..Facts::to(to) };
         let body = sign_off(world, &fields, facts);
         for _ in 0..world.pick(&[1, 1, 1, 1, 1, 2]) {
             let id = format!("evt_{}", world.serial());
-            burst.push(webhook(Sender::Myaza, id, "verification.status_updated", body.clone()));
+            burst.push(webhook(world, Sender::Myaza, id, event_type, body.clone()));
         }
     }
     burst
@@ -104,8 +109,15 @@ fn envelopes(world: &World) -> Vec<Webhook> {
     let routed = ("verification.completed", &["app", "tally"][..]);
     let (event_type, to) = world.pick(&[routed, routed, routed, ("account.updated", &[])]);
     let fields = format!(r#""id":"{id}","event":"{event_type}""#);
-    let version =
-        |_| webhook(Sender::Myaza, id.clone(), event_type, sign_off(world, &fields, Facts::to(to)));
+    let version = |_| {
+        webhook(
+            world,
+            Sender::Myaza,
+            id.clone(),
+            event_type,
+            sign_off(world, &fields, Facts::to(to)),
+        )
+    };
     (0..1 + world.below(2)).map(version).collect()
 }
 
@@ -124,7 +136,7 @@ fn outbound(world: &World, start: Duration) -> Vec<Webhook> {
             format!(r#""eventId":"{id}","type":"return.received","data":{{"returnId":"{name}"}}"#);
         let refunds = authorised.is_zero().then(|| name.clone());
         let body = sign_off(world, &fields, Facts { refunds, ..Facts::to(&["refunder"]) });
-        webhook(Sender::Alkax, id.clone(), "return.received", body)
+        webhook(world, Sender::Alkax, id.clone(), "return.received", body)
     };
     (0..2 + world.below(2)).map(event).collect()
 }
@@ -146,7 +158,7 @@ fn batches(world: &World) -> Vec<Webhook> {
             .audit()
             .signed
             .insert(body.clone(), Facts { items: items.to_vec(), ..Facts::default() });
-        webhook(Sender::HubSpot, String::new(), "", body)
+        webhook(world, Sender::HubSpot, String::new(), "", body)
     };
     vec![batch(&items[..2]), batch(&items[1..])]
 }
@@ -173,11 +185,23 @@ async fn callback(gateway: Gateway, start: Duration) {
     let body = sign_off(world, &fields, Facts { replaced, ..Facts::to(&["app"]) });
     let secret = issued.secret.expect("a generated secret").expose_secret().to_owned();
     let callback = Some((issued.path, secret));
-    send(&gateway, &Webhook { callback, ..webhook(Sender::Alkax, id, "", body) }, Duration::ZERO);
+    send(
+        &gateway,
+        &Webhook { callback, ..webhook(world, Sender::Alkax, id, "", body) },
+        Duration::ZERO,
+    );
 }
 
-fn webhook(sender: Sender, id: String, event_type: &'static str, body: Bytes) -> Webhook {
-    Webhook { sender, id, event_type, body, callback: None }
+fn webhook(
+    world: &World,
+    sender: Sender,
+    id: String,
+    event_type: &'static str,
+    body: Bytes,
+) -> Webhook {
+    let trace = world.serial();
+    world.audit().traces.insert((body.clone(), id.clone()), trace);
+    Webhook { sender, id, event_type, body, trace, callback: None }
 }
 
 /// A body like no other, of a size to be stored plain, compressed or as an object. The audit is told.

@@ -1,17 +1,18 @@
 //! Judges what each write does to a delivery.
 
 use pokea_inbox::{
-    config::Target,
+    config::{OUTBOX, Target},
     ports::Key,
     record::{Delivery, DeliveryState, FailureClass},
 };
 
 use super::Audit;
 use crate::{
-    Invariant::{Delivered, Lease, WritesOnce},
+    Invariant::{Delivered, Lease, RightlySuperseded, WritesOnce},
+    deployment::Deployment,
     fault_plan::MAX_SKEW,
     process::{Actor, Role},
-    world::{CONFIG, World},
+    world::World,
 };
 
 impl Audit {
@@ -33,8 +34,18 @@ impl Audit {
 
         if !before.is_open() {
             let is_restart = actor.role == Role::Operator && after.state != before.state;
-            require(Lease, is_restart, "changed a delivery that had ended");
-            if before.state != DeliveryState::Dead {
+            // The previous release drops the fields that it does not know.
+            let is_trimmed = actor.deployment == Deployment::Previous
+                && (before.state, &before.history) == (after.state, &after.history);
+            require(Lease, is_restart || is_trimmed, "changed a delivery that had ended");
+            let is_released = before.state == DeliveryState::Superseded
+                && self.permits.get(key).is_some_and(|permits| permits.release);
+            if is_restart && is_released {
+                world.count("deliveries released out of order");
+                let history = self.histories.get_mut(&record.name).expect("it is known");
+                history.progress.entry(to.to_owned()).or_default().is_out_of_order |=
+                    after.out_of_order;
+            } else if is_restart && before.state != DeliveryState::Dead {
                 world.count("deliveries repeated on request");
                 let repeats = record.repeats.entry(to.to_owned()).or_default();
                 *repeats += 1;
@@ -68,7 +79,8 @@ impl Audit {
             require(Lease, holder == Some(actor), "ended an attempt without its lease");
         }
 
-        let (name, destination) = (record.name.clone(), &CONFIG.destinations[to]);
+        let (name, config) = (record.name.clone(), actor.deployment.config());
+        let destination = config.destinations.get(to);
         match after.state {
             DeliveryState::Pending | DeliveryState::Retrying => {}
             DeliveryState::Done => {
@@ -76,7 +88,8 @@ impl Audit {
                 let history = self.histories.get_mut(&name).expect("it is known");
                 let progress = history.progress.entry(to.to_owned()).or_default();
                 progress.done += 1;
-                let is_http = matches!(destination.target, Target::Http { .. });
+                let is_http =
+                    destination.is_some_and(|it| matches!(it.target, Target::Http { .. }));
                 require(
                     Delivered,
                     !is_http || progress.done <= progress.taken,
@@ -85,17 +98,27 @@ impl Audit {
             }
             DeliveryState::Dead => {
                 world.count("deliveries: dead");
-                require(
-                    Delivered,
-                    after.spent() as usize > destination.retries.len(),
-                    "gave up early",
-                );
+                let source = &record.event.source;
+                let has_source = source == OUTBOX || config.sources.contains_key(source);
+                match destination.filter(|_| has_source) {
+                    Some(destination) => {
+                        let is_spent = after.spent() as usize > destination.retries.len();
+                        require(Delivered, is_spent, "gave up early");
+                    }
+                    None => world.count("deliveries: dead for lack of a route"),
+                }
             }
             DeliveryState::Superseded => {
                 world.count("deliveries: superseded");
                 let version = self.signed[&name.0].version.as_ref();
                 let is_old = version.is_some_and(|(entity, own)| self.newest(entity) > Some(*own));
-                require(Delivered, is_old, "superseded the newest event");
+                require(RightlySuperseded, is_old, "superseded the newest event of its kind");
+                let named = after.superseded_by.as_ref().and_then(|by| self.records.get(by));
+                let is_newer = named.is_none_or(|by| {
+                    let theirs = self.signed[&by.name.0].version.as_ref();
+                    version.zip(theirs).is_some_and(|(own, it)| own.0 == it.0 && own.1 < it.1)
+                });
+                require(RightlySuperseded, is_newer, "named an event that is not a newer one");
             }
             DeliveryState::Cancelled => {
                 require(Delivered, actor.role == Role::Operator, "cancelled")

@@ -1,6 +1,6 @@
 //! Judges how things stand once the faults have stopped.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use pokea_inbox::{Time, ports::Key};
 use serde_json::Value;
@@ -37,7 +37,8 @@ impl Audit {
         };
         let count = |name: &str| read(name).as_u64().unwrap_or(0) as usize;
 
-        let (mut total, mut entities) = (0, BTreeSet::new());
+        // Each entity, and whether handlers have had all its events, in order.
+        let (mut total, mut entities) = (0, BTreeMap::new());
         for ((body, id), history) in &self.histories {
             let facts = &self.signed[body];
             let done = history.progress.get("tally").map_or(0, |it| it.done);
@@ -48,7 +49,10 @@ impl Audit {
                 format_args!("{id}: {counted} writes, {done} times done"),
             );
             total += done;
-            entities.extend(facts.version.as_ref().map(|(entity, _)| entity));
+            if let Some((entity, _)) = &facts.version {
+                let in_order = history.progress.values().all(|it| !it.is_out_of_order);
+                *entities.entry(entity).or_insert(true) &= in_order && facts.to.contains(&"tally");
+            }
             if let Some(name) = &facts.refunds {
                 let refund =
                     self.histories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
@@ -63,7 +67,7 @@ impl Audit {
             "an update of the total was lost or doubled",
         );
 
-        for entity in entities {
+        for (entity, is_handled) in entities {
             let handled: Vec<Time> =
                 serde_json::from_value(read(&Tally::versions_of(entity))).unwrap_or_default();
             let status = read(&format!("verification:{entity}"));
@@ -72,7 +76,11 @@ impl Audit {
                 self.entities.get(entity).and_then(|it| it.newest_taken),
                 status["status"].as_str().and_then(|text| text.parse().ok()).map(Time),
             ];
-            let in_order = handled.is_sorted() && ends == [self.newest(entity); 3];
+            let newest = self.newest(entity);
+            let in_order = match is_handled {
+                true => handled.is_sorted() && ends == [newest; 3],
+                false => ends[1] == newest,
+            };
             world.require(
                 NeverBackwards,
                 in_order,

@@ -11,9 +11,13 @@ use pokea_inbox::{
 
 use super::{Audit, Facts, Record};
 use crate::{
-    Invariant::{AcceptedOnce, Delivered, NoPanic, NothingForged, OneRefund, Retention, Stored},
+    Invariant::{
+        AcceptedOnce, Delivered, NoPanic, NothingForged, OneRefund, Retention, Rollback, Stored,
+    },
     at_once,
+    deployment::{Deployment, DeploymentPlan},
     fault_plan::MAX_SKEW,
+    previous,
     process::{Actor, LONGEST_DELAY, Role},
     world::{CONFIG, World},
 };
@@ -28,7 +32,7 @@ impl Audit {
         {
             match (at_once(world.truth.load(&key)), self.records.contains_key(&key)) {
                 (Some(loaded), true) => self.changed(world, actor, &key, loaded.event().clone()),
-                (Some(loaded), false) => self.created(world, &loaded),
+                (Some(loaded), false) => self.created(world, actor, &loaded),
                 (None, true) => self.removed(world, &key),
                 (None, false) => {
                     world.fail(NoPanic, format_args!("a delivery of {key} has no event"))
@@ -36,9 +40,14 @@ impl Audit {
             }
         }
         for write in writes {
-            if let Write::Put(item, _) = write
-                && item.expires.is_some()
-            {
+            let Write::Put(item, _) = write else { continue };
+            let is_the_releases = event_of(&item.key)
+                .is_none_or(|key| self.records.get(&key).is_some_and(|it| it.is_format1));
+            if is_the_releases && world.deployment_plan == DeploymentPlan::Releases {
+                let is_readable = item.format == 1 && previous::knows_the_words_of(item);
+                world.require(Rollback, is_readable, format_args!("{actor} wrote {}", item.data));
+            }
+            if item.expires.is_some() {
                 let rests = self.records.get(&item.key).is_some_and(|it| it.rested.is_some());
                 world.require(
                     Retention,
@@ -60,7 +69,7 @@ impl Audit {
         );
     }
 
-    fn created(&mut self, world: &World, loaded: &Loaded) {
+    fn created(&mut self, world: &World, actor: Actor, loaded: &Loaded) {
         let (key, event) = (loaded.key(), loaded.event().clone());
         let body = at_once(world.truth.body(loaded));
         world.count(match event.body {
@@ -84,8 +93,13 @@ impl Audit {
         };
 
         let name = (body, if facts.items.is_empty() { event.id.clone() } else { String::new() });
+        let is_format1 = actor.deployment == Deployment::Previous;
+        let trace = self.trace_to_keep(world, actor, loaded, &name);
         let history = self.histories.entry(name.clone()).or_default();
         history.keys.insert(key.clone());
+        history.format1_keys.extend(is_format1.then(|| key.clone()));
+        history.has_format2 |= !is_format1;
+        history.traces.insert(trace);
         history.times_stored += 1;
         if history.times_stored > 1 {
             world.count("events accepted again after expiry");
@@ -95,11 +109,13 @@ impl Audit {
             event,
             name,
             released: false,
+            is_format1,
+            trace,
             holders: BTreeMap::new(),
             repeats: BTreeMap::new(),
         };
         self.records.insert(key.clone(), record);
-        self.reached_stage(world, key);
+        self.reached_stage(world, actor, key);
     }
 
     fn changed(&mut self, world: &World, actor: Actor, key: &Key, event: Event) {
@@ -124,7 +140,7 @@ impl Audit {
                 format_args!("{actor} took {key} from {from:?} to {to:?}"),
             );
             record.released |= matches!(from, Stage::Held(_));
-            self.reached_stage(world, key);
+            self.reached_stage(world, actor, key);
         }
         for (name, delivery) in self.records[key].event.deliveries.clone() {
             let earlier = before.deliveries.get(&name);
@@ -136,9 +152,12 @@ impl Audit {
         world.require(Delivered, kept, format_args!("{key} lost a delivery"));
     }
 
-    fn reached_stage(&mut self, world: &World, key: &Key) {
+    fn reached_stage(&mut self, world: &World, actor: Actor, key: &Key) {
         let Record { event, name: name @ (body, id), released, .. } = &self.records[key];
         let facts = &self.signed[body];
+        let config = actor.deployment.config();
+        let has_source = event.source == OUTBOX || config.sources.contains_key(&event.source);
+        let planned = facts.to.iter().filter(|name| config.destinations.contains_key(**name));
         // HubSpot means its variants to be delivered.
         let is_variant = is_variant(key) && event.source != "crm";
         let mut twins = self.histories_of(body).filter(|(other, _)| *other != id);
@@ -151,7 +170,8 @@ impl Audit {
             Stage::Held(Hold::RepeatedContent) => {
                 (Delivered, twins.next().is_some() && !released, "stage: held repeat")
             }
-            Stage::Held(Hold::ReusedSignature | Hold::UnknownSource | Hold::UnsplitBatch) => {
+            Stage::Held(Hold::UnknownSource) => (Delivered, !has_source, "stage: held, no source"),
+            Stage::Held(Hold::ReusedSignature | Hold::UnsplitBatch) => {
                 (Delivered, false, "stage: held for no cause")
             }
             Stage::Routed if !released && twins.any(|(_, twin)| twin.passed) => {
@@ -159,7 +179,7 @@ impl Audit {
             }
             Stage::Routed => (
                 Delivered,
-                event.deliveries.keys().eq(facts.to) && !facts.replaced,
+                event.deliveries.keys().eq(planned) && has_source && !facts.replaced,
                 "stage: routed",
             ),
             Stage::Unrouted => {

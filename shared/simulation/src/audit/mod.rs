@@ -1,5 +1,6 @@
 //! Knows what was really sent, and judges each answer, write and delivery as it happens.
 
+mod context;
 mod deliveries;
 mod ending;
 mod events;
@@ -18,15 +19,17 @@ use crate::process::Actor;
 pub struct Audit {
     /// Each body that a sender has signed or a handler has emitted.
     pub signed: BTreeMap<Bytes, Facts>,
+    /// The trace id that each request was sent with.
+    pub traces: BTreeMap<Name, usize>,
     /// From when Alkax's state authorises each return's refund.
     pub authorised: BTreeMap<String, Time>,
     /// The events that are in the store now.
     pub records: BTreeMap<Key, Record>,
     /// Everything that has ever been stored.
-    histories: BTreeMap<Name, EventDetails>,
+    histories: BTreeMap<Name, History>,
     permits: BTreeMap<Key, Permits>,
     /// The event and the destination of each idempotency key.
-    key_owners: BTreeMap<String, (String, &'static str)>,
+    key_owners: BTreeMap<String, (Name, &'static str)>,
     entities: BTreeMap<String, wire::Entity>,
 }
 
@@ -37,7 +40,7 @@ pub struct Facts {
     pub mark: usize,
     /// Its destinations, in alphabetical order.
     pub to: &'static [&'static str],
-    /// Its entity and version, if it is ordered.
+    /// Its kind and entity, and its version, if it is ordered.
     pub version: Option<(String, Time)>,
     /// The return whose refund must follow, because it was authorised before this was sent.
     pub refunds: Option<String>,
@@ -63,6 +66,10 @@ pub struct Record {
     /// Since when it has been at rest.
     rested: Option<Time>,
     released: bool,
+    /// The previous release stored it.
+    is_format1: bool,
+    /// What its context must hold.
+    trace: Option<usize>,
     /// Who wrote each delivery's lease.
     holders: BTreeMap<String, Actor>,
     /// How often each delivery has been started afresh after it had finished.
@@ -71,8 +78,14 @@ pub struct Record {
 
 /// One body under one id, which may be accepted again once it has expired.
 #[derive(Default)]
-struct EventDetails {
+struct History {
     keys: BTreeSet<Key>,
+    /// Those of the keys under which the previous release stored it.
+    format1_keys: BTreeSet<Key>,
+    /// Today's code has stored it.
+    has_format2: bool,
+    /// What its context had to hold, each time that it was stored.
+    traces: BTreeSet<Option<usize>>,
     times_stored: usize,
     times_answered_accepted: usize,
     /// It was routed without a person's release.
@@ -88,6 +101,8 @@ struct Progress {
     taken: usize,
     /// "Done" marks.
     done: usize,
+    /// An operator has released it, although it was superseded.
+    is_out_of_order: bool,
 }
 
 /// The repeats that an operator has asked for.
@@ -95,6 +110,7 @@ struct Progress {
 struct Permits {
     again: usize,
     new_keys: usize,
+    release: bool,
 }
 
 impl Audit {
@@ -104,11 +120,15 @@ impl Audit {
         permits.new_keys += usize::from(replay.new_key);
     }
 
+    pub fn permit_release(&mut self, key: &Key) {
+        self.permits.entry(key.clone()).or_default().release = true;
+    }
+
     /// The histories of one body, each with its id.
     fn histories_of<'a>(
         &'a self,
         body: &'a Bytes,
-    ) -> impl Iterator<Item = (&'a String, &'a EventDetails)> {
+    ) -> impl Iterator<Item = (&'a String, &'a History)> {
         let later = self.histories.range((body.clone(), String::new())..);
         later
             .take_while(move |((other, _), _)| other == body)

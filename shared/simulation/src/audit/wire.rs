@@ -11,22 +11,29 @@ use crate::{
     Invariant::{
         AcceptedOnce, HonestAnswer, NeverBackwards, NothingForged, OneAtATime, StableKey, Stored,
     },
-    actors::senders::{Sender, Webhook},
+    actors::senders::{Sender, TRACE_HEADER, Webhook},
+    process::Actor,
     world::{CONFIG, World},
 };
 
 /// A request to a destination.
 pub struct Arrival {
     to: &'static str,
-    name: Name,
+    pub(super) name: Name,
+    pub(super) source: String,
+    pub(super) query: Option<String>,
+    pub(super) trace: Option<String>,
     idempotency_key: String,
 }
 
 impl Arrival {
     pub fn of(to: &'static str, request: &Request<Bytes>) -> Self {
-        let header = |name| request.headers()[name].to_str().expect("ASCII").to_owned();
+        let optional = |name| Some(request.headers().get(name)?.to_str().ok()?.to_owned());
+        let header = |name| optional(name).expect("every delivery has it");
         let name = (request.body().clone(), header("pokea-event-id"));
-        Self { to, name, idempotency_key: header("idempotency-key") }
+        let (query, trace) = (optional("pokea-query"), optional(TRACE_HEADER));
+        let (source, idempotency_key) = (header("pokea-source"), header("idempotency-key"));
+        Self { to, name, source, query, trace, idempotency_key }
     }
 }
 
@@ -51,21 +58,23 @@ impl Drop for UnderWay<'_> {
 
 impl World {
     /// Judges an attempt as it leaves the worker. Nobody can say in which order a network delivers.
-    pub fn begin_attempt(&self, arrival: &Arrival) -> Option<UnderWay<'_>> {
-        let Arrival { to, name: (body, id), idempotency_key } = arrival;
+    pub fn begin_attempt(&self, actor: Actor, arrival: &Arrival) -> Option<UnderWay<'_>> {
+        let Arrival { to, name: (body, id), idempotency_key, .. } = arrival;
         self.count("attempts over HTTP");
         self.trace(format_args!("{id} leaves for {to} as {idempotency_key}"));
         let mut audit = self.audit();
         audit.check_idempotency_key(self, arrival);
+        audit.check_context(self, actor, arrival);
 
+        let is_released = audit.histories.get(&arrival.name)?.progress.get(*to)?.is_out_of_order;
         let (name, version) = audit.signed.get(body)?.version.clone()?;
         let entity = audit.entities.entry(name.clone()).or_default();
         self.require(
             NeverBackwards,
-            entity.newest_begun <= version,
+            entity.newest_begun <= version || is_released,
             format_args!("{id} follows a newer event"),
         );
-        entity.newest_begun = version;
+        entity.newest_begun = entity.newest_begun.max(version);
         let is_alone = entity.under_way.values().all(|timeout| *timeout <= self.now());
         self.require(
             OneAtATime,
@@ -112,13 +121,16 @@ impl Audit {
     }
 
     fn check_idempotency_key(&mut self, world: &World, arrival: &Arrival) {
-        let Arrival { to, name: name @ (_, id), idempotency_key } = arrival;
+        let Arrival { to, name: name @ (_, id), idempotency_key, .. } = arrival;
         let Some(history) = self.histories.get_mut(name) else {
             return world
                 .fail(NothingForged, format_args!("{to} got a body that never came as {id}"));
         };
         let new_keys = |key| self.permits.get(key).map_or(0, |permits| permits.new_keys);
-        let allowed: usize = history.keys.iter().map(|key| 1 + new_keys(key)).sum();
+        // Format 1 made an idempotency key from the event's place in the store.
+        let allowed = usize::from(history.has_format2)
+            + history.format1_keys.len()
+            + history.keys.iter().map(new_keys).sum::<usize>();
         let seen = &mut history.progress.entry((*to).to_owned()).or_default().idempotency_keys;
         seen.insert(idempotency_key.clone());
         world.require(
@@ -126,11 +138,16 @@ impl Audit {
             seen.len() <= allowed,
             format_args!("{id} reached {to} as {seen:?}"),
         );
-        let owner = self.key_owners.entry(idempotency_key.clone()).or_insert((id.clone(), to));
+        let owner = self.key_owners.entry(idempotency_key.clone()).or_insert((name.clone(), to));
+        // So in format 1 an event took over the key of an expired one whose place it took.
+        let is_inherited = || {
+            let places = |name| &self.histories[name].format1_keys;
+            !places(name).is_disjoint(places(&owner.0))
+        };
         world.require(
             StableKey,
-            *owner == (id.clone(), to),
-            format_args!("{id} has the key of {owner:?}"),
+            owner.1 == *to && (owner.0 == *name || is_inherited()),
+            format_args!("{id} has the key of another event, with the id {}", owner.0.1),
         );
     }
 }

@@ -60,11 +60,11 @@ impl World {
 
     /// Removes one in `odds` of the items that have expired.
     pub fn expire(&self, odds: usize) {
+        let table = Actor { role: Role::Table, number: 0, deployment: self.deployment() };
         for item in self.memory.store.items() {
             if item.expires.is_some_and(|at| at * 1000 < self.now().0) && self.one_in(odds) {
                 let removal = [Write::Delete(item.key, item.revision)];
-                self.write(Actor { role: Role::Table, number: 0 }, &removal)
-                    .expect("it is unchanged");
+                self.write(table, &removal).expect("it is unchanged");
             }
         }
     }

@@ -19,10 +19,11 @@ use pokea_inbox::{
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
+    deployment::Deployment,
     fault_plan::{MAX_SKEW, Mishap},
     lock,
     sabotage::Saboteur,
-    world::{CONFIG, World},
+    world::World,
 };
 
 /// No freeze, with a late effect after it, holds up a call for longer than this.
@@ -43,11 +44,12 @@ pub enum Role {
 pub struct Actor {
     pub role: Role,
     pub number: usize,
+    pub deployment: Deployment,
 }
 
 impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.role, self.number)
+        write!(f, "{:?} {} ({:?})", self.role, self.number, self.deployment)
     }
 }
 
@@ -71,9 +73,14 @@ impl Process {
     pub fn start(world: &Arc<World>, role: Role) -> Arc<Self> {
         let skewed = world.strikes("fault: skewed clock", 2);
         let lead = if skewed { world.seconds(0..2 * MAX_SKEW.as_secs()) } else { MAX_SKEW };
+        let deployment = match (role, world.deployment()) {
+            // Without its source an event could be sent anywhere, which the audit does not follow.
+            (Role::Operator, Deployment::WithoutCrm) => Deployment::Current,
+            (_, deployment) => deployment,
+        };
         Arc::new(Self {
             world: world.clone(),
-            actor: Actor { role, number: world.serial() },
+            actor: Actor { role, number: world.serial(), deployment },
             saboteur: Saboteur::new(world.options.sabotage),
             lead,
             health: Mutex::new(Health::Runs(Instant::now())),
@@ -89,15 +96,23 @@ impl Process {
             host: self.clone(),
             observer: self.clone(),
         };
-        Ledger::new(ports, CONFIG.clone())
+        Ledger::new(ports, self.actor.deployment.config().clone())
     }
 
     pub fn keys(self: &Arc<Self>) -> KeyCache {
         KeyCache::new(self.clone(), self.clone())
     }
 
-    pub fn has_crashed(&self) -> bool {
+    /// Whether a new process must take its place. One of an earlier deployment lingers a while.
+    pub fn has_ended(&self) -> bool {
+        let world = &self.world;
+        let is_outdated = self.actor.deployment != world.deployment();
         matches!(self.health(), Health::Crashed)
+            || (is_outdated && !world.strikes("fault: process of an earlier deployment", 2))
+    }
+
+    fn is_previous_release(&self) -> bool {
+        self.actor.deployment == Deployment::Previous
     }
 
     pub fn has_run_since(&self, then: Instant) -> bool {

@@ -16,7 +16,7 @@ use pokea_inbox::{
 use secrecy::SecretString;
 
 use super::{Process, Role};
-use crate::{Invariant, at_once, fault_plan::MAX_SKEW};
+use crate::{Invariant, at_once, fault_plan::MAX_SKEW, previous};
 
 /// A round of the sweeper makes about 150 queries, and one failure fails it.
 const QUERY_RARITY: usize = 50;
@@ -30,14 +30,19 @@ impl Store for Process {
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
         let key = key.clone();
         let item = self.call("store", move |world| at_once(world.memory.store.get(&key))).await?;
+        let item = if self.is_previous_release() { item.map(previous::read) } else { item };
         Ok(item.map(|item| self.saboteur.read(item)))
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
+        let writes = Vec::from_iter(writes.into_iter().map(|write| {
+            let write = self.saboteur.write(self.actor.role, write);
+            if self.is_previous_release() { previous::write(write) } else { write }
+        }));
         let (actor, seen) = (self.actor, self.saboteur.is_at_work().then(|| writes.clone()));
         let mut result = self.call("store", move |world| world.write(actor, &writes)).await?;
         seen.iter().for_each(|writes| self.saboteur.written(writes, &mut result));
-        result
+        if self.is_previous_release() { result.map_err(previous::read_error) } else { result }
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
@@ -135,6 +140,9 @@ impl Observer for Process {
                 Wait::BusyEntity => "waited: busy entity",
                 Wait::SlowDestination => "waited: slow destination",
             }),
+            Telemetry::Unreadable(_) if self.is_previous_release() => {
+                world.count("left alone by the previous release");
+            }
             Telemetry::Unreadable(_)
             | Telemetry::Unordered(_)
             | Telemetry::Fault { cause: "the worker panicked", .. } => {

@@ -63,3 +63,18 @@ fn without_the_ordering_lock_two_events_of_an_entity_run_at_once() {
 fn without_the_ordering_mark_an_entity_goes_backwards() {
     assert_caught(Sabotage::OrderingMark, Invariant::NeverBackwards);
 }
+
+#[test]
+fn without_kinds_an_event_is_superseded_by_an_unrelated_one() {
+    assert_caught(Sabotage::OrderingKind, Invariant::RightlySuperseded);
+}
+
+#[test]
+fn with_keys_made_from_the_id_alone_two_events_share_one() {
+    assert_caught(Sabotage::KeyOfItsOwn, Invariant::StableKey);
+}
+
+#[test]
+fn without_its_context_an_event_arrives_incomplete() {
+    assert_caught(Sabotage::Context, Invariant::ContextKept);
+}
