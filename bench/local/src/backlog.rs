@@ -68,7 +68,7 @@ pub async fn measure(bench: &Bench) -> Result<()> {
     let (folder, ledger, _) = backlog(bench, State::Dead).await?;
     let operator = Operator::new(ledger);
     let began = Instant::now();
-    let plan = operator.plan(&operator.run(Replay::default())?, &Filter::default()).await?;
+    let plan = operator.plan(&operator.run(Replay::default())?, &Filter::default()).await?.events;
     report("A replay finds all that are dead", began);
     ensure!(plan.len() as u64 == bench.events, "the plan has {} events", plan.len());
 

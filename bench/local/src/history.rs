@@ -65,6 +65,7 @@ fn bring_to(event: &mut Event, state: State) {
         State::Retrying => attempt(500, &|failed| Transition::Retry(failed, at)),
         State::Dead => attempt(500, &Transition::Fail),
         State::Held => event.stage = Stage::Held(Hold::RepeatedContent),
+        State::Dismissed => attempt(500, &|_| Transition::Dismiss),
         State::Superseded => event.stage = Stage::Superseded,
         State::Unrouted => event.stage = Stage::Unrouted,
         State::Erased => event.stage = Stage::Erased(at),

@@ -55,7 +55,7 @@ pub async fn plan(
     let statuses = operator.ledger().statuses().await.map_err(Error::Fault)?;
     let paused = statuses.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
     let mut plan = Plan { paused, ..Plan::default() };
-    for planned in operator.plan(&run, &selection.into()).await? {
+    for planned in operator.plan(&run, &selection.into()).await?.events {
         plan.keys.push(planned.summary.key);
         for destination in planned.destinations {
             *plan.destinations.entry(destination).or_default() += 1;

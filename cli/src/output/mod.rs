@@ -10,6 +10,7 @@ macro_rules! say {
 macro_rules! tell {
     ($($line:tt)+) => {{
         use std::io::Write;
+        $crate::output::clear_progress();
         let _ = writeln!(std::io::stderr(), $($line)+);
     }};
 }
@@ -20,16 +21,37 @@ pub mod words;
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use anyhow::{Result, anyhow};
+use console::Term;
 use serde::Serialize;
 
 static FAILURE: OnceLock<io::Error> = OnceLock::new();
 
+static SHOWS_PROGRESS: AtomicBool = AtomicBool::new(false);
+
+/// Shows a line on the terminal, until the next output takes its place.
+pub fn show_progress(line: &str) {
+    clear_progress();
+    if io::stderr().is_terminal() {
+        SHOWS_PROGRESS.store(Term::stderr().write_str(line).is_ok(), Relaxed);
+    }
+}
+
+pub fn clear_progress() {
+    if SHOWS_PROGRESS.swap(false, Relaxed) {
+        let _ = Term::stderr().clear_line();
+    }
+}
+
 /// Writes the bytes as they are.
 pub fn write(bytes: &[u8]) {
+    clear_progress();
     let mut out = io::stdout().lock();
     if is_open()
         && let Err(error) = out.write_all(bytes).and_then(|()| out.flush())

@@ -1,6 +1,6 @@
 //! Times, counts and states, as people read them.
 
-use std::{fmt::Display, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use console::{Style, StyledObject};
 use jiff::Timestamp;
@@ -39,6 +39,16 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
+/// Counts deliveries by their destinations, as in `2 deliveries to app, 1 delivery to billing`.
+pub fn deliveries<'a>(destinations: impl Iterator<Item = &'a String>) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    destinations.for_each(|to| *counts.entry(to).or_default() += 1);
+    let parts = counts.iter().map(|(to, number)| format!("{} to {to}", count(*number, "delivery")));
+    Some(Vec::from_iter(parts).join(", "))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("no delivery".into())
+}
+
 /// Text in the colour of a state.
 pub fn coloured<T: Display>(text: T, state: State) -> StyledObject<T> {
     let colour = match state {
@@ -47,7 +57,7 @@ pub fn coloured<T: Display>(text: T, state: State) -> StyledObject<T> {
         State::Retrying | State::Unrouted => Style::new().yellow(),
         State::Pending => Style::new().cyan(),
         State::Done => Style::new().green(),
-        State::Superseded | State::Erased => Style::new().dim(),
+        State::Dismissed | State::Superseded | State::Erased => Style::new().dim(),
     };
     colour.apply_to(text)
 }

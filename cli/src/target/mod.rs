@@ -182,6 +182,15 @@ impl Target {
         }
     }
 
+    /// Ends at Ctrl-Z on a data folder, which then no longer stops the process. A process that was
+    /// stopped while writing would keep the database locked, and senders would get 503.
+    pub async fn suspended(&self) {
+        match self.place {
+            Location::Local(_) => pokea_local::suspended().await,
+            Location::Stack(_) => std::future::pending().await,
+        }
+    }
+
     /// The URL of a path such as `/webhooks/kyc`. A data folder has one only under `pokea dev`.
     pub fn url(&self, path: &str) -> Option<Url> {
         let endpoint = match &self.place {

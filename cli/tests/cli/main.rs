@@ -9,6 +9,7 @@ mod deploy;
 mod dev;
 mod events;
 mod manners;
+mod operating;
 mod ordering;
 mod project;
 mod public_keys;

@@ -33,5 +33,5 @@ pub use self::{
     inbox::{Inbox, Options},
     local::Local,
     server::Limits,
-    signal::interrupted,
+    signal::{interrupted, suspended},
 };

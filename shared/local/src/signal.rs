@@ -18,3 +18,16 @@ pub fn interrupted() -> impl Future<Output = ()> {
 pub async fn interrupted() {
     tokio::signal::ctrl_c().await.expect("a process may handle Ctrl-C");
 }
+
+/// Completes at Ctrl-Z, which from this call on no longer stops the process.
+pub async fn suspended() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+
+        let kind = SignalKind::from_raw(libc::SIGTSTP);
+        signal(kind).expect("a process may handle this signal").recv().await;
+    }
+    #[cfg(not(unix))]
+    std::future::pending().await
+}

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use pokea_delivery::plan::ResolvedRoute;
 use pokea_inbox::{
-    Fault, Loaded, header_texts,
+    Fault, Loaded, RequestContext, header_texts,
     ports::Key,
     record::{
-        Attempt, Delivery, DeliveryState, Hold, Origin, Stage, Wait, event_key, is_event, scope_in,
+        Action, ActionKind, Attempt, Delivery, DeliveryState, Event, Hold, Origin, RecordKind,
+        Stage, Wait, event_key, is_event, scope_in,
     },
 };
 use serde::Serialize;
@@ -46,6 +47,10 @@ pub struct EventDetails {
     pub items: Option<usize>,
     /// Why it is held.
     pub hold: Option<Hold>,
+    /// The event that first brought its content, if it is or was held as a repeat.
+    pub repeats: Option<Key>,
+    /// What operators have done to it, oldest first.
+    pub actions: Vec<ActionDetails>,
     /// When its content was removed.
     pub erased: Option<Timestamp>,
     /// The end of its retention; none while it is unfinished, or kept for ever.
@@ -73,6 +78,29 @@ pub struct ContextDetails {
     pub forwarded: BTreeSet<String>,
     /// For an item of a batch, the JSON that stood around the items.
     pub envelope: Option<Box<RawValue>>,
+}
+
+/// Something that an operator did.
+#[derive(Clone, Debug, Serialize)]
+pub struct ActionDetails {
+    /// When.
+    pub at: Timestamp,
+    /// What was done.
+    pub kind: ActionKind,
+    /// On a stack, the caller's ARN.
+    pub by: Option<String>,
+    /// Whose deliveries it changed; none if it changed the event as a whole.
+    pub destinations: Vec<String>,
+    /// Why the event was held at the time.
+    pub hold: Option<Hold>,
+    /// The operator's own words.
+    pub reason: Option<String>,
+}
+
+impl From<Action> for ActionDetails {
+    fn from(Action { at, kind, by, to, hold, reason }: Action) -> Self {
+        Self { at: at.into(), kind, by, destinations: to, hold, reason }
+    }
 }
 
 /// One delivery.
@@ -165,10 +193,13 @@ impl Operator {
     /// The query and the headers that the event came with.
     pub async fn context(&self, key: &Key) -> Result<ContextDetails, Error> {
         let loaded = self.load(key).await?;
-        let context = loaded.context()?;
-        let forwarded =
-            context.forwarded_headers(self.ledger.config.sources.get(&loaded.event().source));
-        Ok(ContextDetails {
+        Ok(self.describe_context(loaded.event(), &loaded.context()?))
+    }
+
+    /// [`Self::context`], for a context that has been read.
+    pub fn describe_context(&self, event: &Event, context: &RequestContext) -> ContextDetails {
+        let forwarded = context.forwarded_headers(self.ledger.config.sources.get(&event.source));
+        ContextDetails {
             method: context.method().to_string(),
             query: context.query().to_owned(),
             headers: header_texts(&context.headers())
@@ -179,7 +210,7 @@ impl Operator {
             envelope: context
                 .envelope()
                 .and_then(|json| RawValue::from_string(json.to_owned()).ok()),
-        })
+        }
     }
 
     /// The event's bytes, as they arrived.
@@ -213,6 +244,8 @@ impl Operator {
             },
             items: if let Stage::Split(items) = event.stage { Some(items) } else { None },
             hold: if let Stage::Held(hold) = event.stage { Some(hold) } else { None },
+            repeats: self.first_with_its_content(&loaded).await?,
+            actions: event.actions.iter().cloned().map(Into::into).collect(),
             erased: if let Stage::Erased(at) = event.stage { Some(at.into()) } else { None },
             expires: event.expires.map(Into::into),
             deliveries,
@@ -220,6 +253,17 @@ impl Operator {
             variants: self.variants(&loaded, &others).await?,
             more_variants,
         })
+    }
+
+    async fn first_with_its_content(&self, loaded: &Loaded) -> Result<Option<Key>, Fault> {
+        let (event, repeat) = (loaded.event(), Hold::RepeatedContent);
+        if event.stage != Stage::Held(repeat)
+            && event.actions.iter().all(|it| it.hold != Some(repeat))
+        {
+            return Ok(None);
+        }
+        let guard = self.ledger.keyed(RecordKind::ContentGuard, &[&event.source, &event.hash]);
+        Ok(self.ledger.read(guard).await?.value)
     }
 
     async fn summaries(&self, keys: &[Key]) -> Result<Vec<Summary>, Error> {

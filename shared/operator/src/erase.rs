@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use pokea_inbox::{
     Fault, Keyed, Loaded, ObjectName, Scan,
     ports::{Key, Order},
-    record::{Event, Lane, Stage, State, Transition, is_variant},
+    record::{ActionKind, Event, Lane, RecordKind, Stage, Transition, is_variant},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
 
-use crate::{Error, Filter, Operator, Summary};
+use crate::{Error, Operator, Summary};
 
 /// Content hashes or scopes, each with the source or the key's group that it was erased in.
 type Contents = BTreeSet<(String, String)>;
@@ -63,18 +63,19 @@ impl Operator {
                     waiting.extend(self.family_to_erase(&loaded).await?);
                     waiting.extend_from_slice(&loaded.event().effects);
                     let Event { source, hash, .. } = loaded.event();
-                    by_source.insert((source.clone(), hash.clone()));
+                    let guard = self.ledger.keyed(RecordKind::ContentGuard, &[source, hash]);
+                    if loaded.event().guarded
+                        || self.ledger.read::<IgnoredAny>(guard).await?.value.is_some()
+                    {
+                        by_source.insert((source.clone(), hash.clone()));
+                    }
                     // An object's name has one of these, depending on the key that it was written for.
                     let scope = loaded.event().scope.clone().unwrap_or_default();
                     let names = [hash.clone(), format!("{scope}{hash}"), scope];
                     by_group.extend(names.map(|name| (key.group.clone(), name)));
                 }
             }
-            // A request that was captured and sent again under a new id rests among the held.
-            let held = Filter { state: Some(State::Held), ..Filter::default() };
-            let is_copy = |it: &Event| by_source.contains(&(it.source.clone(), it.hash.clone()));
-            self.each(&held, |it| waiting.extend(is_copy(it.event()).then(|| it.key().clone())))
-                .await?;
+            waiting.extend(self.held_copies(std::mem::take(&mut by_source)).await?);
             waiting.retain(|key| !seen.contains(key));
         }
         self.erase_orphans(&by_group, &mut receipt).await?;
@@ -90,12 +91,45 @@ impl Operator {
         Ok(receipt)
     }
 
+    /// Where ids are unsigned, a request that was captured and sent again under a new id is held,
+    /// and may have been dismissed since.
+    async fn held_copies(&self, contents: Contents) -> Result<Vec<Key>, Fault> {
+        let sources = BTreeSet::from_iter(contents.iter().map(|(source, _)| format!("{source} ")));
+        let scan = sources.iter().fold(Scan::new(Order::OldestFirst), |scan, prefix| {
+            scan.lane(&Lane::Held, prefix).lane(&Lane::Dismissed, prefix)
+        });
+        let mut copies = Vec::new();
+        for entry in self.ledger.take(scan, usize::MAX).await?.entries {
+            let key = entry.position.key;
+            // A variant's key ends in its content hash, so its record need not be read.
+            let may_be_copy =
+                !is_variant(&key) || contents.iter().any(|(_, hash)| key.member.ends_with(hash));
+            if may_be_copy
+                && let Some(loaded) = self.load_readable(&key).await?
+                && let Event { stage: Stage::Held(_), source, hash, .. } = loaded.event()
+                && contents.contains(&(source.clone(), hash.clone()))
+            {
+                copies.push(key);
+            }
+        }
+        Ok(copies)
+    }
+
+    async fn load_readable(&self, key: &Key) -> Result<Option<Loaded>, Fault> {
+        match self.ledger.load(key).await {
+            Err(Fault::Unreadable(_)) => Ok(None),
+            loaded => loaded,
+        }
+    }
+
     /// The mark comes first: it takes every lease, so no handler can write anything afterwards.
     async fn erase_one(&self, loaded: &mut Loaded, receipt: &mut Receipt) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
         receipt.batches += usize::from(matches!(loaded.event().stage, Stage::Split(_)));
         let mark = |event: &mut Event| {
             if !matches!(event.stage, Stage::Erased(_)) {
+                event.actions.iter_mut().for_each(|action| action.reason = None);
+                event.record(self.action(ActionKind::Erased, event));
                 event.stage = Stage::Erased(now);
             }
             event.give_up_body();

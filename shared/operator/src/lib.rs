@@ -29,31 +29,49 @@
 //! ```
 
 mod compare;
+mod dead;
 mod details;
+mod dismiss;
 mod erase;
+mod filter;
+mod follow;
 mod list;
 mod release;
 mod replay;
 mod routes;
+mod search;
 mod status;
 mod traffic;
+mod walk;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use pokea_delivery::plan::Planner;
-use pokea_inbox::{Fault, Ledger, Loaded, ports::Key};
+use pokea_inbox::{
+    Fault, Ledger, Loaded,
+    ports::Key,
+    record::{Action, ActionKind, Event, Stage},
+};
+pub use pokea_jq::Mistake;
 use serde_json::value::RawValue;
 
 pub use self::{
     compare::{Change, DiffLine, diff, formatted},
-    details::{AttemptDetails, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant},
+    details::{
+        ActionDetails, AttemptDetails, ContextDetails, DeliveryDetails, EventDetails, Newer,
+        Variant,
+    },
+    dismiss::{Dismissal, MAX_REASON},
     erase::Receipt,
-    list::{FieldMatch, Filter, Listing, Summary},
+    filter::Filter,
+    follow::Follower,
+    list::{Found, Listing, Pages, Progress, Selection, Summary},
     replay::{Replay, Replayed, Run},
     routes::{
         Baseline, Difference, Example, FailureTally, RouteTally, RouteVerdict, Tally, Trial,
         Verdict,
     },
+    search::{FieldMatch, Search},
     status::{Count, DestinationSummary, SourceSummary, Status},
     traffic::Traffic,
 };
@@ -73,6 +91,9 @@ pub enum Error {
     /// The event's source has been renamed or removed, so no route can take it.
     #[error("there is no source {0:?} any more, so no route takes the event")]
     SourceRemoved(String),
+    /// A dismissal's reason is over [`MAX_REASON`].
+    #[error("a reason has at most {MAX_REASON} characters")]
+    ReasonTooLong,
     /// The store failed. Asking again is safe.
     #[error(transparent)]
     Fault(#[from] Fault),
@@ -83,12 +104,25 @@ pub enum Error {
 pub struct Operator {
     ledger: Ledger,
     planner: Arc<Planner>,
+    identity: Option<String>,
+    on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 impl Operator {
     /// Works on this ledger.
     pub fn new(ledger: Ledger) -> Self {
-        Self { planner: Arc::new(Planner::new(ledger.config.clone())), ledger }
+        let planner = Arc::new(Planner::new(ledger.config.clone()));
+        Self { ledger, planner, identity: None, on_progress: None }
+    }
+
+    /// Names the person in the timeline of each event that they change.
+    pub fn acting_as(self, identity: Option<String>) -> Self {
+        Self { identity, ..self }
+    }
+
+    /// Tells `observer` of each step of a listing.
+    pub fn with_progress(self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(observer)), ..self }
     }
 
     /// The ledger that it works on.
@@ -120,6 +154,13 @@ impl Operator {
     fn require_destination(&self, name: &str) -> Result<(), Error> {
         let known = self.ledger.config.destinations.contains_key(name);
         known.then_some(()).ok_or_else(|| Error::NoSuchDestination(name.to_owned()))
+    }
+
+    /// The timeline's entry for an action on the whole of an event, which has yet to change.
+    fn action(&self, kind: ActionKind, event: &Event) -> Action {
+        let hold = if let Stage::Held(hold) = event.stage { Some(hold) } else { None };
+        let (at, by) = (self.ledger.now(), self.identity.clone());
+        Action { at, kind, by, to: Vec::new(), hold, reason: None }
     }
 
     async fn load(&self, key: &Key) -> Result<Loaded, Error> {

@@ -1,82 +1,26 @@
-//! Lists events through whichever index answers the filter best.
+//! Reads the events that a filter takes, a page at a time.
 
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use pokea_inbox::{
-    Fault, Loaded, Scan, Time,
-    ports::{Entry, Key, Order, Position},
-    record::{DeliveryKey, Lane, State, is_variant, tag, untag},
+    Fault, Loaded, Time,
+    ports::{Entry, Key, Position},
+    record::{DeliveryKey, DeliveryState, Event, State, is_variant},
 };
-use pokea_json as json;
 use serde::Serialize;
-use wildmatch::WildMatch;
 
-use crate::{Error, Operator};
+use crate::{Error, Filter, Operator, walk::Walk};
 
-const CONCURRENT_READS: usize = 16;
-/// A page looks at about this many entries at most, so that it ends even if none matches.
+const CONCURRENT_READS: usize = 32;
+/// The most records that one step reads, and the most entries that it takes from the index.
+pub(crate) const MAX_STEP: usize = 500;
+const MAX_INDEX_READ: usize = 2000;
+/// A page reads about this many records at most, and the index this often, so that it ends even if
+/// nothing matches.
 const MAX_EXAMINED: usize = 2000;
-
-/// Which events. The default is all, newest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter {
-    /// Only this source's.
-    pub source: Option<String>,
-    /// Only types that match this pattern, in which `*` stands for any text.
-    pub event_type: Option<String>,
-    /// Only in this state. Pending and retrying events come in the order in which they are due.
-    pub state: Option<State>,
-    /// Only those that arrived at or after this time.
-    pub since: Option<Timestamp>,
-    /// Only those that arrived before this time.
-    pub until: Option<Timestamp>,
-    /// Only those with this in their body. Every candidate's body is read, which is slow.
-    pub field: Option<FieldMatch>,
-    /// Reverses the order.
-    pub oldest_first: bool,
-}
-
-/// `POINTER=VALUE`: a string, number or boolean in the body, compared as text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FieldMatch {
-    pointer: String,
-    value: String,
-}
-
-impl FromStr for FieldMatch {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('=') {
-            Some((pointer, value)) if pointer.starts_with('/') => {
-                Ok(Self { pointer: pointer.to_owned(), value: value.to_owned() })
-            }
-            _ => Err("write a JSON pointer, `=` and a value, such as /data/customer=cus_1"),
-        }
-    }
-}
-
-impl FieldMatch {
-    /// In a form the pointer's one step is a field's name, or it points into the JSON that GitHub
-    /// and Slack send as `payload`.
-    fn matches(&self, body: &[u8]) -> bool {
-        if json::is_container(body) {
-            return self.matches_json(body);
-        }
-        form_urlencoded::parse(body).any(|(name, value)| {
-            (name == self.pointer[1..] && value == self.value)
-                || (name == "payload" && self.matches_json(value.as_bytes()))
-        })
-    }
-
-    /// An erasure must not miss, so neither damage nor a repeated key hides a value.
-    fn matches_json(&self, body: &[u8]) -> bool {
-        let mut values = json::every(body, &self.pointer).into_iter().filter_map(json::scalar);
-        values.any(|value| String::from_utf8_lossy(&value) == self.value)
-    }
-}
+const MAX_INDEX_READS: usize = 30;
 
 /// One line of a listing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -100,6 +44,8 @@ pub struct Summary {
     pub variant: bool,
     /// Names it where the id does not: among sources and variants.
     pub key: Key,
+    /// The state of each delivery, by destination.
+    pub delivery_states: BTreeMap<String, DeliveryState>,
 }
 
 impl From<&Loaded> for Summary {
@@ -115,6 +61,21 @@ impl From<&Loaded> for Summary {
             attempts: event.deliveries.values().map(|it| it.attempts).fold(0, u32::saturating_add),
             variant: is_variant(loaded.key()),
             key: loaded.key().clone(),
+            delivery_states: event
+                .deliveries
+                .iter()
+                .map(|(to, it)| (to.clone(), it.state))
+                .collect(),
+        }
+    }
+}
+
+impl Filter {
+    /// An event's line. For a filter with a destination it has that delivery's state and attempts.
+    pub fn summary(&self, loaded: &Loaded) -> Summary {
+        match self.destination.as_ref().and_then(|to| loaded.event().deliveries.get(to)) {
+            Some(it) => Summary { state: it.state.into(), attempts: it.attempts, ..loaded.into() },
+            None => loaded.into(),
         }
     }
 }
@@ -126,11 +87,111 @@ pub struct Listing {
     pub events: Vec<Summary>,
     /// Records that are damaged or of a newer format, so that the filter could not be applied.
     pub unreadable: Vec<Key>,
+    /// How many records were read.
+    pub examined: usize,
     /// Where the next page starts, unless this is the last.
     pub next: Option<Position>,
 }
 
+/// What a bulk action would do.
+#[derive(Clone, Debug)]
+pub struct Selection<T> {
+    /// One entry for each event that it would change, oldest first.
+    pub events: Vec<T>,
+    /// Records that are damaged or of a newer format, and so are left out.
+    pub unreadable: Vec<Key>,
+    /// How many events match, and are taken only if the filter names their source.
+    pub spared: usize,
+    /// How many others match, and would not change.
+    pub unchanged: usize,
+}
+
+/// One step of a listing.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// How many records it read.
+    pub examined: usize,
+    /// The arrival of the last of them.
+    pub reached: Timestamp,
+}
+
+/// What one step found.
+#[derive(Default)]
+pub struct Found {
+    /// The events that match, each with the position that a later listing can start beyond.
+    pub events: Vec<(Position, Loaded)>,
+    /// Records that are damaged or of a newer format.
+    pub unreadable: Vec<(Position, Key)>,
+    /// How many records were read.
+    pub examined: usize,
+}
+
+/// What a record says of an entry in the index.
+pub(crate) enum Verdict {
+    Match(Box<Loaded>),
+    /// It may yet reach the state, or get the delivery, that the filter asks for.
+    NotNow,
+    Never,
+    Unreadable(Key),
+}
+
+/// A listing that is under way. It holds one step's events at a time.
+pub struct Pages<'a> {
+    operator: &'a Operator,
+    filter: &'a Filter,
+    walk: Walk,
+    /// Taken from the index, and not yet read.
+    candidates: VecDeque<Entry>,
+    last_read: Option<Position>,
+}
+
+impl Pages<'_> {
+    /// Reads up to `limit` more records. `None` is the end.
+    pub async fn next(&mut self, limit: usize) -> Result<Option<Found>, Error> {
+        let limit = limit.clamp(1, MAX_STEP);
+        if self.candidates.is_empty() {
+            if self.walk.is_finished() {
+                return Ok(None);
+            }
+            // Matches have proved rare if the index must be read again.
+            let entries = (limit.max(20) << self.walk.reads().min(7)).min(MAX_INDEX_READ);
+            self.candidates = self.walk.next(entries).await?.into();
+        }
+        let entries = Vec::from_iter(self.candidates.drain(..limit.min(self.candidates.len())));
+        let mut found = Found { examined: entries.len(), ..Found::default() };
+        self.last_read = entries.last().map(|entry| entry.position.clone());
+        for (position, verdict) in self.operator.judge_all(self.filter, entries).await? {
+            match verdict {
+                Verdict::Match(loaded) => found.events.push((position, *loaded)),
+                Verdict::Unreadable(key) => found.unreadable.push((position, key)),
+                Verdict::NotNow | Verdict::Never => {}
+            }
+        }
+        if let Some((observer, last)) =
+            self.operator.on_progress.as_ref().zip(self.last_read.as_ref())
+        {
+            observer(Progress { examined: found.examined, reached: Time(last.at).into() });
+        }
+        Ok(Some(found))
+    }
+
+    /// How far it has come, unless it is at the end.
+    pub fn position(&self) -> Option<&Position> {
+        if self.candidates.is_empty() { self.walk.position() } else { self.last_read.as_ref() }
+    }
+}
+
 impl Operator {
+    /// Begins a listing beyond `after`.
+    pub async fn pages<'a>(
+        &'a self,
+        filter: &'a Filter,
+        after: Option<Position>,
+    ) -> Result<Pages<'a>, Error> {
+        let walk = Walk::new(self, filter, after).await?;
+        Ok(Pages { operator: self, filter, walk, candidates: VecDeque::new(), last_read: None })
+    }
+
     /// Up to `limit` events, starting beyond `after`.
     pub async fn list(
         &self,
@@ -138,10 +199,33 @@ impl Operator {
         after: Option<Position>,
         limit: usize,
     ) -> Result<Listing, Error> {
-        let mut listing = Listing::default();
-        let take = |loaded: &Loaded| listing.events.push(loaded.into());
-        (listing.unreadable, listing.next) = self.page(filter, after, limit, take).await?;
-        Ok(listing)
+        let (mut pages, mut all) = (self.pages(filter, after).await?, Found::default());
+        // One event more shows whether there is a next page.
+        while all.events.len() <= limit
+            && all.examined < MAX_EXAMINED
+            && pages.walk.reads() < MAX_INDEX_READS
+            && let Some(found) = pages
+                .next((limit - all.events.len()).saturating_add(1).max(all.examined / 2))
+                .await?
+        {
+            all.events.extend(found.events);
+            all.unreadable.extend(found.unreadable);
+            all.examined += found.examined;
+        }
+        let mut next = pages.position().cloned();
+        if all.events.len() > limit {
+            all.events.truncate(limit);
+            next = all.events.last().map(|(position, _)| position.clone());
+            let is_on_page =
+                |at: &Position| next.as_ref().is_some_and(|end| (at < end) == filter.oldest_first);
+            all.unreadable.retain(|(position, _)| is_on_page(position));
+        }
+        Ok(Listing {
+            events: all.events.iter().map(|(_, loaded)| filter.summary(loaded)).collect(),
+            unreadable: all.unreadable.into_iter().map(|(_, key)| key).collect(),
+            examined: all.examined,
+            next,
+        })
     }
 
     /// Shows `visit` every event that matches, and returns the records that could not be read.
@@ -150,116 +234,82 @@ impl Operator {
         filter: &Filter,
         mut visit: impl FnMut(&Loaded),
     ) -> Result<Vec<Key>, Error> {
-        let (mut unreadable, mut after) = (Vec::new(), None);
-        loop {
-            let (skipped, next) = self.page(filter, after, 500, &mut visit).await?;
-            unreadable.extend(skipped);
-            after = next;
-            if after.is_none() {
-                return Ok(unreadable);
-            }
+        let (mut pages, mut unreadable) = (self.pages(filter, None).await?, Vec::new());
+        while let Some(found) = pages.next(MAX_STEP).await? {
+            found.events.iter().for_each(|(_, loaded)| visit(loaded));
+            unreadable.extend(found.unreadable.into_iter().map(|(_, key)| key));
         }
+        Ok(unreadable)
     }
 
-    async fn page(
+    /// Plans a bulk action on the events of several listings, each event once.
+    pub(crate) async fn select<T, F: Future<Output = Result<Option<T>, Error>>>(
+        &self,
+        filters: Vec<Filter>,
+        is_spared: impl Fn(&Event) -> bool,
+        plan: impl Fn(Loaded) -> F,
+    ) -> Result<Selection<T>, Error> {
+        let (mut planned, mut unreadable) = (BTreeMap::new(), BTreeSet::new());
+        let (mut spared, mut unchanged) = (0, 0);
+        for filter in &filters {
+            let mut pages = self.pages(filter, None).await?;
+            while let Some(mut found) = pages.next(MAX_STEP).await? {
+                unreadable.extend(found.unreadable.into_iter().map(|(_, key)| key));
+                spared += found.events.extract_if(.., |(_, it)| is_spared(it.event())).count();
+                let (places, plans): (Vec<_>, Vec<_>) = (found.events.into_iter())
+                    .map(|(_, it)| ((it.event().received, it.key().clone()), plan(it)))
+                    .unzip();
+                let plans: Vec<_> = stream::iter(plans).buffered(CONCURRENT_READS).collect().await;
+                for (place, change) in places.into_iter().zip(plans) {
+                    match change {
+                        Ok(Some(change)) => drop(planned.insert(place, change)),
+                        Ok(None) => unchanged += 1,
+                        Err(Error::Fault(Fault::Unreadable(key))) => drop(unreadable.insert(key)),
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        }
+        let (events, unreadable) = (planned.into_values().collect(), Vec::from_iter(unreadable));
+        Ok(Selection { events, unreadable, spared, unchanged })
+    }
+
+    /// Reads the entries' records side by side.
+    pub(crate) async fn judge_all(
         &self,
         filter: &Filter,
-        after: Option<Position>,
-        limit: usize,
-        mut visit: impl FnMut(&Loaded),
-    ) -> Result<(Vec<Key>, Option<Position>), Fault> {
-        let mut scan = self.scan_for(filter).await?;
-        scan.after = after;
-        let pattern = filter.event_type.as_deref().map(WildMatch::new);
-        let (mut found, mut examined, mut unreadable) = (0, 0, Vec::new());
-        loop {
-            let page = self.ledger.scan(&scan, limit.clamp(20, 500)).await?;
-            examined += page.entries.len().max(20);
-            let mut entries = page.entries;
-            entries
-                .retain(|entry| pattern.as_ref().is_none_or(|it| it.matches(untag(&entry.tag).1)));
-            let mut judged = stream::iter(entries)
-                .map(|entry| async move { (self.judge(filter, &entry).await, entry) })
-                .buffered(CONCURRENT_READS);
-            while let Some((verdict, entry)) = judged.next().await {
-                match verdict {
-                    Ok(None) | Err(Fault::Gone(_)) => {}
-                    Ok(Some(loaded)) => {
-                        visit(&loaded);
-                        found += 1;
-                    }
-                    Err(Fault::Unreadable(key)) => unreadable.push(key),
-                    Err(fault) => return Err(fault),
-                }
-                if found >= limit {
-                    return Ok((unreadable, Some(entry.position)));
-                }
-            }
-            if page.next.is_none() || examined >= MAX_EXAMINED {
-                return Ok((unreadable, page.next));
-            }
-            scan.after = page.next;
-        }
-    }
-
-    async fn scan_for(&self, filter: &Filter) -> Result<Scan, Fault> {
-        let mut scan =
-            Scan::new(if filter.oldest_first { Order::OldestFirst } else { Order::NewestFirst });
-        scan.tag_pattern = filter.event_type.as_deref().map(|pattern| tag("*", pattern));
-        let lanes = match filter.state {
-            None | Some(State::Done) => Vec::new(),
-            Some(State::Dead) => vec![Lane::Dead],
-            Some(State::Held) => vec![Lane::Held],
-            Some(State::Superseded) => vec![Lane::Superseded],
-            Some(State::Unrouted) => vec![Lane::Unrouted],
-            Some(State::Erased) => vec![Lane::Erased],
-            Some(state @ (State::Pending | State::Retrying)) => {
-                let destinations = self.ledger.known_destinations(&self.ledger.statuses().await?);
-                let new = (state == State::Pending).then_some(Lane::New);
-                destinations.into_iter().map(Lane::Destination).chain(new).collect()
+        entries: Vec<Entry>,
+    ) -> Result<Vec<(Position, Verdict)>, Fault> {
+        let judge = |Entry { position, .. }| async move {
+            match self.judge(filter, &position.key).await {
+                Err(Fault::Gone(_)) => Ok((position, Verdict::Never)),
+                Err(Fault::Unreadable(key)) => Ok((position, Verdict::Unreadable(key))),
+                verdict => Ok((position, verdict?)),
             }
         };
-        // Open work stands at its due time, which says little of its arrival.
-        if !matches!(filter.state, Some(State::Pending | State::Retrying)) {
-            let millis = |time: Timestamp| Time::from(time).0.max(0);
-            scan.within = filter.since.map_or(0, millis)..=filter.until.map_or(i64::MAX, millis);
-        }
-
-        if lanes.is_empty() {
-            let sources = self.sources(filter.source.as_deref()).await?;
-            return Ok(sources.iter().fold(scan, |scan, it| scan.log(it, &tag_prefix(it, filter))));
-        }
-        let prefix = filter.source.as_ref().map(|it| tag_prefix(it, filter)).unwrap_or_default();
-        Ok(lanes.iter().fold(scan, |scan, lane| scan.lane(lane, &prefix)))
+        stream::iter(entries).map(judge).buffered(CONCURRENT_READS).try_collect().await
     }
 
-    /// The index is only a hint, so the record decides.
-    async fn judge(&self, filter: &Filter, entry: &Entry) -> Result<Option<Loaded>, Fault> {
-        let indexed = &entry.position.key;
-        let key = DeliveryKey::parse(indexed).map_or_else(|| indexed.clone(), |it| it.event);
-        let Some(loaded) = self.ledger.load(&key).await? else { return Ok(None) };
-        let event = loaded.event();
-        let received = Timestamp::from(event.received);
-        // An event can have several entries. The one that gives it its state stands for it.
-        let stands_for_it = |state| {
-            let worst = event.deliveries.iter().find(|(_, it)| State::from(it.state) == state);
-            worst.map_or(&key, |(destination, _)| loaded.home_of(destination)) == indexed
+    async fn judge(&self, filter: &Filter, indexed: &Key) -> Result<Verdict, Fault> {
+        let loaded = self.ledger.load(&event_of(indexed)).await?;
+        let Some(loaded) = loaded.filter(|it| filter.takes_arrival(it.event())) else {
+            return Ok(Verdict::Never);
         };
-        let matches =
-            filter.state.is_none_or(|state| event.state() == state && stands_for_it(state))
-                && filter.since.is_none_or(|since| received >= since)
-                && filter.until.is_none_or(|until| received < until)
-                && match &filter.field {
-                    Some(field) => field.matches(&self.ledger.body(&loaded).await?),
-                    None => true,
-                };
-        Ok(matches.then_some(loaded))
+        if !filter.takes_state(&loaded, indexed) {
+            let event = loaded.event();
+            let goes_elsewhere = filter
+                .destination
+                .as_ref()
+                .is_some_and(|to| event.state().is_at_rest() && !event.deliveries.contains_key(to));
+            return Ok(if goes_elsewhere { Verdict::Never } else { Verdict::NotNow });
+        }
+        let matches = filter.search.is_empty()
+            || filter.search.matches(loaded.event(), &self.ledger.content(&loaded).await?);
+        Ok(if matches { Verdict::Match(Box::new(loaded)) } else { Verdict::Never })
     }
 }
 
-/// As much of the filter as the index can apply.
-fn tag_prefix(source: &str, filter: &Filter) -> String {
-    let mut prefix = tag(source, filter.event_type.as_deref().unwrap_or("*"));
-    prefix.truncate(prefix.find(['*', '?']).unwrap_or(prefix.len()));
-    prefix
+/// The event that an entry in an index belongs to.
+pub(crate) fn event_of(indexed: &Key) -> Key {
+    DeliveryKey::parse(indexed).map_or_else(|| indexed.clone(), |delivery| delivery.event)
 }

@@ -6,7 +6,7 @@ use pokea_delivery::order;
 use pokea_inbox::{
     QueueMessage,
     ports::Key,
-    record::{Event, Stage, Transition},
+    record::{ActionKind, Event, Stage, Transition},
 };
 
 use crate::{Error, Operator};
@@ -24,14 +24,23 @@ impl Operator {
         }
         let now = self.ledger.now();
         let release = |event: &mut Event| {
+            if !event.is_releasable() {
+                return;
+            }
+            let mut action = self.action(ActionKind::Released, event);
             if matches!(event.stage, Stage::Held(_) | Stage::Superseded) {
                 event.guarded = false;
                 event.reopen(now);
-            } else if event.stage == Stage::Routed {
+            } else {
                 let release = Transition::Release(now);
-                let superseded = event.deliveries.values_mut().filter(|it| it.allows(&release));
-                superseded.for_each(|delivery| delivery.apply(release.clone()));
+                for (name, delivery) in
+                    event.deliveries.iter_mut().filter(|(_, it)| it.allows(&release))
+                {
+                    delivery.apply(release.clone());
+                    action.to.push(name.clone());
+                }
             }
+            event.record(action);
         };
         self.ledger.update(&mut loaded, release).await?;
         self.ledger.hint(&[QueueMessage::to_event(key.clone())], Duration::ZERO).await;

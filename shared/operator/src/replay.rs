@@ -2,22 +2,20 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use pokea_delivery::{
-    order,
-    plan::{Plan, Subject},
-};
+use pokea_delivery::{order, plan::Plan};
 use pokea_inbox::{
     Fault, Loaded, QueueMessage, Time,
     config::OUTBOX,
     ports::Key,
-    record::{Delivery, DeliveryState, Event, Hold, Origin, RecordKind, Stage, State, Transition},
+    record::{
+        Action, ActionKind, Delivery, DeliveryState, Event, Hold, Origin, RecordKind, Stage, State,
+        Transition,
+    },
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Filter, Operator, Summary};
+use crate::{Error, Filter, Operator, Selection, Summary};
 
-const CONCURRENT_READS: usize = 16;
 /// The same replay, asked for again within this time of an unfinished one, continues it.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -108,10 +106,31 @@ impl Operator {
     ///
     /// An effect may be a refund, so it is repeated, or given a new key, only if the filter names
     /// its source. The same goes for the events of a removed source, which no route vouches for.
-    pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Vec<Replayed>, Error> {
+    /// Dismissed work is taken only if the filter asks for that state, and then nothing else is.
+    pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Selection<Replayed>, Error> {
+        let is_spared = |event: &Event| {
+            let repeats_an_effect = matches!(event.origin, Origin::Effect { .. })
+                && (run.replay.new_key || event.state().is_at_rest());
+            filter.source.is_none() && (repeats_an_effect || self.has_lost_its_source(event))
+        };
+        let wants_dismissed = filter.state == Some(State::Dismissed);
+        let plan_event = |loaded: Loaded| async move {
+            let is_meant = |to: &str| {
+                filter.destination.as_ref().is_none_or(|only| only == to)
+                    && is_dismissed(loaded.event(), to) == wants_dismissed
+            };
+            let planned = self.preview(run, &loaded, &self.todays_plan(&loaded).await?, is_meant);
+            Ok(Some(planned).filter(|it| !it.destinations.is_empty()))
+        };
+        self.select(self.filters_for(run, filter), is_spared, plan_event).await
+    }
+
+    /// The listings that hold what a run is about.
+    fn filters_for(&self, run: &Run, filter: &Filter) -> Vec<Filter> {
+        let Replay { to, again, .. } = &run.replay;
         let states = match filter.state {
-            None if !run.replay.again => {
-                let held = run.replay.to.as_ref().map(|_| State::Held);
+            None if !again => {
+                let held = to.as_ref().map(|_| State::Held);
                 [State::Dead, State::Retrying, State::Unrouted]
                     .into_iter()
                     .chain(held)
@@ -120,54 +139,56 @@ impl Operator {
             }
             state => vec![state],
         };
-        let is_spared = |event: &Event| {
-            let repeats_an_effect = matches!(event.origin, Origin::Effect { .. })
-                && (run.replay.new_key || event.state().is_at_rest());
-            filter.source.is_none() && (repeats_an_effect || self.has_lost_its_source(event))
+        // An event that is dead at another destination is no concern of this one's, unless its
+        // source is gone and the operator is choosing a destination by hand.
+        let sources = &self.ledger.config.sources;
+        let is_by_hand =
+            filter.source.as_ref().is_some_and(|it| it != OUTBOX && !sources.contains_key(it));
+        let filter_for = |state| {
+            let is_of_delivery =
+                matches!(state, Some(State::Dead | State::Retrying | State::Dismissed));
+            let own = to.clone().filter(|_| is_of_delivery && !is_by_hand);
+            Filter { state, destination: filter.destination.clone().or(own), ..filter.clone() }
         };
-        let (mut plan, mut conditional) = (Vec::new(), Vec::new());
-        for state in states {
-            let filter = Filter { state, ..filter.clone() };
-            let consider = |loaded: &Loaded| match loaded.event() {
-                event if is_spared(event) => {}
-                event if self.planner.has_conditions(event) => {
-                    conditional.push(loaded.key().clone())
-                }
-                event => {
-                    let todays = self.planner.plan(&Subject::new(event, None)).without_delays();
-                    plan.push(self.preview(run, loaded, &todays));
-                }
-            };
-            self.each(&filter, consider).await?;
-        }
-        let previews =
-            stream::iter(conditional).map(|key| async move { self.plan_one(run, &key).await });
-        plan.extend(previews.buffered(CONCURRENT_READS).try_collect::<Vec<_>>().await?);
-        plan.retain(|planned| !planned.destinations.is_empty());
-        plan.sort_by(|a, b| {
-            (a.summary.received, &a.summary.key).cmp(&(b.summary.received, &b.summary.key))
-        });
-        plan.dedup_by(|a, b| a.summary.key == b.summary.key);
-        Ok(plan)
+        states.into_iter().map(filter_for).collect()
     }
 
     /// What the run would do to one event. Changes nothing.
+    ///
+    /// A dismissed delivery is taken if the run names its destination, or no other is unfinished.
     pub async fn plan_one(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
         let loaded = self.load(key).await?;
-        Ok(self.preview(run, &loaded, &self.todays_plan(&loaded).await?))
+        let takes_dismissed = run.replay.to.is_some() || loaded.event().state() == State::Dismissed;
+        let plan = self.todays_plan(&loaded).await?;
+        Ok(self.preview(run, &loaded, &plan, |to| {
+            takes_dismissed || !is_dismissed(loaded.event(), to)
+        }))
     }
 
     /// Replays one event.
     pub async fn replay(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
+        self.replay_to(run, key, &self.plan_one(run, key).await?.destinations).await
+    }
+
+    /// Replays an event to the destinations that a plan named, and to no other.
+    pub async fn replay_to(
+        &self,
+        run: &Run,
+        key: &Key,
+        planned: &[String],
+    ) -> Result<Replayed, Error> {
         let mut loaded = self.load(key).await?;
+        let is_meant = |to: &str| planned.iter().any(|name| name == to);
         let plan = self.todays_plan(&loaded).await?;
-        let Replayed { summary, destinations, .. } = self.preview(run, &loaded, &plan);
+        let Replayed { summary, destinations, .. } = self.preview(run, &loaded, &plan, is_meant);
         for destination in &destinations {
             // Gives it a status, by which the sweeper finds its lane even once it is removed.
             self.ledger.change_status(destination, |_| {}).await?;
         }
-        let destinations =
-            self.ledger.update(&mut loaded, |event| self.apply(run, event, &plan)).await?;
+        let destinations = self
+            .ledger
+            .update(&mut loaded, |event| self.apply(run, event, &plan, is_meant))
+            .await?;
         let messages = destinations.iter().map(|to| QueueMessage::to_delivery(key.clone(), to));
         self.ledger.hint(&Vec::from_iter(messages), Duration::ZERO).await;
         let mut overtaken = Vec::new();
@@ -187,24 +208,52 @@ impl Operator {
         event.source != OUTBOX && !self.ledger.config.sources.contains_key(&event.source)
     }
 
-    fn preview(&self, run: &Run, loaded: &Loaded, plan: &Plan) -> Replayed {
-        let destinations = self.apply(run, &mut loaded.event().clone(), plan);
+    fn preview(
+        &self,
+        run: &Run,
+        loaded: &Loaded,
+        plan: &Plan,
+        is_meant: impl Fn(&str) -> bool,
+    ) -> Replayed {
+        let destinations = self.apply(run, &mut loaded.event().clone(), plan, is_meant);
         Replayed { summary: loaded.into(), destinations, overtaken: Vec::new() }
     }
 
     /// Returns the destinations whose delivery has become due, or has been removed.
     fn apply(
         &self,
+        run: &Run,
+        event: &mut Event,
+        plan: &Plan,
+        is_meant: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let kind =
+            if run.replay.new_key { ActionKind::ReplayedWithNewKey } else { ActionKind::Replayed };
+        let action = self.action(kind, event);
+        let due = self.make_due(run, event, plan, is_meant);
+        if !due.is_empty() {
+            event.record(Action { to: due.clone(), ..action });
+        }
+        due
+    }
+
+    fn make_due(
+        &self,
         run @ Run { replay, token, .. }: &Run,
         event: &mut Event,
         plan: &Plan,
+        is_meant: impl Fn(&str) -> bool,
     ) -> Vec<String> {
         let (config, now) = (&self.ledger.config, self.ledger.now());
         if self.has_lost_its_source(event) {
-            return Vec::from_iter(replay.to.clone().filter(|to| run.send_by_hand(event, to, now)));
+            return Vec::from_iter(
+                replay.to.clone().filter(|to| is_meant(to) && run.send_by_hand(event, to, now)),
+            );
         }
         let is_meant = |name: &String| {
-            config.destinations.contains_key(name) && replay.to.as_ref().is_none_or(|to| to == name)
+            is_meant(name)
+                && config.destinations.contains_key(name)
+                && replay.to.as_ref().is_none_or(|to| to == name)
         };
         let mut due = Vec::new();
         if !matches!(event.stage, Stage::Erased(_)) {
@@ -228,6 +277,14 @@ impl Operator {
         }
         due.extend(plan.revise(event, &due, is_meant, now));
         due
+    }
+}
+
+/// Whether an operator has given up the event's delivery to a destination, or the whole event.
+fn is_dismissed(event: &Event, to: &str) -> bool {
+    match event.deliveries.get(to) {
+        Some(delivery) => delivery.state == DeliveryState::Dismissed,
+        None => event.dismissed && event.deliveries.is_empty(),
     }
 }
 
@@ -271,7 +328,7 @@ impl Run {
         let (replay, Replay { again, new_key, .. }) = (self.token, self.replay.clone());
         let restart = Transition::Restart { replay, now, new_key };
         match delivery.state {
-            DeliveryState::Dead => Some(restart),
+            DeliveryState::Dead | DeliveryState::Dismissed => Some(restart),
             DeliveryState::Done | DeliveryState::Superseded => {
                 (again && delivery.replay != Some(replay)).then_some(restart)
             }

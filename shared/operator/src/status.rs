@@ -99,6 +99,7 @@ impl Operator {
         for lane in &lanes {
             self.count(lane, &mut status).await?;
         }
+        self.recount_dead(&mut status, MAX_COUNTED).await?;
         status.destinations.retain(|_, it| !it.removed || it.backlog.count + it.dead.count > 0);
         Ok(status)
     }

@@ -3,7 +3,11 @@
 use std::{collections::BTreeMap, num::NonZeroU32};
 
 use jiff::Timestamp;
-use pokea_inbox::{Scan, Time, ports::Order, record::untag};
+use pokea_inbox::{
+    Scan, Time,
+    ports::Order,
+    record::{BATCH_TYPE, untag},
+};
 use serde::Serialize;
 
 use crate::{Error, Operator};
@@ -37,7 +41,8 @@ impl Operator {
         entries.truncate(MAX_COUNTED);
 
         let mut sources = BTreeMap::new();
-        for entry in entries {
+        // A batch's items have entries of their own.
+        for entry in entries.into_iter().filter(|entry| untag(&entry.tag).1 != BATCH_TYPE) {
             let source = untag(&entry.tag).0.to_owned();
             let counts = sources.entry(source).or_insert_with(|| vec![0; buckets.into()]);
             counts[((entry.position.at - start) / width) as usize] += 1;

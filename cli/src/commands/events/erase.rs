@@ -11,7 +11,9 @@ use serde::Serialize;
 use super::{
     Common, ambiguous,
     filter::{FilterArgs, NOT_WITH_ID},
-    find_all, preview, warn_of_unreadable,
+    find_in_scopes, preview,
+    progress::Searcher,
+    warn_of_unreadable, with_variants,
 };
 use crate::{
     commands::verdict,
@@ -31,11 +33,11 @@ const RECOVERY: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea events erase evt_123
-  pokea events erase --where /data/externalUserId=user-1001 --dry-run")]
-#[command(group(ArgGroup::new("events").args(["id", "field"]).required(true)))]
+  pokea events erase --contains user-1001 --dry-run")]
+#[command(group(ArgGroup::new("events").args(["id", "fields", "contains", "when"]).required(true).multiple(true)))]
 pub struct Args {
     /// One event, by the sender's id or by its key
-    #[arg(conflicts_with_all = NOT_WITH_ID)]
+    #[arg(conflicts_with_all = NOT_WITH_ID, conflicts_with = "destination")]
     id: Option<String>,
     /// List the events that match, and change nothing
     #[arg(long)]
@@ -96,20 +98,25 @@ impl Args {
 
     async fn choose(&self, target: &Target) -> Result<(Vec<Summary>, Vec<Key>)> {
         let Some(id) = &self.id else {
-            let (filter, mut events) = (self.filter.resolve(target), Vec::new());
-            let unreadable = target.operator.each(&filter, |it| events.push(it.into())).await?;
+            let (filter, mut events) = (self.filter.resolve(target).await?, Vec::new());
+            let searcher = Searcher::new(&target.operator);
+            let unreadable = searcher.operator.each(&filter, |it| events.push(it.into())).await?;
+            searcher.report(&filter, true);
             return Ok((with_first_events(target, events).await?, unreadable));
         };
-        let family = find_all(target, id, self.filter.source.as_deref()).await?;
-        if let [first, _, ..] = &family[..]
-            && shares_its_id(target, first)
-        {
-            bail!(ambiguous(
-                format!("this sender has given several events the id {id:?}"),
-                &family
-            ));
+        let mut events = Vec::new();
+        // Each app's or hook's copy of an event has the same content.
+        for first in find_in_scopes(target, id, self.filter.source.as_deref()).await? {
+            let family = with_variants(target, id, first).await?;
+            if family.len() > 1 && shares_its_id(target, &family[0]) {
+                bail!(ambiguous(
+                    format!("this sender has given several events the id {id:?}"),
+                    &family
+                ));
+            }
+            events.extend(family);
         }
-        Ok((family, Vec::new()))
+        Ok((events, Vec::new()))
     }
 }
 

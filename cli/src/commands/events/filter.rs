@@ -2,15 +2,20 @@
 
 use std::{fmt, str::FromStr};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use anyhow::Result;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use pokea_inbox::{Time, config::OUTBOX, record::State};
-use pokea_operator::{FieldMatch, Filter};
+use pokea_operator::{FieldMatch, Filter, Search};
 
-use crate::{error::warn, target::Target};
+use crate::{
+    error::{problem, warn},
+    target::Target,
+};
 
 /// The options that an event's id leaves no room for.
-pub const NOT_WITH_ID: [&str; 5] = ["event_type", "state", "since", "until", "field"];
+pub const NOT_WITH_ID: [&str; 7] =
+    ["event_type", "state", "since", "until", "fields", "contains", "when"];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Which events")]
@@ -21,7 +26,10 @@ pub struct FilterArgs {
     /// Only of this type; * stands for any text
     #[arg(long = "type", value_name = "PATTERN")]
     pub event_type: Option<String>,
-    /// Only in this state, which is that of an event's worst delivery
+    /// Only with a delivery to this destination
+    #[arg(long, value_name = "NAME")]
+    pub destination: Option<String>,
+    /// Only in this state: that of the delivery to --destination, or else of the worst delivery
     #[arg(long, value_parser = states())]
     state: Option<State>,
     /// Only those that arrived from then on: 2h (ago), 2027-01-02 (UTC) or 2027-01-02T03:04:05Z
@@ -30,9 +38,15 @@ pub struct FilterArgs {
     /// Only those that arrived before then
     #[arg(long, value_name = "TIME")]
     until: Option<When>,
-    /// Only with this value in the body, such as /data/customer=cus_1; it reads every body
+    /// Only with this whole value anywhere in the body, query or headers; it reads every body
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    contains: Option<String>,
+    /// Only with this value in the body, such as /data/customer=cus_1; it can be repeated
     #[arg(long = "where", value_name = "POINTER=VALUE")]
-    pub field: Option<FieldMatch>,
+    fields: Vec<FieldMatch>,
+    /// Only where this expression holds, as in a route: '.data.amount >= 999'
+    #[arg(long, value_name = "EXPRESSION")]
+    when: Option<String>,
 }
 
 fn states() -> impl TypedValueParser<Value = State> {
@@ -40,22 +54,36 @@ fn states() -> impl TypedValueParser<Value = State> {
 }
 
 impl FilterArgs {
-    pub fn resolve(&self, target: &Target) -> Filter {
+    pub async fn resolve(&self, target: &Target) -> Result<Filter> {
         // Its events outlast a source that has been removed, so this is no error.
         if let Some(name) = self.source.as_ref().filter(|name| *name != OUTBOX)
             && let Err(error) = target.source(name)
         {
             warn(format!("{error} now"), "check its name, unless it has been removed");
         }
-        Filter {
+        if let Some(name) = &self.destination
+            && !target.ledger().statuses().await?.contains_key(name)
+            && let Err(error) = target.require_destination(name)
+        {
+            warn(format!("{error} now"), "check its name, unless it has been removed");
+        }
+        let mut search = Search::default();
+        (search.fields, search.contains) = (self.fields.clone(), self.contains.clone());
+        if let Some(expression) = &self.when {
+            let mistake =
+                |it: pokea_operator::Mistake| problem(format!("--when: {}", it.message), it.help);
+            search = search.when(expression).map_err(mistake)?;
+        }
+        Ok(Filter {
             source: self.source.clone(),
             event_type: self.event_type.clone(),
+            destination: self.destination.clone(),
             state: self.state,
             since: self.since.as_ref().map(|when| when.at),
             until: self.until.as_ref().map(|when| when.at),
-            field: self.field.clone(),
-            oldest_first: false,
-        }
+            search,
+            ..Filter::default()
+        })
     }
 }
 
@@ -76,6 +104,9 @@ impl FromStr for When {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.split(|char: char| !char.is_alphabetic()).any(|unit| unit == "M") {
+            return Err("`M` could be minutes or months; write 30m or 30months");
+        }
         let ago =
             || Some((Time::from(Timestamp::now()) - humantime::parse_duration(text).ok()?).into());
         let date = || format!("{text}T00:00:00Z").parse().ok();

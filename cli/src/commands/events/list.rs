@@ -1,32 +1,27 @@
-use std::{
-    collections::BTreeSet,
-    io::{self, IsTerminal},
-    time::{Duration, Instant},
-};
+use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use pokea_inbox::{Time, record::State};
-use pokea_operator::{Filter, Summary};
+use pokea_inbox::Loaded;
+use pokea_operator::{Filter, Operator, Summary};
 
-use super::{Common, filter::FilterArgs, row, table, warn_of_unreadable};
+use super::{
+    Common, filter::FilterArgs, follow::Feed, progress::Searcher, row, table, warn_of_unreadable,
+};
 use crate::{
     output::{self, table::Table},
     target::Target,
 };
 
 const SCREENFUL: usize = 40;
-const PAGE: usize = 500;
 const BEFORE_FOLLOWING: usize = 10;
-const POLL: Duration = Duration::from_secs(1);
-/// An index lags, and clocks differ, so an event can turn up behind the newest.
-const OVERLAP: Duration = Duration::from_secs(20);
 
 /// List events, newest first
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  pokea events list --state dead --stack pokea
+  pokea events list --destination app --state dead --stack pokea
   pokea events list --source kyc --type 'verification.*' --since 2h
-  pokea events list --where /data/externalUserId=user-1001 --json
+  pokea events list --contains cus_1001 --json
+  pokea events list --when '.data.amount >= 999'
   pokea events list --follow")]
 pub struct Args {
     /// At most this many [default: 40 on a terminal, otherwise all]
@@ -44,14 +39,19 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: &Common, target: &Target) -> Result<()> {
-        let filter = Filter { oldest_first: self.oldest_first, ..self.filter.resolve(target) };
+        let filter =
+            Filter { oldest_first: self.oldest_first, ..self.filter.resolve(target).await? };
         let mut view = View { json: common.json, table: table() };
         if self.follow {
             return follow(target, &filter, self.limit.unwrap_or(BEFORE_FOLLOWING), view).await;
         }
         let is_read = io::stdout().is_terminal() && !common.json;
         let limit = self.limit.unwrap_or(if is_read { SCREENFUL } else { usize::MAX });
-        let (count, is_cut) = pages(target, &filter, limit, |events| view.print(&events)).await?;
+        let searcher = Searcher::new(&target.operator);
+        let print =
+            async |events: Vec<Loaded>| view.print(events.iter().map(|it| filter.summary(it)));
+        let Read { count, is_cut, .. } = read(&searcher.operator, &filter, limit, print).await?;
+        searcher.report(&filter, !is_cut);
         if count == 0 && !is_cut && !common.json {
             tell!("No events match.");
         } else if is_cut && self.limit.is_none() && output::is_open() {
@@ -67,67 +67,62 @@ struct View {
 }
 
 impl View {
-    fn print(&mut self, events: &[Summary]) -> Result<()> {
+    fn print(&mut self, events: impl IntoIterator<Item = Summary>) -> Result<()> {
         for event in events {
-            if self.json { output::json(event)? } else { self.table.row(row(event)) }
+            if self.json { output::json(&event)? } else { self.table.row(row(&event)) }
         }
         self.table.print();
         Ok(())
     }
 }
 
-/// Returns how many events there were, and whether more may follow.
-async fn pages(
-    target: &Target,
+/// How a listing ended.
+#[derive(Default)]
+pub struct Read {
+    pub count: usize,
+    pub unreadable: usize,
+    /// More events may follow.
+    pub is_cut: bool,
+}
+
+/// Hands over up to `limit` events, some at a time.
+pub async fn read(
+    operator: &Operator,
     filter: &Filter,
     limit: usize,
-    mut take: impl FnMut(Vec<Summary>) -> Result<()>,
-) -> Result<(usize, bool)> {
-    let (mut count, mut after) = (0, None);
-    while count < limit && output::is_open() {
-        let page = target.operator.list(filter, after, PAGE.min(limit - count)).await?;
-        count += page.events.len();
-        take(page.events)?;
-        warn_of_unreadable(&page.unreadable);
-        after = page.next;
-        if after.is_none() {
-            return Ok((count, false));
-        }
+    mut take: impl AsyncFnMut(Vec<Loaded>) -> Result<()>,
+) -> Result<Read> {
+    let (mut pages, mut read, mut examined) =
+        (operator.pages(filter, None).await?, Read::default(), 0);
+    read.is_cut = true;
+    while read.count < limit && output::is_open() {
+        let wanted = limit - read.count;
+        // The rarer the matches, the more records are read at once.
+        let Some(found) = pages.next(wanted.max(examined / 2)).await? else { break };
+        read.is_cut = found.events.len() > wanted || pages.position().is_some();
+        read.count += found.events.len().min(wanted);
+        read.unreadable += found.unreadable.len();
+        examined += found.examined;
+        take(found.events.into_iter().take(wanted).map(|(_, loaded)| loaded).collect()).await?;
+        warn_of_unreadable(&Vec::from_iter(found.unreadable.into_iter().map(|(_, key)| key)));
     }
-    Ok((count, true))
+    Ok(read)
 }
 
 async fn follow(target: &Target, filter: &Filter, latest: usize, mut view: View) -> Result<()> {
-    // An old event can enter any other state, so those are read whole.
-    let goes_by_arrival = matches!(filter.state, None | Some(State::Done));
-    let poll = async |since: Time| {
-        let since = filter.since.max(goes_by_arrival.then(|| (since - OVERLAP).into()));
-        let mut events = Vec::new();
-        let filter = Filter { since, oldest_first: true, ..filter.clone() };
-        target.operator.each(&filter, |event| events.push(Summary::from(event))).await?;
-        anyhow::Ok(events)
-    };
-    let keys = |events: &[Summary]| events.iter().map(|it| it.key.clone()).collect::<BTreeSet<_>>();
-
-    let mut last = target.ledger().now();
-    let mut seen = keys(&poll(last).await?);
+    let mut follower = target.operator.follow(filter, None).await?;
     let mut recent = Vec::new();
-    let collect = |events| {
-        recent.extend(events);
+    let collect = async |events: Vec<Loaded>| {
+        recent.extend(events.iter().map(|it| filter.summary(it)));
         Ok(())
     };
-    pages(target, filter, latest, collect).await?;
-    recent.reverse();
-    view.print(&recent)?;
-    seen.extend(keys(&recent));
+    read(&target.operator, filter, latest, collect).await?;
+    follower.skip(recent.iter().map(|event| event.key.clone()));
+    view.print(recent.into_iter().rev())?;
 
+    let mut feed = Feed::new(follower);
     while output::is_open() {
-        let (began, now) = (Instant::now(), target.ledger().now());
-        let mut events = poll(std::mem::replace(&mut last, now)).await?;
-        let earlier = std::mem::replace(&mut seen, keys(&events));
-        events.retain(|event| !earlier.contains(&event.key));
-        view.print(&events)?;
-        tokio::time::sleep(POLL.max(began.elapsed())).await;
+        view.print(feed.next().await.iter().map(|it| filter.summary(it)))?;
     }
     Ok(())
 }

@@ -1,6 +1,10 @@
+mod dismiss;
 mod erase;
+mod export;
 pub mod filter;
+mod follow;
 mod list;
+mod progress;
 mod release;
 mod replay;
 mod show;
@@ -25,7 +29,7 @@ use crate::{
 /// How many events a person is shown before being asked about all of them.
 const PREVIEW: usize = 10;
 
-/// Find, explain, replay, release and erase events
+/// Find, explain, replay, dismiss, export and erase events
 #[derive(clap::Args)]
 #[command(after_help = "After an outage:
   pokea events list --state dead
@@ -42,6 +46,8 @@ enum Action {
     Show(show::Args),
     Replay(replay::Args),
     Release(release::Args),
+    Dismiss(dismiss::Args),
+    Export(export::Args),
     Erase(erase::Args),
 }
 
@@ -53,35 +59,46 @@ impl Args {
             Action::Show(args) => args.run(common, target).await?,
             Action::Replay(args) => return args.run(common, target).await,
             Action::Release(args) => args.run(common, target).await?,
+            Action::Dismiss(args) => return args.run(common, target).await,
+            Action::Export(args) => return args.run(target).await,
             Action::Erase(args) => return args.run(common, target).await,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The one event that a sender's id or a listing's key names.
-async fn find(target: &Target, id: &str, source: Option<&str>) -> Result<Summary> {
-    let mut found = target.operator.find(id, source).await?;
-    if found.len() > 1 {
-        if found.iter().all(|event| event.source == found[0].source) {
-            let message = format!(
-                "several events have the id {id:?}, each for another app, version or query"
-            );
-            bail!(ambiguous(message, &found));
-        }
-        let sources: BTreeSet<_> = found.iter().map(|event| event.source.as_str()).collect();
+/// The first event of each scope that a sender's id names in one source, or the event of a key.
+async fn find_in_scopes(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
+    let found = target.operator.find(id, source).await?;
+    let sources = BTreeSet::from_iter(found.iter().map(|event| event.source.as_str()));
+    if sources.len() > 1 {
         let help = format!("say which with --source: {}", Vec::from_iter(sources).join(", "));
         bail!(problem(format!("several sources have an event {id:?}"), help));
     }
-    found.pop().ok_or_else(|| {
+    if found.is_empty() {
         let help = format!("`{}` shows the ids", target.args.command("events list"));
-        problem(format!("there is no event {id:?}, or its retention has ended"), help)
-    })
+        bail!(problem(format!("there is no event {id:?}, or its retention has ended"), help));
+    }
+    Ok(found)
+}
+
+/// The one event that a sender's id or a listing's key names.
+async fn find(target: &Target, id: &str, source: Option<&str>) -> Result<Summary> {
+    let mut found = find_in_scopes(target, id, source).await?;
+    if found.len() > 1 {
+        let message =
+            format!("several events have the id {id:?}, each for another app, version or query");
+        bail!(ambiguous(message, &found));
+    }
+    Ok(found.remove(0))
 }
 
 /// An id stands for its variants too, and a key for one event.
 async fn find_all(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
-    let first = find(target, id, source).await?;
+    with_variants(target, id, find(target, id, source).await?).await
+}
+
+async fn with_variants(target: &Target, id: &str, first: Summary) -> Result<Vec<Summary>> {
     if first.key.to_string() == id {
         return Ok(vec![first]);
     }

@@ -1,5 +1,5 @@
 use anyhow::{Result, bail};
-use pokea_inbox::record::Hold;
+use pokea_inbox::record::{Hold, State};
 use serde_json::json;
 
 use super::{Common, ambiguous, by_hand, find_all, warn_of_waits};
@@ -60,6 +60,7 @@ impl Args {
         }
         let id = Line(&event.id);
         let doubt = match details.hold {
+            None if event.state == State::Dismissed => ", although it was dismissed",
             None => ", although it is out of date",
             Some(Hold::UnknownSource | Hold::UnsplitBatch) => "",
             Some(Hold::ReusedSignature) => ", although its signature does not prove all of it",

@@ -1,19 +1,22 @@
 use std::{cell::Cell, num::NonZeroU32, pin::pin, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use pokea_inbox::record::State;
-use pokea_operator::{Error, Replay, Replayed, Run};
+use pokea_operator::{Error, Filter, Replay, Replayed, Run, Selection};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
     Common, by_hand,
     filter::{FilterArgs, NOT_WITH_ID},
-    find_all, preview, warn_of_waits,
+    find_all, preview,
+    progress::Searcher,
+    warn_of_unreadable, warn_of_waits,
 };
 use crate::{
-    error::warn,
+    commands::verdict,
+    error::{problem, warn},
     input,
     output::{self, words},
     target::Target,
@@ -35,7 +38,7 @@ const INTERRUPTED: u8 = 130;
 #[command(after_help = "Examples:
   pokea events replay evt_123
   pokea events replay --state dead --since 6h --dry-run
-  pokea events replay --to app --rate 20 --stack pokea
+  pokea events replay --destination app --rate 20 --stack pokea
   pokea events replay evt_123 --again")]
 pub struct Args {
     /// One event, by the sender's id or by its key [default: all that match]
@@ -62,23 +65,30 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: &Common, target: &Target) -> Result<ExitCode> {
-        self.to.iter().try_for_each(|name| target.require_destination(name))?;
-        let replay = Replay { to: self.to.clone(), again: self.again, new_key: self.new_key };
+        if self.to.as_ref().zip(self.filter.destination.as_ref()).is_some_and(|(to, own)| to != own)
+        {
+            bail!(problem("--to and --destination name different destinations", "leave out one"));
+        }
+        let to = self.to.clone().or(self.filter.destination.clone());
+        to.iter().try_for_each(|name| target.require_destination(name))?;
+        let replay = Replay { to, again: self.again, new_key: self.new_key };
         let name = format!("{:?}", (&self.id, &self.filter, &replay));
         let run = target.operator.resumable_run(replay, &name).await?;
-        let plan = self.plan(target, &run).await?;
+        let filter = self.filter.resolve(target).await?;
+        let selection = self.plan(target, &run, &filter).await?;
+        warn_of_unreadable(&selection.unreadable);
+        let (plan, code) = (&selection.events, verdict(selection.unreadable.is_empty()));
         let events = words::count(plan.len(), "event");
 
         if plan.is_empty() {
             if !self.dry_run {
                 target.operator.end(&run).await?;
             }
-            let hint = match self.again {
-                true => "",
-                false => " A delivery needs a route in pokea.toml, and a finished one --again.",
-            };
-            tell!("There is nothing to replay.{hint}");
-            return Ok(ExitCode::SUCCESS);
+            tell!(
+                "There is nothing to replay: {}.",
+                self.why_nothing(target, &filter, &selection).await?
+            );
+            return Ok(code);
         }
         if !common.json {
             preview(plan.iter().map(|planned| &planned.summary), self.dry_run);
@@ -87,14 +97,14 @@ impl Args {
         }
         let destinations = plan.iter().flat_map(|planned| planned.destinations.clone()).collect();
         warn_of_waits(target, &destinations).await?;
-        let to = Vec::from_iter(destinations).join(", ");
+        let deliveries = words::deliveries(plan.iter().flat_map(|it| &it.destinations));
         if self.dry_run {
-            tell!("This would replay {events} to {to}.");
-            return Ok(ExitCode::SUCCESS);
+            tell!("This would replay {events}: {deliveries}.");
+            return Ok(code);
         }
         if self.id.is_none() || self.again || self.new_key {
             let keys = if self.new_key { ", under new idempotency keys" } else { "" };
-            input::confirm(&format!("Replay {events} to {to}{keys}?"), common.yes)?;
+            input::confirm(&format!("Replay {events} ({deliveries}){keys}?"), common.yes)?;
         }
 
         target.operator.begin(&run).await?;
@@ -103,7 +113,8 @@ impl Args {
         let outcome = tokio::select! {
             biased;
             () = pokea_local::interrupted() => None,
-            result = self.apply(common, target, &run, &plan, &bar) => Some(result),
+            () = target.suspended() => None,
+            result = self.apply(common, target, &run, plan, &bar) => Some(result),
         };
         bar.finish_and_clear();
         let stopped =
@@ -112,15 +123,69 @@ impl Args {
             tell!("The replay {stopped}.");
             return Ok(ExitCode::from(INTERRUPTED));
         };
-        let count = result.context(stopped)?;
+        let done = result.context(stopped)?;
         target.operator.end(&run).await?;
-        tell!("Replayed {} to {to}.", words::count(count, "event"));
-        Ok(ExitCode::SUCCESS)
+        let deliveries = words::deliveries(done.iter().flatten());
+        tell!("Replayed {}: {deliveries}.", words::count(done.len(), "event"));
+        Ok(code)
     }
 
-    async fn plan(&self, target: &Target, run: &Run) -> Result<Vec<Replayed>> {
+    async fn why_nothing(
+        &self,
+        target: &Target,
+        filter: &Filter,
+        selection: &Selection<Replayed>,
+    ) -> Result<&'static str> {
+        let is_finished = |state| matches!(state, State::Done | State::Superseded);
+        let mut example = None;
+        match &self.id {
+            Some(id) => {
+                example = find_all(target, id, filter.source.as_deref()).await?.into_iter().next()
+            }
+            // A search of every body is too dear to repeat for a hint.
+            None if !filter.search.is_empty() => {}
+            None => example = target.operator.list(filter, None, 1).await?.events.pop(),
+        }
+        Ok(match example.map(|event| event.state) {
+            _ if selection.spared > 0 => {
+                "the events that match are handlers' effects, or of a removed source, so name their --source"
+            }
+            None if selection.unchanged == 0 && !filter.search.is_empty() && !self.again => {
+                "no unfinished event matches"
+            }
+            None if selection.unchanged == 0 => "no event matches",
+            Some(state)
+                if is_finished(state)
+                    && !self.again
+                    && (selection.unchanged == 0
+                        || filter.state.is_some()
+                        || self.id.is_some()) =>
+            {
+                "a finished delivery is repeated only with --again"
+            }
+            Some(State::Pending | State::Retrying) => {
+                "the deliveries are due already, or wait for their destination"
+            }
+            Some(State::Held) => "a held event needs `pokea events release`",
+            Some(State::Erased) => "an erased event has no content",
+            Some(State::Dismissed) if selection.unchanged == 0 => {
+                "dismissed work is replayed only by its id, or with --state dismissed"
+            }
+            _ => "no route in pokea.toml calls for such a delivery",
+        })
+    }
+
+    async fn plan(
+        &self,
+        target: &Target,
+        run: &Run,
+        filter: &Filter,
+    ) -> Result<Selection<Replayed>> {
         let Some(id) = &self.id else {
-            return Ok(target.operator.plan(run, &self.filter.resolve(target)).await?);
+            let searcher = Searcher::new(&target.operator);
+            let selection = searcher.operator.plan(run, filter).await?;
+            searcher.report(filter, true);
+            return Ok(selection);
         };
         let mut family = find_all(target, id, self.filter.source.as_deref()).await?;
         // A finished variant is repeated only when its own key names it.
@@ -136,19 +201,22 @@ impl Args {
                     tell!(
                         "Its source is not in pokea.toml, so no route takes it. To deliver it: {replay}"
                     );
-                } else if event.state == State::Held {
+                } else if details.hold.is_some() {
                     tell!("A held event is not replayed. To let it through: {release}");
                 } else if details.releasable {
-                    tell!("A superseded event is not replayed. To deliver it anyway: {release}");
+                    tell!(
+                        "A {} event is not replayed. To deliver it anyway: {release}",
+                        event.state
+                    );
                 }
             }
             plan.push(planned);
         }
-        plan.retain(|planned| !planned.destinations.is_empty());
-        Ok(plan)
+        let unchanged = plan.extract_if(.., |planned| planned.destinations.is_empty()).count();
+        Ok(Selection { events: plan, unreadable: Vec::new(), spared: 0, unchanged })
     }
 
-    /// Returns how many events were changed.
+    /// Returns the destinations of each event that was changed.
     async fn apply(
         &self,
         common: &Common,
@@ -156,24 +224,25 @@ impl Args {
         run: &Run,
         plan: &[Replayed],
         bar: &ProgressBar,
-    ) -> Result<usize> {
+    ) -> Result<Vec<Vec<String>>> {
         let (gap, next) = (Duration::from_secs(1) / self.rate.get(), Cell::new(Instant::now()));
         let replay = |planned: &Replayed| {
             // Time lost in a stall is not made up for with a burst.
             let start = next.get().max(Instant::now());
             next.set(start + gap);
-            let key = planned.summary.key.clone();
+            let (key, destinations) = (planned.summary.key.clone(), planned.destinations.clone());
             async move {
                 sleep_until(start).await;
-                target.operator.replay(run, &key).await
+                target.operator.replay_to(run, &key, &destinations).await
             }
         };
-        let (mut results, mut count) = (pin!(stream::iter(plan).map(replay).buffered(AT_ONCE)), 0);
+        let (mut results, mut done) =
+            (pin!(stream::iter(plan).map(replay).buffered(AT_ONCE)), Vec::new());
         let mut overtaken = Vec::new();
         while let Some(result) = results.next().await {
             match result {
                 Ok(replayed) if !replayed.destinations.is_empty() => {
-                    count += 1;
+                    done.push(replayed.destinations.clone());
                     overtaken
                         .extend(replayed.overtaken.first().map(|_| replayed.summary.key.clone()));
                     if common.json {
@@ -193,6 +262,6 @@ impl Args {
             let release = target.args.command(&format!("events release {key}"));
             bar.suspend(|| warn(message, format!("to deliver one anyway, run `{release}`")));
         }
-        Ok(count)
+        Ok(done)
     }
 }

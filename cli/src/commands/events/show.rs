@@ -1,7 +1,9 @@
 use anyhow::{Result, bail};
 use console::style;
-use pokea_inbox::record::State;
-use pokea_operator::{Change, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant, diff};
+use pokea_inbox::record::{ActionKind, State};
+use pokea_operator::{
+    ActionDetails, Change, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant, diff,
+};
 
 use super::{Common, by_hand, find};
 use crate::{
@@ -74,6 +76,7 @@ impl Args {
         context.iter().for_each(print_context);
         super::verdicts::print(&verdicts);
         details.deliveries.iter().for_each(print_delivery);
+        print_actions(&details.actions);
         for (index, variant) in details.variants.iter().enumerate() {
             print_variant(variant);
             for line in diffs.get(index).into_iter().flatten() {
@@ -105,9 +108,19 @@ impl Args {
                 let replay = by_hand(target, &details.summary, details.hold);
                 tell!("\nIts source is not in pokea.toml. To deliver it: {replay}");
             }
-            State::Dead => suggest("try again", "replay"),
+            State::Dead => {
+                suggest("try again", "replay");
+                suggest("give it up", "dismiss");
+            }
+            State::Dismissed if details.deliveries.is_empty() => {
+                suggest("deliver it after all", "release")
+            }
+            State::Dismissed => suggest("deliver it after all", "replay"),
             State::Unrouted => suggest("deliver it once it has a route", "replay"),
-            State::Held => suggest("let it through", "release"),
+            State::Held => {
+                suggest("let it through", "release");
+                suggest("give it up", "dismiss");
+            }
             _ if details.releasable => suggest("deliver it although it is out of date", "release"),
             _ if !details.variants.is_empty() && !self.diff => {
                 tell!("\nTo see how the bodies differ, add --diff.");
@@ -134,6 +147,7 @@ fn print_arrival(details: &EventDetails) {
                 .map(|it| it + " (over the limit)"),
         ),
         ("held", details.hold.map(|hold| words::hold(hold).into())),
+        ("repeats", details.repeats.as_ref().map(ToString::to_string)),
         ("erased", details.erased.map(moment)),
         ("callback", details.reference.clone()),
         ("in batch", details.batch.as_ref().map(ToString::to_string)),
@@ -202,6 +216,28 @@ fn print_delivery(delivery: &DeliveryDetails) {
         (_, Some(wait), Some(_)) => say!("  waiting: {}", words::wait(wait)),
         (.., Some(due)) => say!("  next attempt due {}", words::relative(due)),
         _ => {}
+    }
+}
+
+fn print_actions(actions: &[ActionDetails]) {
+    if !actions.is_empty() {
+        say!("\n{}", style("operators").dim());
+    }
+    for ActionDetails { at, kind, by, destinations, hold, reason } in actions {
+        let mut line = String::from(match kind {
+            ActionKind::Replayed => "replayed",
+            ActionKind::ReplayedWithNewKey => "replayed under a new key",
+            ActionKind::Released => "released",
+            ActionKind::Dismissed => "dismissed",
+            ActionKind::Erased => "erased",
+        });
+        line.extend(
+            (!destinations.is_empty()).then(|| format!(" for {}", destinations.join(", "))),
+        );
+        line.extend(by.as_ref().map(|by| format!(" by {by}")));
+        line.extend(hold.map(|hold| format!(" while held ({})", words::hold(hold))));
+        line.extend(reason.as_ref().map(|reason| format!(": {reason}")));
+        say!("  {}  {}", words::time(*at), Line(&line));
     }
 }
 

@@ -103,7 +103,8 @@ impl Test {
             Some(_) => Baseline::Routes(target.operator.planner()),
             None => Baseline::Deliveries,
         };
-        let (mut trial, filter) = (Trial::new(planner, baseline), self.filter.resolve(&target));
+        let (mut trial, filter) =
+            (Trial::new(planner, baseline), self.filter.resolve(&target).await?);
         let has_more = target.operator.try_routes(&mut trial, &filter, self.limit.get()).await?;
         if trial.events == 0 {
             let help = "widen the filters, or name a file: pokea routes test FILE --source NAME";

@@ -69,7 +69,7 @@ impl Ledger {
         let mut incomplete = None;
         'read: for _ in 0..MAX_RACES {
             let Some(head) = self.ports.store.get(key).await? else { return Ok(None) };
-            let Head { mut event, apart: names } = Head::decode(&head)?;
+            let Head { mut event, apart: names, .. } = Head::decode(&head)?;
             // A delivery never moves without its event changing, so this one has been lost.
             if incomplete.replace(head.revision) == Some(head.revision) {
                 return Err(Fault::Unreadable(key.clone()));

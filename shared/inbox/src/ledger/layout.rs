@@ -2,7 +2,8 @@
 //!
 //! A write is billed on the whole item, and an item has one place in the open index. So a delivery
 //! stays in its event's item only while it is fresh and once it is finished. In between it stands
-//! apart, where retries do not pay for the body and each destination has a lane.
+//! apart, where retries do not pay for the body and each destination has a lane. There it also
+//! has a place in the log index, by which a listing finds it in the order of arrival.
 
 use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU8};
 
@@ -14,8 +15,8 @@ use crate::{
     Time, format1,
     ports::{Item, Key, Revision},
     record::{
-        DELIVERY_VERSION, Delivery, DeliveryKey, DeliveryState, EVENT_VERSION, Event, Lane, Origin,
-        RecordKind, State, is_event, place, tag,
+        BATCH_TYPE, DELIVERY_VERSION, Delivery, DeliveryKey, DeliveryState, EVENT_VERSION, Event,
+        Lane, Origin, RecordKind, Stage, State, UNDELIVERED, delivery_log, is_event, place, tag,
     },
 };
 
@@ -26,13 +27,16 @@ pub(super) struct Head<E = Event> {
     pub event: E,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub apart: Vec<String>,
+    /// See [`format1::hide_dismissals`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dismissed: Vec<String>,
 }
 
 impl Head {
     /// Also refuses what would go into a key or an index, and could not stand there.
     pub fn decode(item: &Item) -> Result<Self, Fault> {
         let mut head: Self = decode(item)?;
-        format1::upgrade_event(item, &mut head.event);
+        format1::upgrade_event(item, &mut head.event, &head.dismissed);
         let effect_to = match &head.event.origin {
             Origin::Effect { to, .. } => Some(to),
             Origin::Sender | Origin::Batch(_) => None,
@@ -100,6 +104,7 @@ pub(super) fn items(
     }
 
     let first_due = rest.deliveries.values().filter(|d| d.is_open()).map(|d| d.due).min();
+    let has_dismissal = event.deliveries.values().any(|it| it.state == DeliveryState::Dismissed);
     let open = match event.state() {
         State::Held => Some((Lane::Held, event.received)),
         State::Unrouted => Some((Lane::Unrouted, event.received)),
@@ -107,16 +112,26 @@ pub(super) fn items(
         State::Erased if event.is_half_erased() => Some((Lane::Erased, Time::default())),
         State::Erased => Some((Lane::Erased, event.received)),
         _ if event.is_untouched() => Some((Lane::New, event.due())),
-        _ => first_due.map(|due| (Lane::New, due)),
+        State::Dismissed => Some((Lane::Dismissed, event.received)),
+        _ => (first_due.map(|due| (Lane::New, due)))
+            .or(has_dismissal.then_some((Lane::Dismissed, event.received))),
     };
+    let names = Vec::from_iter(apart.keys().cloned());
+    let suffix = match event.state() {
+        State::Dead | State::Retrying | State::Pending | State::Done => &names.join(","),
+        State::Held | State::Dismissed | State::Superseded | State::Unrouted | State::Erased => {
+            UNDELIVERED
+        }
+    };
+    let dismissed = format1::hide_dismissals(&mut rest);
     let head = Item {
         format: format1::version_of(event),
         body,
         open: open.map(|(lane, at)| place(lane, shards, key, at)),
         log: Some(place(&event.source, shards, key, event.received)),
-        tag: tag(&event.source, &event.event_type),
+        tag: tag_of(event, suffix),
         expires: event.expires.map(|time| time.0 / 1000 + 1),
-        ..encode(key.clone(), &Head { event: rest, apart: apart.keys().cloned().collect() })
+        ..encode(key.clone(), &Head { event: rest, apart: names, dismissed })
     };
     (head, apart)
 }
@@ -135,7 +150,22 @@ fn delivery_item(
     };
     Item {
         open: Some(place(lane, shards, key, at)),
-        tag: tag(&event.source, &event.event_type),
+        log: Some(place(
+            delivery_log(delivery.state.into(), destination),
+            shards,
+            key,
+            event.received,
+        )),
+        tag: tag_of(event, destination),
         ..encode(delivery_key(key, event, destination), delivery)
     }
+}
+
+/// An event of format 1 keeps the plain tag that the release can filter on.
+fn tag_of(event: &Event, suffix: &str) -> String {
+    if format1::version_of(event) == 1 {
+        return tag(&event.source, &event.event_type);
+    }
+    let is_batch = matches!(event.stage, Stage::Batch(_) | Stage::Split(_));
+    tag(&event.source, if is_batch { BATCH_TYPE } else { &event.event_type }) + suffix
 }

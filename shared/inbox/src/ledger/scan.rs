@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Fault, Ledger};
 use crate::{
     ports::{Index, Order, Page, Position, Query},
-    record::{Lane, partitions},
+    record::{Lane, State, delivery_log, partitions},
 };
 
 const CONCURRENT_QUERIES: usize = 32;
@@ -42,6 +42,12 @@ impl Scan {
     pub fn log(mut self, source: &str, tag_prefix: &str) -> Self {
         self.parts.push((Index::Log, source.to_owned(), tag_prefix.to_owned()));
         self
+    }
+
+    /// Adds a destination's dead, retrying or waiting deliveries, at their events' arrival.
+    /// [`Ledger::format1_deliveries`] finds those that format 1 left out of the log.
+    pub fn deliveries(self, state: State, destination: &str, tag_prefix: &str) -> Self {
+        self.log(&delivery_log(state, destination), tag_prefix)
     }
 }
 

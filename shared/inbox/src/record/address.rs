@@ -2,6 +2,7 @@
 
 use std::{fmt, num::NonZeroU8};
 
+use super::State;
 use crate::{
     Time, digest,
     ports::{IndexKey, Key},
@@ -96,6 +97,8 @@ pub enum Lane {
     Unrouted,
     /// Events that a newer one has replaced everywhere.
     Superseded,
+    /// Events of which an operator has given up some work.
+    Dismissed,
     /// Events whose content has been removed. An unfinished erasure stands at time zero.
     Erased,
     /// Large bodies, at the time to see whether they are still needed.
@@ -111,10 +114,17 @@ impl fmt::Display for Lane {
             Self::Held => "held",
             Self::Unrouted => "unrouted",
             Self::Superseded => "superseded",
+            Self::Dismissed => "dismissed",
             Self::Erased => "erased",
             Self::Purge => "purge",
         })
     }
+}
+
+/// The log of a destination's deliveries that are in this state and have records of their own.
+/// No source has a colon in its name.
+pub(crate) fn delivery_log(state: State, destination: &str) -> String {
+    format!("{state}:{destination}")
 }
 
 /// The index partitions that make up a lane, or a source's log.
@@ -132,14 +142,4 @@ pub(crate) fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: T
 
 fn partition(name: impl fmt::Display, shard: u8) -> String {
     format!("{name}#{shard}")
-}
-
-/// What both indexes know of an event. The line end lets a prefix match a whole type.
-pub fn tag(source: &str, event_type: &str) -> String {
-    format!("{source} {event_type}\n")
-}
-
-/// The source and the event type in a [`tag`].
-pub fn untag(tag: &str) -> (&str, &str) {
-    tag.strip_suffix('\n').unwrap_or(tag).split_once(' ').unwrap_or_default()
 }

@@ -63,6 +63,8 @@ pub enum DeliveryState {
     Superseded,
     /// It has run out of attempts, an expression failed on it, or its route or destination is gone.
     Dead,
+    /// An operator has given it up.
+    Dismissed,
     /// Its event was erased first.
     Cancelled,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, Phase, State, address::MAX_ID, is_default};
+use super::{Action, Delivery, Phase, State, address::MAX_ID, is_default};
 use crate::{About, Time, digest, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
@@ -60,6 +60,12 @@ pub struct Event {
     /// When a person last sent it back to be routed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reopened: Option<Time>,
+    /// An operator has given it up before it was routed. Only a release routes it now.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dismissed: bool,
+    /// What operators have done to it, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub actions: Vec<Action>,
     /// One for each destination that it was routed to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deliveries: BTreeMap<String, Delivery>,
@@ -108,7 +114,7 @@ pub enum Stage {
     Unrouted,
     /// It waits for a person.
     Held(Hold),
-    /// It came through a callback that a later attempt has replaced.
+    /// It came through a callback that a later attempt has replaced, or was dismissed while new.
     Superseded,
     /// Its content was removed at this time.
     Erased(Time),
@@ -170,6 +176,8 @@ impl Event {
             single_use: None,
             batch_scheme: None,
             reopened: None,
+            dismissed: false,
+            actions: Vec::new(),
             deliveries: BTreeMap::new(),
             effects: Vec::new(),
             records: Vec::new(),
@@ -224,6 +232,7 @@ impl Event {
             Stage::New | Stage::Batch(_) => State::Pending,
             Stage::Split(_) => State::Done,
             Stage::Unrouted => State::Unrouted,
+            Stage::Held(_) | Stage::Superseded if self.dismissed => State::Dismissed,
             Stage::Held(_) => State::Held,
             Stage::Superseded => State::Superseded,
             Stage::Erased(_) => State::Erased,
@@ -246,7 +255,7 @@ impl Event {
     pub fn reopen(&mut self, now: Time) {
         let is_batch = self.batch_scheme.is_some() || self.stage == Stage::Held(Hold::UnsplitBatch);
         self.stage = if is_batch { Stage::Batch(0) } else { Stage::New };
-        self.reopened = Some(now);
+        (self.reopened, self.dismissed) = (Some(now), false);
     }
 
     /// Leaves it with no body and no context, and notes any object that is now to be removed.

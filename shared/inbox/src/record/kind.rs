@@ -54,6 +54,8 @@ kinds! {
     FetchBudget = "fetches", version 1;
     /// A key that a sender has handed over in a handshake, sealed.
     HandedKey = "handed", version 1;
+    /// When a walk through all lanes last found no delivery of format 1.
+    Format1Check = "format1", version 1;
     /// Whatever a handler keeps.
     HandlerRecord = "record", version 1;
     /// Keeps two commands from editing the keys at once.

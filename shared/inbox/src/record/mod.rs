@@ -1,5 +1,6 @@
 //! What Pokea knows about an event, and the rules by which that changes. Nothing here does I/O.
 
+mod action;
 mod address;
 mod delivery;
 mod event;
@@ -7,22 +8,26 @@ mod failure;
 mod kind;
 mod marks;
 mod state;
+mod tag;
 mod transition;
 mod version;
 
-pub(crate) use self::address::{
-    LATER_PREFIX, SCOPE_DIGITS, first_key, later_key, partitions, place,
-};
 pub use self::{
-    address::{DeliveryKey, Lane, event_key, is_event, is_variant, scope_in, tag, untag},
+    action::{Action, ActionKind},
+    address::{DeliveryKey, Lane, event_key, is_event, is_variant, scope_in},
     delivery::{Attempt, Delivery, DeliveryState, Lease, Wait},
     event::{Event, Hold, Origin, Placement, Stage},
     failure::{Failure, FailureClass},
     kind::RecordKind,
     marks::{Comparison, Mark, Marks, Series},
     state::State,
+    tag::{BATCH_TYPE, tag, tag_suffix, untag},
     transition::{Phase, Transition},
     version::Version,
+};
+pub(crate) use self::{
+    address::{LATER_PREFIX, SCOPE_DIGITS, delivery_log, first_key, later_key, partitions, place},
+    tag::UNDELIVERED,
 };
 
 /// The version of the stored format as a whole. It rises with the version of any kind of record.

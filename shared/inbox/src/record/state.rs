@@ -18,6 +18,8 @@ pub enum State {
     Retrying,
     /// A delivery has yet to be tried.
     Pending,
+    /// An operator has given up work that was left.
+    Dismissed,
     /// Delivered.
     Done,
     /// A newer event has made it pointless.
@@ -30,11 +32,12 @@ pub enum State {
 
 impl State {
     /// Every state, worst first.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Dead,
         Self::Held,
         Self::Retrying,
         Self::Pending,
+        Self::Dismissed,
         Self::Done,
         Self::Superseded,
         Self::Unrouted,
@@ -48,6 +51,7 @@ impl State {
             Self::Held => "held",
             Self::Retrying => "retrying",
             Self::Pending => "pending",
+            Self::Dismissed => "dismissed",
             Self::Done => "done",
             Self::Superseded => "superseded",
             Self::Unrouted => "unrouted",
@@ -57,7 +61,7 @@ impl State {
 
     /// Whether nothing more is owed, so that retention can run.
     pub fn is_at_rest(self) -> bool {
-        self >= Self::Done
+        self >= Self::Dismissed
     }
 }
 
@@ -69,6 +73,7 @@ impl From<DeliveryState> for State {
             DeliveryState::Done => Self::Done,
             DeliveryState::Superseded => Self::Superseded,
             DeliveryState::Dead => Self::Dead,
+            DeliveryState::Dismissed => Self::Dismissed,
             DeliveryState::Cancelled => Self::Erased,
         }
     }

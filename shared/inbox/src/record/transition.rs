@@ -19,6 +19,8 @@ pub enum Phase {
     Superseded,
     /// Pokea will not try again until an operator says so.
     Dead,
+    /// An operator has given it up.
+    Dismissed,
     /// Its event was erased first.
     Cancelled,
 }
@@ -70,6 +72,8 @@ pub enum Transition {
     },
     /// An operator has it delivered from this time on, although a newer event has been.
     Release(Time),
+    /// An operator gives it up, and keeps its event.
+    Dismiss,
     /// An operator erases its event.
     Cancel,
 }
@@ -89,9 +93,12 @@ impl Transition {
             | Self::Postpone(..)
             | Self::Supersede(_) => &[Phase::Leased],
             Self::Hasten { .. } => &[Phase::Queued, Phase::Leased],
-            Self::Restart { .. } => &[Phase::Done, Phase::Superseded, Phase::Dead],
+            Self::Restart { .. } => {
+                &[Phase::Done, Phase::Superseded, Phase::Dead, Phase::Dismissed]
+            }
             Self::Release(_) => &[Phase::Superseded],
-            Self::Cancel => &[Phase::Queued, Phase::Leased, Phase::Dead],
+            Self::Dismiss => &[Phase::Queued, Phase::Leased, Phase::Dead],
+            Self::Cancel => &[Phase::Queued, Phase::Leased, Phase::Dead, Phase::Dismissed],
         }
     }
 }
@@ -105,6 +112,7 @@ impl Delivery {
             (DeliveryState::Done, _) => Phase::Done,
             (DeliveryState::Superseded, _) => Phase::Superseded,
             (DeliveryState::Dead, _) => Phase::Dead,
+            (DeliveryState::Dismissed, _) => Phase::Dismissed,
             (DeliveryState::Cancelled, _) => Phase::Cancelled,
         }
     }
@@ -156,7 +164,7 @@ impl Delivery {
             Transition::Hasten { replay, now } => (self.due, self.replay) = (now, Some(replay)),
             Transition::Restart { replay, now, new_key } => {
                 // A release holds until the delivery has been made once.
-                self.out_of_order &= self.state == DeliveryState::Dead;
+                self.out_of_order &= matches!(self.phase(), Phase::Dead | Phase::Dismissed);
                 self.reopen(now);
                 self.replay = Some(replay);
                 if new_key {
@@ -166,6 +174,10 @@ impl Delivery {
             Transition::Release(now) => {
                 self.reopen(now);
                 self.out_of_order = true;
+            }
+            Transition::Dismiss => {
+                self.interrupt();
+                (self.state, self.wait) = (DeliveryState::Dismissed, None);
             }
             Transition::Cancel => {
                 self.interrupt();

@@ -30,6 +30,7 @@ fn transitions() -> Vec<(Transition, Option<Phase>)> {
         (Transition::Hasten { replay: 1, now: NOW }, None),
         (Transition::Restart { replay: 1, now: NOW, new_key: false }, Some(Phase::Queued)),
         (Transition::Release(NOW), Some(Phase::Queued)),
+        (Transition::Dismiss, Some(Phase::Dismissed)),
         (Transition::Cancel, Some(Phase::Cancelled)),
     ]
 }

@@ -120,8 +120,8 @@ impl Audit {
                 });
                 require(RightlySuperseded, is_newer, "named an event that is not a newer one");
             }
-            DeliveryState::Cancelled => {
-                require(Delivered, actor.role == Role::Operator, "cancelled")
+            DeliveryState::Dismissed | DeliveryState::Cancelled => {
+                require(Delivered, actor.role == Role::Operator, "given up")
             }
         }
     }

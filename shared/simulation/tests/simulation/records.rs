@@ -84,6 +84,7 @@ fn step(event: &mut Event, dice: &mut Rng, now: Time) {
         Transition::Postpone(Wait::BusyEntity, now),
         Transition::Supersede(None),
         Transition::Release(now),
+        Transition::Dismiss,
         Transition::Hasten { replay: dice.u64(..), now },
         Transition::Restart { replay: dice.u64(..), now, new_key: dice.bool() },
     ];

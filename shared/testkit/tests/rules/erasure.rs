@@ -48,8 +48,7 @@ async fn world() -> World {
 }
 
 async fn erase_person(world: &World) -> Result<Receipt, pokea_operator::Error> {
-    let filter =
-        Filter { field: format!("/data/person={MARKER}").parse().ok(), ..Filter::default() };
+    let filter = Filter { search: field(&format!("/data/person={MARKER}")), ..Filter::default() };
     let mut keys = Vec::new();
     world.operator.each(&filter, |found| keys.push(found.key().clone())).await?;
     world.operator.erase(keys).await

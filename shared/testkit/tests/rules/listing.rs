@@ -65,7 +65,7 @@ async fn filters_combine() {
         (Filter { state: Some(State::Pending), until: middle, ..all() }, ""),
         (Filter { since: middle, ..all() }, "d c b"),
         (Filter { until: middle, ..all() }, "a"),
-        (Filter { field: "/data/user=7".parse().ok(), ..all() }, "c a"),
+        (Filter { search: field("/data/user=7"), ..all() }, "c a"),
     ];
     for (filter, ids) in cases {
         assert_eq!(world.ids(&filter).await.join(" "), ids, "{filter:?}");

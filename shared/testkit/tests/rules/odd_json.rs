@@ -32,7 +32,7 @@ async fn an_erasure_finds_a_person_however_odd_the_body() {
     let lookalike = latin1(r#"{"note":"é&data/who=MARKER&"}"#);
     world.deliver(&world.myaza_raw("another's", lookalike)).await;
 
-    let filter = Filter { field: "/data/who=MARKER".parse().ok(), ..Filter::default() };
+    let filter = Filter { search: field("/data/who=MARKER"), ..Filter::default() };
     let mut keys = Vec::new();
     world.operator.each(&filter, |found| keys.push(found.key().clone())).await.unwrap();
     assert_eq!(world.operator.erase(keys).await.unwrap().events.len(), theirs.len());

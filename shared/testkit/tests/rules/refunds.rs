@@ -130,7 +130,7 @@ async fn a_replay_of_everything_repeats_no_refund_unless_it_names_the_outbox() {
         for (source, expected) in [(None, "e1"), (Some("outbox".into()), "refund:ret_1")] {
             let plan = world.operator.plan(&run, &Filter { source, ..Filter::default() }).await;
             assert_eq!(
-                Vec::from_iter(plan.unwrap().into_iter().map(|it| it.summary.id)),
+                Vec::from_iter(plan.unwrap().events.into_iter().map(|it| it.summary.id)),
                 [expected]
             );
         }

@@ -33,9 +33,9 @@ async fn its_unfinished_events_are_listed_found_and_replayed_with_their_keys_and
 
     // No route vouches for them, so a bulk replay takes them only when it names their source.
     let run = world.operator.run(to_app()).unwrap();
-    assert!(world.operator.plan(&run, &Filter::default()).await.unwrap().is_empty());
+    assert!(world.operator.plan(&run, &Filter::default()).await.unwrap().events.is_empty());
     let of_source = Filter { source: Some("other".into()), ..Filter::default() };
-    assert_eq!(world.operator.plan(&run, &of_source).await.unwrap().len(), 1);
+    assert_eq!(world.operator.plan(&run, &of_source).await.unwrap().events.len(), 1);
 
     assert_eq!(world.replay("other", "open", to_app()).await, ["app"]);
     assert_eq!(world.state("other", "open").await, State::Done);

@@ -27,7 +27,7 @@ async fn deliver(world: &World, id: &str, event_type: &str) {
 /// Replays up to `limit` of what the filter finds, as the command does, and returns their ids.
 async fn replay_some(world: &World, replay: Replay, limit: usize) -> Vec<String> {
     let run = world.operator.resumable_run(replay, "the same arguments").await.unwrap();
-    let plan = world.operator.plan(&run, &Filter::default()).await.unwrap();
+    let plan = world.operator.plan(&run, &Filter::default()).await.unwrap().events;
     world.operator.begin(&run).await.unwrap();
     for planned in plan.iter().take(limit) {
         world.operator.replay(&run, &planned.summary.key).await.unwrap();

@@ -149,8 +149,7 @@ async fn a_store_of_each_format_opens_whole_and_its_work_goes_on() {
         for state in State::ALL {
             counts.push(format!("{} {state}", world.ids_in(state).await.len()));
         }
-        let expected =
-            "1 dead, 1 held, 1 retrying, 2 pending, 3 done, 1 superseded, 2 unrouted, 1 erased";
+        let expected = "1 dead, 1 held, 1 retrying, 2 pending, 0 dismissed, 3 done, 1 superseded, 2 unrouted, 1 erased";
         assert_eq!(counts.join(", "), expected);
 
         // The marks, guards, effect names and callbacks all still count.

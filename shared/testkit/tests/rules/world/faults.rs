@@ -2,7 +2,10 @@
 
 use std::{
     num::NonZeroU8,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -37,11 +40,12 @@ struct Plan {
 pub struct Faulty<T: ?Sized> {
     inner: Arc<T>,
     plan: Mutex<Plan>,
+    reads: AtomicUsize,
 }
 
 impl<T: ?Sized> Faulty<T> {
     pub fn new(inner: Arc<T>) -> Arc<Self> {
-        Arc::new(Self { inner, plan: Mutex::default() })
+        Arc::new(Self { inner, plan: Mutex::default(), reads: AtomicUsize::new(0) })
     }
 
     pub fn always(&self, trouble: impl Into<Option<Trouble>>) {
@@ -56,6 +60,11 @@ impl<T: ?Sized> Faulty<T> {
     /// Withdraws what [`Self::after`] planned, and says whether it had yet to happen.
     pub fn disarm(&self) -> bool {
         self.plan.lock().unwrap().once.take().is_some()
+    }
+
+    /// How many records have been read since the last call.
+    pub fn take_reads(&self) -> usize {
+        self.reads.swap(0, Relaxed)
     }
 
     fn next(&self) -> Option<Trouble> {
@@ -94,6 +103,7 @@ impl Store for Faulty<dyn Store> {
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
+        self.reads.fetch_add(1, Relaxed);
         self.call(|| self.inner.get(key)).await
     }
 

@@ -18,7 +18,7 @@ use pokea_inbox::{
     ports::{Key, Observer, Ports, Queue, Store, Vault},
     record::{Event, State, event_key},
 };
-use pokea_operator::{Filter, Operator, Replay};
+use pokea_operator::{FieldMatch, Filter, Operator, Replay, Search};
 use pokea_testkit::memory::Memory;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -60,6 +60,11 @@ pub const TO_APP: &str = r#"
     destinations.app.url = "https://app.example.com/hooks"
     routes = [{ source = "kyc", to = "app" }, { source = "returns", to = "app" }]
 "#;
+
+/// A search for `POINTER=VALUE`.
+pub fn field(text: &str) -> Search {
+    text.parse::<FieldMatch>().unwrap().into()
+}
 
 #[derive(Default)]
 pub struct Recorder(Mutex<Vec<String>>);
