@@ -56,6 +56,16 @@ def test_init_writes_a_project_with_the_one_template(user):
     assert APP.encode() not in files(user)["pokea.sandbox.toml"]
 
 
+def test_init_gives_productions_settings_to_production_alone(user):
+    sources = ["--source", "pay=paypal", "--source", "mail=amazon-sns"]
+    user.pokea("init", *sources, "--setting", "pay.webhook_id=OURS1")
+
+    assert read(user, "pokea.toml")["sources"]["pay"]["settings"] == {"webhook_id": "OURS1"}
+    assert b"# Replace this example." in files(user)["pokea.toml"]
+    sandbox = read(user, "pokea.sandbox.toml")["sources"]["pay"]["settings"]
+    assert sandbox["environment"] == "sandbox" and sandbox["webhook_id"] != "OURS1"
+
+
 def test_init_asks_on_a_terminal(user):
     ours, theirs = pty.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
@@ -63,7 +73,9 @@ def test_init_asks_on_a_terminal(user):
     init = subprocess.Popen([user.pokea.binary, "init"], cwd=user.folder, env=env, **terminal)
     for question, answer in [
         ("Who sends", "strpe"),
-        ("no scheme", "Stripe, myaza"),
+        ("no scheme", "Stripe myaza, whatsapp, braintree"),
+        ("meta: Meta", ""),
+        ("key_id in production", "ourpublickey0001"),
         ("application's URL", APP),
         ("sandbox events", ""),
         ("alarms", "ops@example.com"),
@@ -77,7 +89,9 @@ def test_init_asks_on_a_terminal(user):
     os.close(ours)
     os.close(theirs)
 
-    assert list(read(user, "pokea.toml")["sources"]) == ["stripe", "myaza"]
+    sources = read(user, "pokea.toml")["sources"]
+    assert list(sources) == ["stripe", "myaza", "meta", "braintree"]
+    assert sources["braintree"]["settings"] == {"key_id": "ourpublickey0001"}
     assert read(user, "pokea.toml")["destinations"]["app"]["url"] == APP
     production = read(user, "samconfig.toml")["production"]["deploy"]["parameters"]
     assert production["parameter_overrides"] == ["AlarmEmail=ops@example.com"]
@@ -96,6 +110,9 @@ def test_init_overwrites_nothing(user, file):
     ("options", "advice"),
     [
         (["--source", "pay=strpe"], 'did you mean "stripe"'),
+        (["--source", "chat=whatsapp"], 'did you mean "meta"'),
+        (["--source", "pay=paypal", "--setting", "webhook_id=1"], "names no source"),
+        (["--source", "pay=paypal", "--setting", "pay.id=1"], "webhook_id"),
         (["--source", "stripe"], "needs an `=`"),
         (["--source", "a]\nb=stripe"], "use a-z"),
         (["--source", "Pay=stripe"], "a-z"),

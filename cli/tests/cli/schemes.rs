@@ -28,7 +28,7 @@ fn a_schemes_own_name_shows_it_alone_with_its_evidence() {
     assert_eq!(found(&project, "gitlab"), ["gitlab"]);
     let shown = project.run("schemes gitlab").ok().out;
     assert!(shown.contains("Key: ") && shown.contains("See also: gitlab-token"), "{shown}");
-    for (name, evidence) in [("stripe", "sdk"), ("gitlab", "docs"), ("cursor", "second-hand")] {
+    for (name, evidence) in [("stripe", "sdk"), ("gitlab", "docs"), ("yoco", "second-hand")] {
         assert_eq!(project.json(&format!("schemes {name}"))[0]["evidence"], evidence);
     }
     assert_eq!(project.json("schemes acme")[0]["evidence"], Value::Null);

@@ -136,7 +136,12 @@ impl Case<'_> {
     fn other_scheme(&self) -> Option<Finding> {
         let signers = Scheme::builtins().filter(|(_, scheme)| self.holds_by(Some(scheme.clone())));
         let names: Vec<_> = signers.map(|(name, _)| name).collect();
-        let help = format!("set `scheme = {:?}`", names.first()?);
+        // Senders that sign alike still differ in their ids and types.
+        let help = match names[..] {
+            [] => return None,
+            [name] => format!("set `scheme = {name:?}`"),
+            _ => "set `scheme` to the one of these that is your sender's".into(),
+        };
         Some(
             Cause::OtherScheme
                 .found(format!("it is signed by another scheme: {}", names.join(" or ")), help),

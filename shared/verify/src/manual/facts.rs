@@ -50,7 +50,7 @@ pub(super) fn all(scheme: &Scheme) -> impl Iterator<Item = (&'static str, String
         ("Our choice", about.policy.clone()),
         ("A captured request", Some(capture(scheme))),
         ("Duplicates", Some(duplicates(scheme))),
-        ("Type", (!rules.types.is_empty()).then(|| templates(&rules.types, ", else ") + ".")),
+        ("Type", types(scheme)),
         ("Headers for your application", headers(scheme)),
         ("Handshake", (!rules.handshakes.is_empty()).then(|| "Answered, and not stored.".into())),
         ("`sign_as = \"sender\"`", Some(signing(scheme).into())),
@@ -126,7 +126,9 @@ fn capture(scheme: &Scheme) -> String {
         (false, _) if rules.is_single_use() => {
             format!("{again}, as a duplicate. With other unsigned content it is held.")
         }
-        (false, _) if signs_some_fields(scheme) => format!("{again} with other unsigned fields."),
+        (false, _) if signs_some_fields(scheme) => {
+            format!("{again}. Trust only the signed fields.")
+        }
         (false, _) => format!("Vouches for any body {time}."),
         (true, Twins::Never) if has_unsigned_id => {
             format!("{again}, as a duplicate. Under a new unsigned id it is held.")
@@ -186,6 +188,11 @@ fn duplicates(scheme: &Scheme) -> String {
     }
 }
 
+fn types(scheme: &Scheme) -> Option<String> {
+    let types = quoted(scheme.forms.iter().flat_map(|form| &form.types).map(shown), ", else ");
+    (!types.is_empty()).then(|| types + ".")
+}
+
 fn headers(scheme: &Scheme) -> Option<String> {
     let mut names = Vec::new();
     for form in scheme.forms.iter() {
@@ -199,6 +206,7 @@ fn headers(scheme: &Scheme) -> Option<String> {
 
 fn signing(scheme: &Scheme) -> &'static str {
     match scheme.can_sign() {
+        _ if scheme.url_secret() == Some(UrlSecret::Key) => "The sender signs nothing.",
         _ if scheme.settings().any(|(name, _)| name == "algorithm") => "Only with an HMAC.",
         true => "Works.",
         false => "Not possible, since only the sender has the private key.",

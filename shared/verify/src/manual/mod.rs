@@ -80,7 +80,8 @@ default is the strictest one that refuses no honest retry. A source's `window` r
 }
 
 fn page(name: &str, scheme: &Scheme) -> String {
-    let facts = facts::all(scheme).map(|(label, fact)| format!("- **{label}:** {fact}\n"));
+    let facts = facts::all(scheme)
+        .map(|(label, fact)| format!("- **{label}:** {fact}\n").replace(" \n", "\n"));
     let evidence = match evidence(scheme) {
         (Evidence::Sdk, sdk) => format!("The sender's SDK, {sdk}, agrees with the test vectors."),
         (Evidence::Docs, source) => format!("No SDK was run. The scheme rests on {source}."),

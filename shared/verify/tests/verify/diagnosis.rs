@@ -109,6 +109,11 @@ fn another_senders_scheme_is_named() {
         (found.cause, found.help.as_str()),
         (Cause::OtherScheme, "set `scheme = \"myaza-legacy\"`")
     );
+    let found = finding("myaza", &signed_by("extends = 'lemonsqueezy'"));
+    assert!(
+        found.problem.contains("clickup or") && found.help.ends_with("your sender's"),
+        "{found}"
+    );
     let found = findings(&builtin("myaza"), &signed_by("extends = 'stripe'"), URL, OTHER_KEY);
     assert_eq!(found[0].problem, "the header x-myaza-signature-v2 is missing");
     assert_eq!(found[1].problem, "the request carries the signature of stripe");
