@@ -39,7 +39,7 @@ impl Scheme {
 
     /// The names of the built-in schemes, in alphabetical order.
     pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
-        builtin::names().into_iter()
+        builtin::ALL.iter().map(|(name, _)| *name)
     }
 
     /// Every built-in scheme, with its name.

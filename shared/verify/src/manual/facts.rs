@@ -102,8 +102,11 @@ fn proof(scheme: &Scheme) -> String {
     };
     let places = quoted(scheme.forms.iter().flat_map(|form| form.signature_places()), " or ");
     let urls = rules.description.public_key.iter().flat_map(|key| &key.url);
-    let urls = quoted(urls.flat_map(|urls| urls.as_slice()), " or ");
-    let fetched = if urls.is_empty() { urls } else { format!(" Keys are fetched from {urls}.") };
+    let defaults = scheme.with_some_values(&[].into()).expect("its defaults are valid").values;
+    let by_default = |url: &String| defaults.fill(url).unwrap_or_else(|| url.clone());
+    let urls = quoted(urls.flat_map(|urls| urls.as_slice()).map(by_default), " or ");
+    let fetched =
+        if urls.is_empty() { urls } else { format!(" By default, keys are fetched from {urls}.") };
     format!("{algorithms}{format} in {places}.{fetched}")
 }
 
@@ -266,5 +269,5 @@ fn quoted(items: impl IntoIterator<Item = impl ToString>, joint: &str) -> String
 }
 
 fn span(duration: Duration) -> String {
-    format_duration(duration).to_string()
+    format_duration(duration).to_string().replace("days", "d").replace("day", "d")
 }

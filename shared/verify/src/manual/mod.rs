@@ -54,7 +54,7 @@ fn index(schemes: &[(&str, Scheme)]) -> String {
 Pokea has {total} schemes, for {senders} senders. Each has a page that says which key and settings it needs. Name one
 in a source, as in `scheme = \"stripe\"`; `pokea schemes WORD` searches them. Many other senders use
 [Standard Webhooks](senders/standard-webhooks.md) or [Svix](senders/svix.md). For the rest,
-[describe the scheme](schemes.md).
+[describe the scheme](schemes.md). [Public keys and tokens](public-keys.md) explains senders such as PayPal.
 
 No scheme has been tried against live deliveries, so send a test event from the sender before you rely on one.
 
@@ -66,11 +66,11 @@ No scheme has been tried against live deliveries, so send a test event from the 
 
 The evidence is for the signature. Ids, types, headers and retry times often rest on less, and senders move their menus.
 
-The table below shows what each signature really covers. An unsigned time lets a captured request be sent again at any
-time, and an unsigned id lets it be sent again as a new event. Where a sender leaves a verdict to the receiver, the
+The table below shows what each signature really covers. Without a checked time, a captured request can be sent again at
+any time; with an unsigned id, as a new event. Where a sender leaves a verdict to the receiver, the
 default is the strictest one that refuses no honest retry. A source's `window` replaces both limits on the time.
 
-| Sender | Scheme | Body signed | Time signed | Id signed | Evidence |
+| Sender | Scheme | Body signed | Signed time checked | Id signed | Evidence |
 |---|---|---|---|---|---|
 {rows}",
         total = schemes.len(),
@@ -130,7 +130,6 @@ fn with_count(readme: &str) -> String {
 }
 
 #[test]
-#[ignore = "schemes are still being added"]
 fn the_senders_pages_are_current() -> io::Result<()> {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let read = |path: &str| fs::read_to_string(docs.join(path)).map(|it| it.replace("\r\n", "\n"));

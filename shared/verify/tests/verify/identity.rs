@@ -99,7 +99,10 @@ fn every_myaza_body_without_an_id_is_guarded_whatever_its_type_header() {
 fn an_ordinary_event_is_guarded_only_where_a_retry_may_bring_a_new_id() {
     let guarded = symmetric()
         .filter(|(_, scheme)| event(scheme, &sign_sample(scheme, &[KEY], NOW)).guards_content());
-    assert_eq!(guarded.map(|(name, _)| name).collect::<Vec<_>>(), ["linear"]);
+    assert_eq!(
+        guarded.map(|(name, _)| name).collect::<Vec<_>>(),
+        ["cursor", "greenhouse", "linear"]
+    );
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn every_file_of_schemes_and_vectors_is_built_in() {
         let built_in: Vec<_> = Scheme::builtin_names().map(String::from).collect();
         let odd = names.iter().chain(&built_in);
         let odd: Vec<_> = odd.filter(|it| !names.contains(it) || !built_in.contains(it)).collect();
-        assert!(names == built_in, "{folder} and builtin.rs differ in {odd:?}, or in a repeat");
+        assert!(names == built_in, "{folder} and builtin.rs differ in {odd:?}, or in order");
     }
 }
 
