@@ -1,6 +1,7 @@
 //! Measures verification, `pokea dev` and the operator on SQLite, and prints Markdown tables.
 
 mod backlog;
+mod bodies;
 mod dev;
 mod expressions;
 mod growth;
@@ -39,6 +40,7 @@ struct Bench {
 enum Part {
     Verify,
     Mechanisms,
+    Bodies,
     Expressions,
     Load,
     Growth,
@@ -54,6 +56,7 @@ async fn main() -> Result<()> {
         match part {
             Part::Verify => verify::measure()?,
             Part::Mechanisms => mechanisms::measure()?,
+            Part::Bodies => bodies::measure()?,
             Part::Expressions => expressions::measure()?,
             Part::Load => load::measure(&bench).await?,
             Part::Growth => growth::measure(&bench).await?,
