@@ -178,7 +178,7 @@ fn undefined(text: &str, name: &str, kind: &Undefined) -> Mistake {
                 Some(known) => format!("did you mean `{known}`?"),
                 None => format!("a field starts with a dot and text has quotes; {SEE_THE_DOCS}"),
             };
-            ("jq has no function of this name here".to_owned(), help)
+            ("no function of this name is available".to_owned(), help)
         }
         (other, _) => (format!("unknown {}", other.as_str()), SEE_THE_DOCS.to_owned()),
     };

@@ -44,7 +44,7 @@ impl Condition {
     /// A body that is neither JSON nor a form is a string here, so that a condition can still go by headers.
     pub fn holds(&self, input: &Input) -> Result<bool, Failure> {
         let verdict = meter::run(input.size, || {
-            let value = self.0.sole_value(input.values()?, value::Value::Null)?;
+            let value = self.0.sole_value(input.values()?, value::Value::NULL)?;
             Ok(value.as_bool())
         });
         match verdict {

@@ -21,7 +21,7 @@ const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
 
 /// A step is about the work of evaluating one term.
 const BASE_STEPS: usize = 1_000_000;
-const STEPS_PER_INPUT_BYTE: usize = 10;
+const STEPS_PER_INPUT_BYTE: usize = 16;
 const BYTES_READ_PER_STEP: usize = 32;
 
 thread_local! {

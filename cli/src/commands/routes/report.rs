@@ -69,7 +69,7 @@ impl Report<'_> {
             table.row([number, source, to, candidates, taken, fails, remark(route, tally)]);
         }
         table.print();
-        say!("\n{} tried; no route takes {unrouted}.", words::count(events, "event"));
+        say!("\nTried {}, of which {unrouted} would be unrouted.", words::count(events, "event"));
         if unreadable > 0 {
             say!("{} could not be read.", words::count(unreadable, "more event"));
         }

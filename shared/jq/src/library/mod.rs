@@ -2,6 +2,7 @@
 
 mod collections;
 mod conversions;
+mod paths;
 mod regex;
 
 use jaq_core::{
@@ -18,7 +19,7 @@ use crate::{
 
 /// The other definitions of jaq's standard library need a clock, a log or floats that JSON lacks.
 const FROM_JAQ_STD: &str = "\
-    isboolean isnumber isstring isarray isobject abs values nulls booleans numbers strings arrays \
+    isboolean abs values nulls booleans numbers strings arrays \
     objects iterables scalars add min_by max_by min max keys flatten \
     capture_of_match test scan_ match capture split splits sub gsub scan todate fromdate @sh @text";
 
@@ -44,7 +45,7 @@ pub fn natives() -> impl Iterator<Item = Fun<Metered>> {
     let own = [collections::NATIVES, conversions::NATIVES, regex::NATIVES].into_iter().flatten();
     let own =
         own.map(|&(name, arity, code)| native::run::<Metered>((name, native::v(arity), code)));
-    jaq_core::funs().chain(standard).chain(own)
+    jaq_core::funs().chain(standard).chain(own).chain(paths::natives())
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

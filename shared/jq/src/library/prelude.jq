@@ -1,6 +1,6 @@
 # As jq has them, where jaq differs.
-def delpaths($paths): _delpaths($paths);
-def del(f): _delpaths([path(f)]);
+def delpaths($paths): _delete($paths[]);
+def del(f): _delete(path(f));
 def join($separator): _join($separator);
 def getpath($path): reduce ($path | _short_path)[] as $step (.; .[$step]);
 def pick(f): . as $whole | reduce path(f) as $path (null; setpath($path; $whole | getpath($path)));

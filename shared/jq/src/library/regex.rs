@@ -62,7 +62,7 @@ struct Wanted {
 fn search(arguments: Cv<'_, Metered>, wanted: Wanted) -> ValXs<'_, Value> {
     let patterns = &arguments.0.data().program.patterns;
     call(arguments, |text, [pattern, flags]| {
-        let flags = if matches!(flags, Value::Null) { "" } else { flags.as_str()? };
+        let flags = if matches!(flags, Value::Null(_)) { "" } else { flags.as_str()? };
         Ok(pieces(text.as_str()?, patterns.get(pattern.as_str()?, flags)?, flags, wanted))
     })
 }

@@ -9,7 +9,7 @@ use jaq_core::{
     val::Range,
 };
 
-use super::{Array, Error, Number, Object, Outcome, Text, Value, json};
+use super::{Array, Error, Number, Object, Outcome, Presence, Text, Value, json};
 use crate::meter;
 
 const ITERABLE: &str = "an array or an object";
@@ -50,7 +50,10 @@ impl ValT for Value {
     fn index(self, index: &Self) -> Outcome {
         meter::spend(1);
         let found = match (&self, index) {
-            (Self::Null, Self::Null | Self::Number(_) | Self::String(_) | Self::Object(_)) => None,
+            (
+                Self::Null(_),
+                Self::Null(_) | Self::Number(_) | Self::String(_) | Self::Object(_),
+            ) => None,
             (Self::Object(object), Self::String(key)) => object.entries().get(key),
             (Self::Array(array), Self::Number(index)) => {
                 position(index, array.items().len()).and_then(|index| array.items().get(index))
@@ -66,7 +69,7 @@ impl ValT for Value {
     fn range(self, range: Range<&Self>) -> Outcome {
         meter::spend(1);
         match &self {
-            Self::Null => Ok(Self::Null),
+            Self::Null(_) => Ok(Self::NULL),
             Self::Array(array) => {
                 Ok(array.items()[bounds(range, array.items().len())?].iter().cloned().collect())
             }
@@ -110,19 +113,23 @@ impl ValT for Value {
         meter::enter();
         let updated = |old| update(old).next().transpose();
         match (self, index) {
-            (Self::Null, Self::String(key)) => Ok(match updated(Self::Null)? {
+            (null @ Self::Null(_), Self::String(key)) => Ok(match created(updated)? {
                 Some(value) => Self::from_map([(Self::String(key.clone()), value)])?,
-                None => Self::Null,
+                None => null,
             }),
             (Self::Object(mut shared), Self::String(key)) => {
                 let object = Rc::make_mut(&mut shared);
-                match updated(object.take(key).unwrap_or_default())? {
+                match object.take(key).map_or_else(|| created(updated), updated)? {
                     Some(value) => object.insert(key.clone(), value),
-                    None => object.remove(key),
+                    None if object.entries().contains_key(key) => object.remove(key),
+                    None => {}
                 }
                 Ok(Self::Object(shared))
             }
-            (Self::Null, Self::Number(index)) => map_item(Rc::new(Array::new()), index, updated),
+            (null @ Self::Null(_), Self::Number(index)) => {
+                let array = map_item(Rc::new(Array::new()), index, updated)?;
+                Ok(if array.as_items()?.is_empty() { null } else { array })
+            }
             (Self::Array(array), Self::Number(index)) => map_item(array, index, updated),
             (array @ Self::Array(_), Self::Object(slice)) => {
                 array.map_range(as_range(slice), optional, update)
@@ -150,7 +157,7 @@ impl ValT for Value {
     }
 
     fn as_bool(&self) -> bool {
-        !matches!(self, Self::Null | Self::Bool(false))
+        !matches!(self, Self::Null(_) | Self::Bool(false))
     }
 
     fn into_string(self) -> Self {
@@ -159,6 +166,14 @@ impl ValT for Value {
             other => Self::string(json::write(&other, usize::MAX)),
         }
     }
+}
+
+/// What an update makes of a field or item that is not there, if it makes anything.
+fn created<'a>(
+    updated: impl Fn(Value) -> ValX<'a, Option<Value>, Value>,
+) -> ValX<'a, Option<Value>, Value> {
+    let value = updated(Value::Null(Presence::Absent))?;
+    Ok(value.filter(|value| !matches!(value, Value::Null(Presence::Absent))))
 }
 
 /// As in jq, setting an item past the end fills the gap with `null`.
@@ -175,8 +190,8 @@ fn map_item<'a>(
             Some(item) => array.set(index, item),
             None => array.remove(index),
         }
-    } else if let Some(item) = updated(Value::Null)? {
-        (length..index).for_each(|_| array.push(Value::Null));
+    } else if let Some(item) = created(updated)? {
+        (length..index).for_each(|_| array.push(Value::NULL));
         array.push(item);
     }
     Ok(Value::Array(shared))
@@ -199,7 +214,7 @@ fn as_range(slice: &Object) -> Range<&Value> {
 
 fn bounds(range: Range<&Value>, length: usize) -> Outcome<ops::Range<usize>> {
     let bound = |bound: Option<&Value>, default| match bound {
-        None | Some(Value::Null) => Ok(default),
+        None | Some(Value::Null(_)) => Ok(default),
         Some(index) => index.as_number().map(|it| position(it, length).unwrap_or(0).min(length)),
     };
     let start = bound(range.start, 0)?;

@@ -36,8 +36,7 @@ impl Array {
     pub fn push(&mut self, item: Value) {
         meter::spend(1);
         self.memory.grow(ITEM_BYTES);
-        self.depth.admit(&item);
-        self.items.push(item);
+        self.items.push(self.depth.admit(item));
     }
 
     /// Leaves `null` there, so that the item is not shared and can be changed in place.
@@ -46,8 +45,7 @@ impl Array {
     }
 
     pub fn set(&mut self, index: usize, item: Value) {
-        self.depth.admit(&item);
-        self.items[index] = item;
+        self.items[index] = self.depth.admit(item);
     }
 
     pub fn remove(&mut self, index: usize) {
@@ -87,8 +85,7 @@ impl Object {
 
     /// A key that is there already keeps its place.
     pub fn insert(&mut self, key: Text, value: Value) {
-        self.depth.admit(&value);
-        if self.entries.insert(key, value).is_none() {
+        if self.entries.insert(key, self.depth.admit(value)).is_none() {
             self.memory.grow(ENTRY_BYTES);
         }
     }
@@ -116,15 +113,18 @@ impl Clone for Object {
 struct Depth(usize);
 
 impl Depth {
-    fn admit(&mut self, child: &Value) {
-        let Self(levels) = match child {
+    /// Returns the child as the container is to hold it.
+    fn admit(&mut self, child: Value) -> Value {
+        let Self(levels) = match &child {
             Value::Array(array) => array.depth,
             Value::Object(object) => object.depth,
-            _ => return,
+            Value::Null(_) => return Value::NULL,
+            _ => return child,
         };
         if levels >= MAX_DEPTH {
             meter::stop(Limit::Depth);
         }
         self.0 = self.0.max(levels + 1);
+        child
     }
 }

@@ -51,7 +51,7 @@ fn value<'a>(
 
 fn scalar(token: &[u8]) -> Option<Value> {
     Some(match token {
-        b"null" => Value::Null,
+        b"null" => Value::NULL,
         b"true" => Value::Bool(true),
         b"false" => Value::Bool(false),
         [b'"', ..] => Value::String(string(token)?),
@@ -84,7 +84,7 @@ struct Output {
 impl Output {
     fn value(&mut self, value: &Value) -> io::Result<()> {
         match value {
-            Value::Null => self.write_all(b"null"),
+            Value::Null(_) => self.write_all(b"null"),
             Value::Bool(flag) => write!(self, "{flag}"),
             Value::Number(number) => self.write_all(number.text().as_bytes()),
             Value::String(text) => self.string(text),

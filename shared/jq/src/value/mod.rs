@@ -25,10 +25,9 @@ use crate::meter;
 pub type Error = jaq_core::Error<Value>;
 pub type Outcome<T = Value> = Result<T, Error>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum Value {
-    #[default]
-    Null,
+    Null(Presence),
     Bool(bool),
     Number(Number),
     String(Text),
@@ -36,7 +35,23 @@ pub enum Value {
     Object(Rc<Object>),
 }
 
+/// jq has one `null`. This tells whether an update such as `(.email | strings) |= "x"` has left alone a field that
+/// is not there, which jaq does not say.
+#[derive(Clone, Copy)]
+pub enum Presence {
+    Present,
+    Absent,
+}
+
+impl Default for Value {
+    fn default() -> Self {
+        Self::NULL
+    }
+}
+
 impl Value {
+    pub const NULL: Self = Self::Null(Presence::Present);
+
     /// A string that may hold text of the event.
     pub fn string(text: impl Into<String>) -> Self {
         Self::String(Text::new(text))
@@ -44,7 +59,7 @@ impl Value {
 
     pub fn type_name(&self) -> &'static str {
         match self {
-            Self::Null => "null",
+            Self::Null(_) => "null",
             Self::Bool(_) => "boolean",
             Self::Number(_) => "number",
             Self::String(_) => "string",
@@ -84,7 +99,7 @@ impl Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Null => f.write_str("null"),
+            Self::Null(_) => f.write_str("null"),
             Self::String(text) => match text.as_literal() {
                 Some(literal) => write!(f, "{:?}", &literal[..literal.floor_char_boundary(64)]),
                 None => f.write_str("a string"),
@@ -122,7 +137,7 @@ impl From<usize> for Value {
 
 impl From<f64> for Value {
     fn from(float: f64) -> Self {
-        Number::from_f64(float).map_or(Self::Null, Self::Number)
+        Number::from_f64(float).map_or(Self::NULL, Self::Number)
     }
 }
 

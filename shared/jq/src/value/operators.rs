@@ -11,7 +11,7 @@ impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
         meter::spend(1);
         let rank = |value: &Self| match value {
-            Self::Null => 0,
+            Self::Null(_) => 0,
             Self::Bool(false) => 1,
             Self::Bool(true) => 2,
             Self::Number(_) => 3,
@@ -36,7 +36,7 @@ fn compare_objects(left: &Object, right: &Object) -> Ordering {
         entries.sort_unstable_by_key(|&(key, _)| key);
         entries.into_iter().unzip()
     }
-    // jaq tests for an object by comparing with an empty one.
+    // `. == {}` is a common test, and needs no sorting.
     match (left.entries().len(), right.entries().len()) {
         (left @ 0, right) | (left, right @ 0) => left.cmp(&right),
         _ => sorted(left).cmp(&sorted(right)),
@@ -64,7 +64,7 @@ fn calculate(left: Value, operator: Math, right: Value) -> Outcome {
         (Number(left), _, Number(right)) => {
             Number(left.calculate(operator, &right).ok_or_else(|| Error::str("division by zero"))?)
         }
-        (Null, Math::Add, other) | (other, Math::Add, Null) => other,
+        (Null(_), Math::Add, other) | (other, Math::Add, Null(_)) => other,
         (String(left), Math::Add, String(right)) => String(left.append(right.read())),
         (Array(mut left), Math::Add, Array(right)) => {
             let all = Rc::make_mut(&mut left);
@@ -100,7 +100,7 @@ fn merge(mut left: Rc<Object>, right: &Object, deeply: bool) -> Value {
 
 fn repeat(text: &str, times: &Number) -> Value {
     if times.to_f64() < 0.0 {
-        return Value::Null;
+        return Value::NULL;
     }
     let times = times.to_f64() as usize;
     Value::String(Text::of_length(text.len().saturating_mul(times), || text.repeat(times)))

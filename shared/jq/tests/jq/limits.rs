@@ -66,11 +66,12 @@ fn depth_is_bounded() {
 
 #[test]
 fn ordinary_work_fits_the_largest_body() {
-    let item = r#"{"id":12345678901234567890123,"price":19.10,"email":"a@b.test","tags":["a","b"],"note":"A line of ordinary text, as orders have."}"#;
+    let item = r#"{"id":12345678901234567890123,"price":19.10,"email":"a@b.test","tax":{"rates":[3]},"sku":"A-1"}"#;
     let count = (3 << 20) / (item.len() + 1) - 1;
     let input = input(format!(r#"{{"items":[{}]}}"#, vec![item; count].join(",")));
     assert_eq!(Condition::compile("all(.items[]; .price > 19)").unwrap().holds(&input), Ok(true));
-    let stripped = run("del(.. | .email?)", &input).unwrap();
+    let strip = "del(.. | objects | .email, .name, .phone, .address, .ip, .card, .iban, .note)";
+    let stripped = run(strip, &input).unwrap();
     assert_eq!((stripped.matches("19.10").count(), stripped.contains("email")), (count, false));
 }
 
