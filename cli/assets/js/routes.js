@@ -43,7 +43,7 @@ export function routesCard(slot, signal) {
 function list(key, routes, signal) {
   const items = routes.map((route) => {
     const [words, state] = VERDICTS[route.verdict];
-    const [tools, shown] = [h("span"), h("div")];
+    const [tools, shown] = [h("span"), h("section")];
     const needsState = route.transforms && route.reconciles;
     if (route.verdict === "taken" && !needsState) offerPreview(key, route, tools, shown, signal);
     return h(
