@@ -30,7 +30,7 @@ jobs:
           . .tools/sam/bin/activate
           infra/release "$ARCHITECTURE"
       - name: Deliver an event with it, locally and on the emulator
-        run: .tools/test/bin/pytest -m release -k archive
+        run: .tools/test/bin/pytest -m release -k "test_the_archive or CloudFormation"
       - uses: actions/upload-artifact@v5
         with:
           name: ${{ matrix.architecture }}

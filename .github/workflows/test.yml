@@ -23,7 +23,7 @@ jobs:
         with: { node-version: 22 }
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
-      - run: infra/test
+      - run: infra/test all
 
   advisories:
     runs-on: ubuntu-24.04

@@ -1,4 +1,4 @@
-"""Headless Chromium: the one on PATH, never a downloaded one."""
+"""Headless Chromium: the one on PATH, or else the one that `infra/test` had Playwright fetch."""
 
 import shutil
 from collections.abc import Iterator
@@ -14,13 +14,10 @@ PATIENCE_MS = 120_000
 @contextmanager
 def chromium() -> Iterator[Browser]:
     """A browser that can resolve no name, so it reaches only loopback."""
-    path = shutil.which("chromium")
-    if path is None:
-        raise FileNotFoundError("chromium is not on PATH; run `infra/test e2e`")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=path,
+            executable_path=shutil.which("chromium"),
             args=[f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"],
             env={**clean_environment()},
         )

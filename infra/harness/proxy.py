@@ -1,6 +1,7 @@
 """Stands between a function and the emulator: records each call, and breaks some on request."""
 
 import json
+import re
 import socket
 import struct
 import threading
@@ -11,6 +12,7 @@ from http.client import HTTPConnection
 from typing import Literal
 from urllib.parse import urlsplit
 
+from harness.iam import Request, requests_of
 from harness.loopback import Handler, Server
 
 Fault = Literal["reset", "reset_after_effect", "stall", "error", "error_after_effect", "throttle"]
@@ -24,6 +26,8 @@ class Call:
     """As the signature names it: `dynamodb`, `sqs`, `s3`, `secretsmanager`..."""
     operation: str
     """Such as `PutItem`; the HTTP method for a service that has no target header."""
+    requests: tuple[Request, ...] = ()
+    """What IAM would be asked."""
     fault: Fault | None = None
     denial: str | None = None
     """What IAM said, if it refused the call."""
@@ -37,8 +41,14 @@ class Proxy(Server):
         self.upstream = urlsplit(upstream).netloc
         self.calls: list[Call] = []
         self.rule: Rule = lambda _: None
+        self.canned: dict[str, tuple[int, bytes]] = {}
+        """Answers that replace the emulator's, by IAM action."""
         self.mended = threading.Event()
         super().__init__(Forwarder)
+
+    def requests(self) -> set[Request]:
+        """What IAM would have been asked, but for the calls that a test meant it to refuse."""
+        return {request for call in self.calls if not call.denial for request in call.requests}
 
     @contextmanager
     def breaking(self, rule: Rule) -> Iterator[None]:
@@ -76,12 +86,18 @@ class Forwarder(Handler):
 
     def serve(self) -> None:
         body = self.read_body()
-        scope = self.headers["authorization"].split("/")
-        call = Call(scope[3], self.headers.get("x-amz-target", self.command).split(".")[-1])
+        if "authorization" not in self.headers:  # A link that the emulator gave out.
+            return self.reply(*self.forward(Call("", self.command), body))
+        _, _, region, service, *_ = self.headers["authorization"].split("/")
+        target = self.headers.get("x-amz-target")
+        requests = tuple(requests_of(service, region, self.command, self.path, target, body))
+        call = Call(service, (target or self.command).split(".")[-1], requests)
         mended = self.server.mended
         call.fault = self.server.rule(call)
         self.server.calls.append(call)
 
+        if canned := self.server.canned.get(requests[0].action):
+            return self.reply(canned[0], {"content-type": "application/json"}, canned[1])
         if call.fault in (None, "reset_after_effect", "error_after_effect"):
             answer = self.forward(call, body)
             if call.fault is None:
@@ -95,12 +111,14 @@ class Forwarder(Handler):
             mended.wait()
         return self.reset()
 
-    do_GET = do_POST = do_PUT = do_DELETE = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
     def forward(self, call: Call, body: bytes) -> tuple[int, dict[str, str], bytes]:
-        headers = {name: value for name, value in self.headers.items() if name != "expect"}
+        headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
         with closing(HTTPConnection(self.server.upstream)) as upstream:
-            upstream.request(self.command, self.path, body, headers)
+            # A client that takes this for its HTTP proxy sends the whole URL.
+            path = re.sub(r"^http://[^/]*", "", self.path)
+            upstream.request(self.command, path, body, headers)
             response = upstream.getresponse()
             content = response.read()
         if response.status >= 400 and b"AccessDenied" in content:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from harness import iam
 from harness.checkout import FUNCTIONS, ROOT
 from harness.cli import Pokea
 from harness.emulator import ARTIFACTS, Emulator
@@ -49,6 +50,7 @@ class Stack(ExitStack):
         self.outputs: dict[str, str] = {}
         self._final_denials: list[str] | None = None
         self.proxy = {function: self.enter_context(Proxy(emulator.url)) for function in FUNCTIONS}
+        self.operator_proxy = self.enter_context(Proxy(emulator.url))
         self.callback(self.delete)
         for path in ("template.yaml", "samconfig.toml"):
             shutil.copy(ROOT / path, folder)
@@ -89,8 +91,25 @@ class Stack(ExitStack):
         [stack] = self.emulator.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
         self.outputs = {out["OutputKey"]: out["OutputValue"] for out in stack["Outputs"]}
 
+    def record_calls(self) -> None:
+        """Keeps each caller's calls and deployed policy, for `test_iam.py`."""
+        if not self.outputs:
+            return
+        client = self.emulator.iam
+        for function, proxy in self.proxy.items():
+            role = self.resource(f"{function.title()}Role")
+            policy = client.get_role_policy(RoleName=role, PolicyName=function)["PolicyDocument"]
+            iam.record(function, [policy], proxy.requests(), outputs=self.outputs)
+        arn = self.outputs["OperatorPolicy"]
+        latest = client.get_policy(PolicyArn=arn)["Policy"]["DefaultVersionId"]
+        version = client.get_policy_version(PolicyArn=arn, VersionId=latest)["PolicyVersion"]
+        requests = self.operator_proxy.requests()
+        iam.record("operator", [version["Document"]], requests, outputs=self.outputs)
+
     def delete(self) -> None:
         # A function that is still running loses its role, which is no fault of the template's.
+        if self._final_denials is None:
+            self.record_calls()
         self._final_denials = self.denials()
         self.emulator.cloudformation.delete_stack(StackName=self.name)
         deleted = self.emulator.cloudformation.get_waiter("stack_delete_complete")
@@ -122,6 +141,7 @@ class Stack(ExitStack):
         """The command, for someone who has the operator's policy and no project folder."""
         user = f"{self.name}-operator"
         env = self.emulator.env_of_user(user, self.outputs["OperatorPolicy"])
+        env["AWS_ENDPOINT_URL"] = self.operator_proxy.url
         # MiniStack checks these two under another action, and another ARN, than AWS does.
         rule = f"arn:aws:events:*:*:rule/default/{self.outputs['SweepRule']}"
         quirks = [

@@ -20,6 +20,13 @@ from harness.stack import Stack, plain_config
 clean_up_on_sigterm()
 
 
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A test that cannot run has not passed."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
 def binaries(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     """Copies of the debug binaries, which a build during the run leaves alone."""

@@ -162,6 +162,8 @@ def test_deploy_says_what_is_left_to_do_and_then_an_event_is_delivered(user, pac
 def test_each_environment_gets_its_own_stack_file_and_parameters(user, packages, app):
     user.pokea("init", "--stack", "shop", "--forward-to", app.url, "--alarm-email", "o@example.com")
     arns = [f"arn:aws:sqs:us-east-1:000000000000:{name}" for name in ("a", "b")]
+    for name in ("a", "b"):
+        user.emulator.sqs.create_queue(QueueName=name)
     queues = f'[destinations]\na.sqs = "{arns[0]}"\nb.sqs = "{arns[1]}"\n\n[destinations.app]'
     user.edit("pokea.sandbox.toml", "[destinations.app]", queues)
     for file in list(user.folder.iterdir()):  # As an editor on Windows saves them.
@@ -227,7 +229,7 @@ class TestBeforeSam:
 
     def test_the_architecture_follows_the_packages(self, packages, tmp_path):
         def elf(machine):
-            return b"\x7fELF".ljust(18, b"\0") + bytes([machine, 0])
+            return (b"\x7fELF\2\1\1".ljust(18, b"\0") + bytes([machine, 0])).ljust(64, b"\0")
 
         assert "not for arm64" in self.refusal("--arm64")
         for bootstrap in packages.glob("*/bootstrap"):
@@ -239,6 +241,12 @@ class TestBeforeSam:
         assert "not a Linux program" in self.refusal("--worker", str(worker))
         self.run()
         assert 'Architecture="arm64"' in self.calls.read_text()
+
+    def test_a_worker_that_needs_a_newer_glibc_than_lambdas_is_refused(self, binaries, tmp_path):
+        worker = tmp_path / "worker"
+        program = (binaries / "pokea-sweep").read_bytes()
+        worker.write_bytes(program.replace(b"GLIBC_2.17\0", b"GLIBC_2.99\0"))
+        assert "needs glibc 2.99 and Lambda has 2.34" in self.refusal("--worker", str(worker))
 
     @pytest.mark.parametrize(
         ("old", "new", "advice"),

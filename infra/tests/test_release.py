@@ -63,7 +63,12 @@ while [ $# -gt 0 ]; do
     case $1 in --version) exit ;; --bin) name=$2 ;; --lambda-dir) folder=$2 ;; esac
     shift
 done
-test -f Cargo.toml && mkdir -p "$folder/$name" && cp {binaries}/"$name" "$folder/$name/bootstrap"
+test -f Cargo.toml && mkdir -p "$folder/$name" && cd "$folder/$name" || exit
+# A function is a script, since a debug build can need a newer glibc than Lambda has.
+case $name in
+    pokea) cp {binaries}/pokea bootstrap ;;
+    *) printf '#!/bin/sh\\nexec "%s"\\n' {binaries}/"$name" >bootstrap ;;
+esac
 """,
     )
     return {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}:{TOOLS / 'sam/bin'}"}
@@ -97,7 +102,8 @@ def test_the_archive_delivers_an_event_without_rust(compiler, emulator, app, tmp
     checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
     assert Path(f"{archive}.sha256").read_text().split() == [checksum, archive.name]
     run("tar", "-xzf", archive, cwd=tmp_path)
-    assert (tmp_path / ARCHIVE / "LICENSE-MIT").exists()
+    for file in ("LICENSE-MIT", "infra/terraform/main.tf", "infra/cdk/pokea.ts"):
+        assert (tmp_path / ARCHIVE / file).exists()
     # As people put it on their PATH.
     command = tmp_path / "pokea"
     command.symlink_to(tmp_path / ARCHIVE / "pokea")
@@ -112,6 +118,35 @@ def test_the_archive_delivers_an_event_without_rust(compiler, emulator, app, tmp
 @pytest.mark.parametrize("compiler", ["stand-in"], indirect=True)
 def test_a_command_without_packages_builds_them(compiler, binaries, emulator, app, tmp_path):
     deliver_deployed(binaries / "pokea", tmp_path, emulator, app, compiler)
+
+
+@pytest.mark.release
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("compiler", ["real"], indirect=True)
+def test_plain_sam_builds_the_checkout_and_delivers_an_event(
+    compiler, binaries, emulator, app, tmp_path
+):
+    with User(binaries / "pokea", tmp_path / "project", emulator) as user:
+        user.set_variables(**compiler)
+        user.pokea("init", "--source", "kyc=myaza", "--forward-to", app.url)
+        name, built = "plain-sam", tmp_path / "built"
+        user.callback(emulator.cloudformation.delete_stack, StackName=name)
+        for arguments in (
+            ("build", "--build-dir", built, "--cache-dir", tmp_path / "cache"),
+            (
+                *("deploy", "--template-file", built / "template.yaml", "--stack-name", name),
+                *("--config-file", ROOT / "samconfig.toml", "--no-confirm-changeset"),
+                *("--parameter-overrides", f"ConfigPath={user.folder / 'pokea.toml'}"),
+            ),
+        ):
+            subprocess.run(
+                [TOOLS / "sam/bin/sam", *arguments], cwd=ROOT, env=user.pokea.env, check=True
+            )
+        stack = ("--stack", name)
+        user.pokea("secret", "add", "kyc", *stack, stdin="the sender's key")
+        key = user.pokea("secret", "add", "app", "--generate", *stack).strip()
+        delivery = app.wait_for(user.send("kyc", *stack))
+        Webhook(key).verify(delivery.body, delivery.headers)
 
 
 def test_a_command_that_cannot_build_them_names_both_ways_out(binaries, emulator, tmp_path):

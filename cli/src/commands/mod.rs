@@ -63,6 +63,7 @@ enum Command {
     Init(project::Init),
     Dev(dev::Args),
     Deploy(project::Deploy),
+    Package(project::Package),
     Send(send::Args),
     Secret(secret::Args),
     Events(events::Args),
@@ -103,6 +104,7 @@ impl Cli {
         match self.command {
             Command::Init(args) => args.run(common)?,
             Command::Deploy(args) => args.run(common, &handlers).await?,
+            Command::Package(args) => args.run(common, &handlers)?,
             Command::Template => output::write(project::template::TEXT.as_bytes()),
             Command::Dev(args) => args.run(common, handlers).await?,
             Command::Send(args) => return args.run(common).await,

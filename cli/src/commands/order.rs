@@ -36,7 +36,8 @@ impl Args {
             target.source(&source)?;
         }
         let shown = Line(&entity);
-        input::confirm(&format!("Let an older event of {shown} follow a newer one?"), common.yes)?;
+        target
+            .confirm(&format!("Let an older event of {shown} follow a newer one?"), common.yes)?;
         let destinations = Vec::from_iter(target.operator.reset_order(&source, &entity).await?);
         if common.json {
             output::json(

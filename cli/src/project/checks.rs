@@ -1,6 +1,6 @@
 //! What would go wrong after a deployment, found before it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, bail};
 use pokea_delivery::Handlers;
@@ -9,7 +9,7 @@ use pokea_inbox::{
     config::{Address, Target},
 };
 
-use super::{SAMCONFIG, environment::Environment};
+use super::{SAMCONFIG, package::BUCKET_PARAMETER};
 use crate::{
     commands::is_demo,
     error::{problem, warn},
@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// `own_handlers` is given if the worker is the user's, which may have more than those.
-pub fn configuration(environment: &Environment, own_handlers: Option<&Handlers>) -> Result<()> {
-    let (config, file) = (&environment.config, environment.config_path.display());
+pub fn configuration(config: &Config, file: &Path, own_handlers: Option<&Handlers>) -> Result<()> {
+    let file = file.display();
     let builtin = Handlers::builtin();
     for (name, destination) in &config.destinations {
         match &destination.target {
@@ -45,26 +45,32 @@ pub fn configuration(environment: &Environment, own_handlers: Option<&Handlers>)
     }
 }
 
-/// Refuses a stack that is something else's, and warns of what the update takes away.
-pub async fn update(stack: &Stack, config: &Config) -> Result<()> {
+/// Refuses a stack that is something else's. A stack that has never run has no outputs to tell by.
+pub fn ownership(stack: &Stack, config: &Config) -> Result<()> {
     let (name, wanted) = (&stack.name, &config.environment);
     let help = format!("give environment {wanted:?} a stack_name of its own in {SAMCONFIG}");
-    match stack.output("ConfigLayer").and(stack.output("Environment")) {
-        // A first deployment that is under way, or has failed, has no outputs yet.
-        Err(error) if !stack.status.ends_with("_COMPLETE") => return Err(error),
-        Err(_) => bail!(problem(format!("stack {name:?} exists, and is not Pokea's"), help)),
-        Ok(found) if found != wanted => {
+    match stack.parameters.get("ConfigPath").and(stack.parameters.get("Environment")) {
+        None => bail!(problem(format!("stack {name:?} exists, and is not Pokea's"), help)),
+        Some(found) if found != wanted => {
             bail!(problem(format!("stack {name:?} is for environment {found:?}"), help))
         }
-        Ok(_) => {}
+        Some(_) if stack.parameters.contains_key(BUCKET_PARAMETER) => bail!(problem(
+            format!("stack {name:?} was deployed from `pokea package`, as Terraform and CDK do"),
+            "deploy it with that tool, whose next run would undo this one",
+        )),
+        Some(_) => Ok(()),
     }
+}
+
+/// Warns of what an update takes away.
+pub async fn removals(stack: &Stack, config: &Config) {
     // A deployment is the very way to replace a configuration that cannot be read.
     let deployed = match stack.config().await {
         Ok(deployed) => deployed,
         Err(error) => {
             let message = format!("cannot compare with the deployed configuration: {error}");
             warn(message, "check that this one leaves out no source or destination");
-            return Ok(());
+            return;
         }
     };
     for source in removed(&deployed.sources, &config.sources) {
@@ -75,7 +81,6 @@ pub async fn update(stack: &Stack, config: &Config) -> Result<()> {
         let message = format!("this removes destination {destination:?}");
         warn(message, "its unfinished deliveries become dead, and can be replayed once it is back");
     }
-    Ok(())
 }
 
 fn removed<'a, T>(

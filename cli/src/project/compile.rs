@@ -13,9 +13,9 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::{
-    VERSION, WORKSPACE,
+    VERSION, WORKSPACE, make_ignored_folder,
     packages::{FUNCTIONS, VERSION_FILE},
-    template,
+    template::{self, Template},
 };
 use crate::error::problem;
 
@@ -34,7 +34,7 @@ const PUBLISHED_PROFILE: [&str; 4] = [
 pub fn functions(arm64: bool) -> Result<PathBuf> {
     let own = Path::new(OWN_SOURCE);
     let source = fs::read_to_string(own.join(template::FILE)).unwrap_or_default();
-    if template::version_of(&source) != Some(VERSION) {
+    if Template::parse(source).is_err() {
         bail!(problem(
             format!("there are no packages beside this command, and no source in {OWN_SOURCE}"),
             format!("run `cargo install --force` as before, {INSTEAD}"),
@@ -50,6 +50,7 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
 
     tell!("Building the functions of Pokea {VERSION}. The first time takes some minutes.");
     let workspace = path::absolute(WORKSPACE)?;
+    make_ignored_folder(&workspace)?;
     let folder = workspace.join("packages");
     let target = target_folder(&workspace)?;
     // A build that stops halfway must not leave a mixture that passes for one version.

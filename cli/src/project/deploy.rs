@@ -1,20 +1,26 @@
 //! `pokea deploy`.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use pokea_delivery::Handlers;
 
 use super::{
-    VERSION, WORKSPACE, checks, compile,
+    VERSION, checks, concurrency,
     environment::{Environment, parameter},
-    packages::{self, Packages},
-    parse_pair, sam, summary, template,
+    failed_stack,
+    packages::PackagesArgs,
+    parameters, parse_pair,
+    preflight::Preflight,
+    sam, summary,
+    template::{self, Template},
 };
-use crate::{commands::Common, error::problem, input, target::Stack};
-
-/// A stack in one of these states has never run.
-const UNBORN: [&str; 2] = ["REVIEW_IN_PROGRESS", "ROLLBACK_COMPLETE"];
+use crate::{
+    commands::Common,
+    error::problem,
+    input,
+    target::{Account, Stack},
+};
 
 /// Check this project, deploy it with `sam deploy`, and say what is still to do
 ///
@@ -34,15 +40,11 @@ pub struct Deploy {
     /// A parameter of the template, which later deployments keep
     #[arg(long = "parameter", value_name = "NAME=VALUE", value_parser = parse_pair)]
     parameters: Vec<(String, String)>,
-    /// The built functions [default: `packages` beside this command, or else build them]
-    #[arg(long, value_name = "DIR")]
-    packages: Option<PathBuf>,
-    /// Your own worker, with your handlers, as cargo-lambda builds it
-    #[arg(long, value_name = "FILE")]
-    worker: Option<PathBuf>,
-    /// Run the functions on arm64, and build them for it
+    /// Go ahead although a queue, bus or function that is a destination does not exist yet
     #[arg(long)]
-    arm64: bool,
+    allow_missing_destinations: bool,
+    #[command(flatten)]
+    functions: PackagesArgs,
 }
 
 impl Deploy {
@@ -52,19 +54,38 @@ impl Deploy {
         }
         let mut environment = Environment::find(self.env.as_deref(), &common.target)?;
         environment.overrides.extend(self.parameters.iter().map(|(name, it)| parameter(name, it)));
-        sam::check_overrides(&environment.overrides)?;
-        checks::configuration(&environment, self.worker.as_ref().map(|_| handlers))?;
-        let template = template::read()?;
-        let ready = self.packages.clone().or_else(packages::beside_the_command);
-        let ready = ready.map(|folder| self.open(folder)).transpose()?;
+        let own_handlers = self.functions.worker.as_ref().map(|_| handlers);
+        checks::configuration(&environment.config, &environment.config_path, own_handlers)?;
+        let template = Template::read(Path::new(template::FILE))?;
+        let given = parameters::given(&environment.overrides, &environment.config, &template)?;
+        let ready = self.functions.ready()?;
 
-        let region = agree(&environment, common.yes).await?;
-        sam::make_workspace().with_context(|| format!("cannot make {WORKSPACE}"))?;
-        let packages = match ready {
-            Some(packages) => packages,
-            None => self.open(compile::functions(self.arm64)?)?,
+        let account = Account::sign_in(&environment.target).await?;
+        let found = existing_stack(&environment, &account).await?;
+        let account_id = &account.id().await?;
+        let (failed, stack) = match &found {
+            Some(stack) if failed_stack::is_rolled_back(stack) => (Some(stack), None),
+            stack => (None, stack.as_ref()),
         };
-        sam::deploy(&environment, &region, &template, &packages)?;
+        let preflight =
+            Preflight { account: &account, account_id, template: &template, given: &given, stack };
+        preflight.gateway_log_role().await?;
+        preflight.destinations(&environment.config, self.allow_missing_destinations).await?;
+        if let Some(workers) = preflight.workers().await? {
+            // First, since the last value counts, and SAM can also read overrides from a file.
+            environment
+                .overrides
+                .insert(0, parameter(concurrency::PARAMETER, &workers.to_string()));
+        }
+        let place = format!("account {account_id}, {}", account.region);
+        agree(&environment, &place, found.as_ref(), common.yes).await?;
+
+        let packages = ready.map_or_else(|| self.functions.build(), Ok)?;
+        if let Some(stack) = failed {
+            failed_stack::delete(stack).await?;
+        }
+        // SAM is told the Region, which it might otherwise read differently.
+        sam::deploy(&environment, &account.region, &template.text, &packages)?;
 
         let report = async {
             let target = environment.target.open().await?;
@@ -76,33 +97,45 @@ impl Deploy {
         };
         report.await.context("the stack is deployed, but")
     }
-
-    fn open(&self, folder: PathBuf) -> Result<Packages> {
-        let packages = Packages::open(&folder, self.worker.as_deref())?;
-        if self.arm64 && packages.architecture != "arm64" {
-            let message = format!("the packages in {} are not for arm64", folder.display());
-            bail!(problem(message, "pass --packages with the arm64 archive's `packages` folder"));
-        }
-        Ok(packages)
-    }
 }
 
-/// Looks at what is there, and asks. Returns the Region, which SAM might else read differently.
-async fn agree(environment: &Environment, yes: bool) -> Result<String> {
-    let Environment { config, stack: name, target, .. } = environment;
-    let (sdk, region) = Stack::sign_in(target).await?;
-    let stack = Stack::look_up(name, sdk).await?;
-    let what = format!("stack {name} in {region}, for {}", config.environment);
-    let question = match stack.filter(|stack| !UNBORN.contains(&stack.status.as_str())) {
+/// The environment's stack, if there is one and this deployment can take it over.
+async fn existing_stack(environment: &Environment, account: &Account) -> Result<Option<Stack>> {
+    let stack = Stack::look_up(&environment.stack, account).await?;
+    // Such a stack is only a name, which a change set that was never run has reserved.
+    let stack = stack.filter(|stack| stack.status != "REVIEW_IN_PROGRESS");
+    if let Some(stack) = &stack {
+        failed_stack::check_status(stack)?;
+        checks::ownership(stack, &environment.config)?;
+    }
+    Ok(stack)
+}
+
+/// Says what is about to happen, and where, and asks.
+async fn agree(
+    environment: &Environment,
+    place: &str,
+    stack: Option<&Stack>,
+    yes: bool,
+) -> Result<()> {
+    let Environment { config, stack: name, .. } = environment;
+    let what = format!("stack {name} in {place}, for {}", config.environment);
+    let question = match stack {
         None => format!("Create {what}?"),
+        Some(stack) if failed_stack::is_rolled_back(stack) => {
+            failed_stack::explain(stack).await?;
+            format!("Delete the failed {what}, and create it again?")
+        }
         Some(stack) => {
-            checks::update(&stack, config).await?;
-            match stack.output("Version")? {
+            checks::removals(stack, config).await;
+            match stack.output("Version").unwrap_or(VERSION) {
                 VERSION => format!("Update {what}?"),
                 other => format!("Update {what}, from Pokea {other} to {VERSION}?"),
             }
         }
     };
-    input::confirm(&question, yes)?;
-    Ok(region)
+    if yes {
+        tell!("{question} Yes.");
+    }
+    input::confirm(&question, yes)
 }

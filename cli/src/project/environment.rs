@@ -28,20 +28,26 @@ pub fn config_name(environment: &str) -> String {
     format!("pokea.{environment}.toml")
 }
 
+/// The configuration of the environment that `--env` names, and its file.
+pub fn read_config(name: Option<&str>, args: &TargetArgs) -> Result<(Config, PathBuf)> {
+    let own_file = name.map(|name| PathBuf::from(config_name(name))).filter(|it| it.exists());
+    let config_path = args.config.clone().or(own_file).unwrap_or_else(|| CONFIG.into());
+    let config = config_file::read(&config_path)?;
+    let found = &config.environment;
+    if let Some(name) = name.filter(|name| name != found) {
+        bail!(problem(
+            format!("{} is for environment {found:?}, not {name:?}", config_path.display()),
+            format!("{name:?} needs a {}, with environment = {name:?}", config_name(name)),
+        ));
+    }
+    Ok((config, config_path))
+}
+
 impl Environment {
     /// The command line overrules samconfig.toml.
     pub fn find(name: Option<&str>, args: &TargetArgs) -> Result<Self> {
-        let own_file = name.map(|name| PathBuf::from(config_name(name))).filter(|it| it.exists());
-        let config_path = args.config.clone().or(own_file).unwrap_or_else(|| CONFIG.into());
-        let config = config_file::read(&config_path)?;
+        let (config, config_path) = read_config(name, args)?;
         let found = &config.environment;
-        if let Some(name) = name.filter(|name| name != found) {
-            bail!(problem(
-                format!("{} is for environment {found:?}, not {name:?}", config_path.display()),
-                format!("{name:?} needs a {}, with environment = {name:?}", config_name(name)),
-            ));
-        }
-
         let samconfig = Samconfig::read()?;
         // A checkout's samconfig.toml has only SAM's default, as its template has production.
         let is_default = found == "production" && !samconfig.has(found);

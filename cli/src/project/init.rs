@@ -3,7 +3,8 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::Write,
+    io::{self, Write},
+    path::Path,
 };
 
 use anyhow::{Context, Result, bail};
@@ -12,9 +13,10 @@ use serde_json::json;
 use url::Url;
 
 use super::{
-    parse_pair,
-    scaffold::{DEMO_URL, FILES, Plan},
+    CONFIG, parse_pair,
+    scaffold::{DEMO_URL, Plan},
     source::{self, Source},
+    starter::Tool,
 };
 use crate::{commands::Common, error::problem, http::is_loopback, input, output};
 
@@ -29,7 +31,8 @@ const LONGEST_STACK_NAME: usize = 64;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea init
-  pokea init --source payments=stripe --forward-to https://app.example.com/hooks")]
+  pokea init --source payments=stripe --forward-to https://app.example.com/hooks
+  pokea init --with terraform")]
 pub struct Init {
     /// An endpoint, and its sender from `pokea schemes` [default: kyc=myaza, returns=alkax]
     #[arg(long = "source", value_name = "NAME=SCHEME", value_parser = parse_pair)]
@@ -46,14 +49,15 @@ pub struct Init {
     /// Who is told of alarms
     #[arg(long, value_name = "ADDRESS")]
     alarm_email: Option<String>,
+    /// Deploy with this tool instead of `pokea deploy`
+    #[arg(long = "with", value_name = "TOOL")]
+    tool: Option<Tool>,
 }
 
 impl Init {
     pub fn run(mut self, common: &Common) -> Result<()> {
-        if let Some(file) = FILES.into_iter().find(|file| fs::symlink_metadata(file).is_ok()) {
-            let help = "edit the project that is here, or start one in an empty folder";
-            bail!(problem(format!("there is a {file} here already, so nothing was written"), help));
-        }
+        // Before any question, in the usual case.
+        check_absent(CONFIG)?;
         let asks = self.sources.is_empty() && input::can_ask() && !common.yes;
         if asks {
             self.sources = source::ask_for_senders()?;
@@ -64,18 +68,31 @@ impl Init {
             self.ask()?;
         }
         let plan = self.plan(sources, common.target.stack.as_deref().unwrap_or("pokea"))?;
-        for (file, text) in FILES.into_iter().zip(plan.texts()?) {
-            let written = File::create_new(file).and_then(|mut it| it.write_all(text.as_bytes()));
-            written.with_context(|| format!("cannot write {file}"))?;
+        let files = plan.files()?;
+        let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
+        names.iter().try_for_each(|name| check_absent(name))?;
+        for (name, text) in &files {
+            create(Path::new(name), text).with_context(|| format!("cannot write {name}"))?;
         }
 
         if common.json {
-            return output::json(&json!({ "files": FILES }));
+            return output::json(&json!({ "files": names }));
         }
-        say!("Wrote {}. Next:\n", FILES.join(", "));
-        say!("  pokea dev                    run it on this machine");
-        say!("  pokea deploy --env sandbox   deploy the stack {}-sandbox", plan.stack);
-        say!("  pokea deploy                 deploy production, the stack {}", plan.stack);
+        say!("Wrote {}. Next:\n", names.join(", "));
+        let step = |command: &str, effect: &str| say!("  {command:29}{effect}");
+        step("pokea dev", "run it on this machine");
+        match plan.tool {
+            Some(tool) => {
+                tool.steps().into_iter().for_each(|(command, effect)| step(command, effect))
+            }
+            None => {
+                step(
+                    "pokea deploy --env sandbox",
+                    &format!("deploy the stack {}-sandbox", plan.stack),
+                );
+                step("pokea deploy", &format!("deploy production, the stack {}", plan.stack));
+            }
+        }
         Ok(())
     }
 
@@ -133,8 +150,22 @@ impl Init {
             sandbox_url: sandbox_url.unwrap_or_else(|| DEMO_URL.into()),
             stack: stack.to_owned(),
             alarm_email: self.alarm_email,
+            tool: self.tool,
         })
     }
+}
+
+fn check_absent(file: &str) -> Result<()> {
+    if fs::symlink_metadata(file).is_ok() {
+        let help = "edit the project that is here, or start one in an empty folder";
+        bail!(problem(format!("there is a {file} here already, so nothing was written"), help));
+    }
+    Ok(())
+}
+
+fn create(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path)?.write_all(text.as_bytes())
 }
 
 fn is_stack_name(name: &str) -> bool {
@@ -144,7 +175,7 @@ fn is_stack_name(name: &str) -> bool {
 }
 
 fn is_email(text: &str) -> bool {
-    let is_odd = |char: char| char.is_whitespace() || "@\"\\,".contains(char);
+    let is_odd = |char: char| char.is_whitespace() || "@\"\\,{".contains(char);
     let is_part = |part: &str| !part.is_empty() && !part.contains(is_odd);
     text.split_once('@').is_some_and(|(user, host)| is_part(user) && is_part(host))
 }

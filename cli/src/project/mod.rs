@@ -1,19 +1,30 @@
-//! A user's project folder: `pokea init` writes one, and `pokea deploy` hands it to SAM.
+//! A user's project folder: `pokea init` writes one, `pokea deploy` hands it to SAM, and
+//! `pokea package` prepares it for any other tool.
 
 mod checks;
 mod compile;
+pub mod concurrency;
 mod deploy;
 mod environment;
+mod failed_stack;
 mod init;
+mod package;
 mod packages;
+mod parameters;
+mod preflight;
 mod sam;
 mod samconfig;
 mod scaffold;
 mod source;
+mod starter;
 mod summary;
 pub mod template;
 
-pub use self::{deploy::Deploy, init::Init, sam::GRANTS, samconfig::locate_stack};
+use std::{fs, io, path::Path};
+
+pub use self::{
+    deploy::Deploy, init::Init, package::Package, parameters::GRANTS, samconfig::locate_stack,
+};
 
 /// The command, the template and the functions of a deployment all have this version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -27,4 +38,13 @@ const WORKSPACE: &str = ".aws-sam/pokea";
 fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("it needs an `=` after the name")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+/// Makes a folder for what is built, which no repository should take in.
+fn make_ignored_folder(folder: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join(".gitignore"), "*\n")?;
+    }
+    Ok(())
 }

@@ -7,41 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use pokea_inbox::{
-    Config,
-    config::{Service, Target},
-};
 
 use super::{
     CONFIG, SAMCONFIG, WORKSPACE,
     environment::{Environment, parameter},
+    make_ignored_folder,
     packages::Packages,
-    template,
+    parameters, template,
 };
 use crate::error::problem;
-
-/// The template's parameters that let the worker reach each service.
-pub const GRANTS: [(Service, &str); 3] = [
-    (Service::Sqs, "DestinationQueueArns"),
-    (Service::EventBridge, "DestinationBusArns"),
-    (Service::Lambda, "DestinationFunctionArns"),
-];
-
-/// Refuses an override of what [`deploy`] works out, since one of the two would be wrong.
-pub fn check_overrides(overrides: &[String]) -> Result<()> {
-    let ours = ["Environment", "Architecture"].into_iter().chain(GRANTS.map(|(_, name)| name));
-    for name in ours {
-        let forms = [format!("{name}="), format!("ParameterKey={name},")];
-        let mut words = overrides.iter().flat_map(|text| text.split_whitespace());
-        if words.any(|word| forms.iter().any(|form| word.starts_with(form))) {
-            bail!(problem(
-                format!("the parameter {name} follows from the configuration and the packages"),
-                format!("take it out of --parameter and of {SAMCONFIG}"),
-            ));
-        }
-    }
-    Ok(())
-}
 
 pub fn deploy(
     environment: &Environment,
@@ -52,6 +26,7 @@ pub fn deploy(
     let Environment { config, section, stack, target, overrides, .. } = environment;
     let folder = stage(environment, template, packages)
         .with_context(|| format!("cannot put the deployment together in {WORKSPACE}"))?;
+    let derived = parameters::derived(config, packages.architecture);
     let mut sam = Command::new("sam");
     sam.args(["deploy", "--no-confirm-changeset", "--no-fail-on-empty-changeset"])
         .args([Path::new("--template-file"), &folder.join(template::FILE)])
@@ -61,9 +36,7 @@ pub fn deploy(
         // These replace the list in samconfig.toml as a whole, so that is repeated.
         .arg("--parameter-overrides")
         .args(overrides)
-        .arg(parameter("Environment", &config.environment))
-        .arg(parameter("Architecture", packages.architecture))
-        .args(GRANTS.map(|(service, name)| parameter(name, &arns(config, service))))
+        .args(derived.iter().map(|(name, value)| parameter(name, value)))
         .stdout(io::stderr());
     let status = sam.status().map_err(|error| {
         let help = "install the AWS SAM CLI (`pip install aws-sam-cli`), so that `sam` is on PATH";
@@ -76,23 +49,9 @@ pub fn deploy(
     Ok(())
 }
 
-/// Empty if there are none, which withdraws what an earlier deployment granted.
-fn arns(config: &Config, wanted: Service) -> String {
-    let arns = config.destinations.values().filter_map(|destination| match &destination.target {
-        Target::Service { service, arn } if *service == wanted => Some(arn.as_str()),
-        _ => None,
-    });
-    arns.collect::<Vec<_>>().join(",")
-}
-
-/// Makes the folder for all that is built, which no repository should take in.
-pub fn make_workspace() -> io::Result<()> {
-    fs::create_dir_all(WORKSPACE)?;
-    fs::write(Path::new(WORKSPACE).join(".gitignore"), "*\n")
-}
-
 /// Returns the folder.
 fn stage(environment: &Environment, text: &str, packages: &Packages) -> io::Result<PathBuf> {
+    make_ignored_folder(Path::new(WORKSPACE))?;
     let folder = path::absolute(WORKSPACE)?.join("stacks").join(&environment.config.environment);
     if folder.exists() {
         fs::remove_dir_all(&folder)?;

@@ -4,12 +4,12 @@ use anyhow::Result;
 use pokea_inbox::Config;
 use toml::Value;
 
-use super::{CONFIG, SAMCONFIG, environment::config_name, source::Source, template};
+use super::{CONFIG, SAMCONFIG, source::Source, starter::Tool, template};
 use crate::error::problem;
 
 /// What `pokea dev` serves itself.
 pub const DEMO_URL: &str = "http://127.0.0.1:0/demo";
-pub const FILES: [&str; 4] = [CONFIG, "pokea.sandbox.toml", SAMCONFIG, template::FILE];
+const SANDBOX: &str = "pokea.sandbox.toml";
 
 /// What a person has chosen.
 pub struct Plan {
@@ -18,25 +18,34 @@ pub struct Plan {
     pub sandbox_url: String,
     pub stack: String,
     pub alarm_email: Option<String>,
+    pub tool: Option<Tool>,
 }
 
 impl Plan {
-    /// The text of each of [`FILES`].
-    pub fn texts(&self) -> Result<[String; 4]> {
-        let sandbox = config_name("sandbox");
-        let production = format!(
-            "# Production: `pokea deploy`. The sandbox has {sandbox}, and a stack of its own."
-        );
+    /// Each file's path and text.
+    pub fn files(&self) -> Result<Vec<(&'static str, String)>> {
+        let by = |options| match self.tool {
+            None => format!(": `pokea deploy{options}`"),
+            Some(_) => String::new(),
+        };
+        let production =
+            format!("# Production{}. The sandbox has {SANDBOX}, and a stack of its own.", by(""));
         let sandbox = format!(
-            "# The sandbox: `pokea deploy --env sandbox`. It shares no URL, key or event with\n\
-             # production. To run it here: `pokea dev --config {sandbox} --data .pokea/sandbox`."
+            "# The sandbox{}. It shares no URL, key or event with\n\
+             # production. To run it here: `pokea dev --config {SANDBOX} --data .pokea/sandbox`.",
+            by(" --env sandbox")
         );
-        Ok([
-            self.config(&production, "production", &self.production_url)?,
-            self.config(&sandbox, "sandbox", &self.sandbox_url)?,
-            self.samconfig(),
-            template::TEXT.to_owned(),
-        ])
+        let mut files = vec![
+            (CONFIG, self.config(&production, "production", &self.production_url)?),
+            (SANDBOX, self.config(&sandbox, "sandbox", &self.sandbox_url)?),
+        ];
+        files.extend(match self.tool {
+            None => {
+                vec![(SAMCONFIG, self.samconfig()), (template::FILE, template::TEXT.to_owned())]
+            }
+            Some(tool) => tool.files(&self.stack, self.alarm_email.as_deref().unwrap_or_default()),
+        });
+        Ok(files)
     }
 
     fn config(&self, heading: &str, environment: &str, url: &str) -> Result<String> {
@@ -102,8 +111,9 @@ mod tests {
             sandbox_url: DEMO_URL.into(),
             stack: "pokea".into(),
             alarm_email: None,
+            tool: None,
         };
-        let [production, ..] = plan.texts().expect("valid files");
+        let (_, production) = plan.files().expect("valid files").remove(0);
         assert_eq!(Config::parse(&production).expect("valid").routes.len(), plan.sources.len());
     }
 }

@@ -1,6 +1,10 @@
-//! The SAM template, of which a project has its own copy.
+//! The template, of which a project can have its own copy.
+
+use std::path::Path;
 
 use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use serde_norway::Value as Yaml;
 
 use super::VERSION;
 use crate::{error::problem, input};
@@ -12,33 +16,87 @@ pub const TEXT: &str = include_str!("../../template.yaml");
 
 const _: () = assert!(TEXT.len() > 100, "check Pokea out with git's core.symlinks turned on");
 
-/// The project's template, which must be of this version. The user may have added to it.
-pub fn read() -> Result<String> {
-    let help = format!("go to your project's folder, or run `pokea template > {FILE}`");
-    let text = input::text_file(FILE, &help)?;
-    match version_of(&text) {
-        Some(VERSION) => Ok(text),
-        Some(other) => bail!(problem(
-            format!("{FILE} is for Pokea {other}, and this is {VERSION}"),
-            format!(
-                "run `pokea template > {FILE}`, then redo any changes of your own; \
-                 or use Pokea {other}"
-            ),
-        )),
-        None => bail!(problem(
-            format!("{FILE} is not Pokea's, since it has no output `Version`"),
-            "go to your project's folder; `pokea template` prints Pokea's template",
-        )),
+/// A template of this version. The user may have added to it.
+pub struct Template {
+    pub text: String,
+    /// The same in CloudFormation's JSON form.
+    pub json: Value,
+}
+
+impl Template {
+    pub fn read(path: &Path) -> Result<Self> {
+        let help = format!("go to your project's folder, or run `pokea template > {FILE}`");
+        Self::parse(input::text_file(path, &help)?)
+    }
+
+    pub fn parse(text: String) -> Result<Self> {
+        let json = serde_norway::from_str(&text)
+            .and_then(long_form)
+            .map_err(|error| problem(format!("{FILE}: {error}"), "correct that line"))?;
+        match json["Outputs"]["Version"]["Value"].as_str() {
+            Some(VERSION) => Ok(Self { text, json }),
+            Some(other) => bail!(problem(
+                format!("{FILE} is for Pokea {other}, and this is {VERSION}"),
+                format!(
+                    "run `pokea template > {FILE}`, then redo any changes of your own; \
+                     or use Pokea {other}"
+                ),
+            )),
+            None => bail!(problem(
+                format!("{FILE} is not Pokea's, since it has no output `Version`"),
+                "go to your project's folder; `pokea template` prints Pokea's template",
+            )),
+        }
+    }
+
+    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.json["Parameters"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+    }
+
+    pub fn default_of(&self, parameter: &str) -> String {
+        text_of(&self.json["Parameters"][parameter]["Default"])
+    }
+
+    pub fn allowed_values_of(&self, parameter: &str) -> impl Iterator<Item = String> {
+        self.json["Parameters"][parameter]["AllowedValues"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(text_of)
     }
 }
 
-/// The value of the output `Version`.
-pub fn version_of(template: &str) -> Option<&str> {
-    let lines = template.split(['\r', '\n']).filter_map(|line| line.split('#').next());
-    let outputs = lines.map(str::trim_end).skip_while(|line| *line != "Outputs:");
-    let mut output = outputs.skip_while(|line| line.trim_start() != "Version:");
-    let value = output.find_map(|line| line.trim_start().strip_prefix("Value:"))?;
-    Some(value.trim().trim_matches(['"', '\'']))
+/// CloudFormation takes `5` and `"5"` alike.
+fn text_of(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Spells out the short forms of functions, such as `!Ref Table`, which JSON lacks.
+fn long_form(yaml: Yaml) -> Result<Value, serde_norway::Error> {
+    Ok(match yaml {
+        Yaml::Tagged(tagged) => {
+            let tag = tagged.tag.to_string();
+            match (tag.trim_start_matches('!'), long_form(tagged.value)?) {
+                (name @ ("Ref" | "Condition"), value) => json!({ name: value }),
+                ("GetAtt", Value::String(path)) => {
+                    json!({ "Fn::GetAtt": path.splitn(2, '.').collect::<Vec<_>>() })
+                }
+                (name, value) => json!({ format!("Fn::{name}"): value }),
+            }
+        }
+        Yaml::Sequence(items) => items.into_iter().map(long_form).collect::<Result<_, _>>()?,
+        Yaml::Mapping(members) => {
+            let member = |(name, value)| Ok((text_of(&long_form(name)?), long_form(value)?));
+            Value::Object(
+                members.into_iter().map(member).collect::<Result<_, serde_norway::Error>>()?,
+            )
+        }
+        scalar => serde_norway::from_value(scalar)?,
+    })
 }
 
 #[cfg(test)]
@@ -46,15 +104,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_template_has_the_version_of_the_command() {
-        assert_eq!(version_of(TEXT), Some(VERSION));
-    }
-
-    #[test]
-    fn comments_and_line_ends_do_not_hide_the_version() {
-        let text = "Outputs: # ours too\n  Version: # Pokea's\n    Value: '1.2.3' # keep\n";
+    fn the_template_has_the_version_of_the_command_whatever_its_line_ends() {
         for end in ["\n", "\r\n", "\r"] {
-            assert_eq!(version_of(&text.replace('\n', end)), Some("1.2.3"));
+            let template = Template::parse(TEXT.replace('\n', end)).expect("this version's");
+            assert_eq!(template.json["Outputs"]["Table"]["Value"], json!({ "Ref": "Table" }));
         }
     }
 }

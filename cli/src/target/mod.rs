@@ -1,5 +1,6 @@
 //! The inbox that a command works on: a data folder, or a deployed stack.
 
+mod account;
 mod stack;
 
 use std::{
@@ -15,10 +16,11 @@ use pokea_local::Local;
 use pokea_operator::Operator;
 use url::Url;
 
-pub use self::stack::Stack;
+pub use self::{account::Account, stack::Stack};
 use crate::{
     config_file,
     error::{problem, unknown},
+    input,
     output::text::shell_word,
 };
 
@@ -189,6 +191,19 @@ impl Target {
             Location::Local(_) => pokea_local::suspended().await,
             Location::Stack(_) => std::future::pending().await,
         }
+    }
+
+    /// Names a stack's account, since stacks of one name can be in several.
+    pub fn tell_whereabouts(&self) {
+        if let Location::Stack(stack) = &self.place {
+            tell!("This is {}.", stack.whereabouts());
+        }
+    }
+
+    /// Goes on with a change to this inbox only if a person agrees, now or by `--yes`.
+    pub fn confirm(&self, question: &str, yes: bool) -> Result<()> {
+        self.tell_whereabouts();
+        input::confirm(question, yes)
     }
 
     /// The URL of a path such as `/webhooks/kyc`. A data folder has one only under `pokea dev`.

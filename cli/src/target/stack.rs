@@ -7,9 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use aws_config::Region;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
-use pokea_aws::{Bucket, SdkConfig, Secret, Table, WorkQueue, sdk, unavailable};
+use pokea_aws::{Bucket, SdkConfig, Secret, Table, WorkQueue, unavailable};
 use pokea_inbox::{
     Config,
     ports::{Ports, System, Vault},
@@ -17,15 +16,14 @@ use pokea_inbox::{
 use url::Url;
 use zip::ZipArchive;
 
-use super::TargetArgs;
+use super::{Account, TargetArgs, account::SIGN_IN};
 use crate::{config_file, error::problem, http};
-
-const SIGN_IN: &str = "sign in to AWS (`aws sso login`, say) or pass --profile NAME; \
-    you need the stack's OperatorPolicy";
 
 /// What CloudFormation says of a stack.
 pub struct Stack {
     pub name: String,
+    /// Its ARN.
+    pub id: String,
     pub sdk: SdkConfig,
     /// Such as `UPDATE_COMPLETE`.
     pub status: String,
@@ -35,39 +33,30 @@ pub struct Stack {
 
 impl Stack {
     pub async fn find(name: &str, args: &TargetArgs) -> Result<Self> {
-        let (sdk, region) = Self::sign_in(args).await?;
-        Self::look_up(name, sdk).await?.ok_or_else(|| {
-            let help = "check its name, the Region (--region) and the account (--profile)";
-            problem(format!("there is no stack {name:?} in {region}"), help)
-        })
-    }
-
-    /// The operator's way to AWS, and its Region.
-    pub async fn sign_in(args: &TargetArgs) -> Result<(SdkConfig, String)> {
-        let mut loader = sdk::for_operator()?;
-        if let Some(profile) = &args.profile {
-            loader = loader.profile_name(profile);
+        let account = Account::sign_in(args).await?;
+        match Self::look_up(name, &account).await? {
+            Some(stack) => Ok(stack),
+            None => Err(problem(
+                format!(
+                    "there is no stack {name:?} in {} of account {}",
+                    account.region,
+                    account.id().await?
+                ),
+                "check its name, the Region (--region) and the account (--profile)",
+            )),
         }
-        if let Some(region) = &args.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
-        let sdk = loader.load().await;
-        let region = sdk
-            .region()
-            .map(ToString::to_string)
-            .ok_or_else(|| problem("no AWS Region is set", "pass --region, or set AWS_REGION"))?;
-        Ok((sdk, region))
     }
 
     /// `None` if there is no such stack.
-    pub async fn look_up(name: &str, sdk: SdkConfig) -> Result<Option<Self>> {
-        let client = aws_sdk_cloudformation::Client::new(&sdk);
+    pub async fn look_up(name: &str, account: &Account) -> Result<Option<Self>> {
+        let client = aws_sdk_cloudformation::Client::new(&account.sdk);
         let reply = match client.describe_stacks().stack_name(name).send().await {
             Ok(reply) => reply,
             Err(error) if error.code() == Some("ValidationError") => return Ok(None),
             Err(error) => {
                 let cause = unavailable("CloudFormation", &error).cause;
-                return Err(problem(format!("cannot read stack {name:?}: {cause}"), SIGN_IN));
+                let help = format!("{SIGN_IN}; you need the stack's OperatorPolicy");
+                return Err(problem(format!("cannot read stack {name:?}: {cause}"), help));
             }
         };
         let Some(stack) = reply.stacks().first() else { return Ok(None) };
@@ -82,8 +71,15 @@ impl Stack {
                 .filter_map(|it| pair(&it.parameter_key, &it.parameter_value))
                 .collect(),
             outputs: outputs.filter_map(|it| pair(&it.output_key, &it.output_value)).collect(),
-            sdk,
+            id: stack.stack_id().unwrap_or_default().to_owned(),
+            sdk: account.sdk.clone(),
         }))
+    }
+
+    /// Which stack this is, for a person who is about to change it.
+    pub fn whereabouts(&self) -> String {
+        let part = |index| self.id.split(':').nth(index).unwrap_or("?");
+        format!("stack {} in account {}, {}", self.name, part(4), part(3))
     }
 
     pub fn output(&self, key: &str) -> Result<&str> {

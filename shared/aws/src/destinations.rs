@@ -1,28 +1,58 @@
 //! SQS, EventBridge and Lambda as destinations.
 
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, SystemTime},
+};
+
 use async_trait::async_trait;
 use aws_config::{Region, SdkConfig, timeout::TimeoutConfig};
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use aws_sdk_lambda::primitives::Blob;
-use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_sqs::{
+    error::{ProvideErrorMetadata, SdkError},
+    types::QueueAttributeName,
+};
 use pokea_delivery::transport::{Failure, FailureClass, Message, Services};
-use pokea_inbox::config::Service;
+use pokea_inbox::{config::Service, ports::Unavailable};
 
-use crate::error::{code, word};
+use crate::error::{code, unavailable, word};
+
+/// How long a bus counts as there once it has been seen. EventBridge allows far fewer lookups than
+/// events, and a bus can be deleted only after its rules, so its last seconds carry nothing.
+const BUS_SEEN_FOR: Duration = Duration::from_secs(10);
 
 /// Publishes to any queue, bus or function that the worker's role may use, in any region.
 #[derive(Debug)]
 pub struct Destinations {
     sdk: SdkConfig,
     bucket: String,
+    account: String,
+    /// By the wall clock, which goes on while Lambda has frozen the process.
+    buses_seen: Mutex<HashMap<String, SystemTime>>,
 }
 
 impl Destinations {
-    /// Makes no call. `bucket` is the one that holds large bodies.
-    pub fn new(sdk: &SdkConfig, bucket: impl Into<String>) -> Self {
+    /// Makes no call. `bucket` is the one that holds large bodies, and `account` the worker's own.
+    pub fn new(sdk: &SdkConfig, bucket: impl Into<String>, account: impl Into<String>) -> Self {
         // Each destination has its own timeout, and a slow function must not be invoked twice.
         let sdk = sdk.to_builder().timeout_config(TimeoutConfig::disabled()).build();
-        Self { sdk, bucket: bucket.into() }
+        Self { sdk, bucket: bucket.into(), account: account.into(), buses_seen: Mutex::default() }
+    }
+
+    /// EventBridge reports success for an event that it drops because the bus does not exist.
+    async fn require_bus(&self, sdk: &SdkConfig, arn: &Arn<'_>) -> Result<(), Failure> {
+        let seen = || self.buses_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let bus = format!("{}:{}", arn.region, arn.resource);
+        let age = seen().get(&bus).and_then(|time| time.elapsed().ok());
+        if age.is_none_or(|age| age > BUS_SEEN_FOR) {
+            let asked = SystemTime::now();
+            let client = aws_sdk_eventbridge::Client::new(sdk);
+            client.describe_event_bus().name(arn.bus_name()).send().await.map_err(failure)?;
+            seen().insert(bus, asked);
+        }
+        Ok(())
     }
 }
 
@@ -34,13 +64,85 @@ impl Services for Destinations {
 
     async fn publish(&self, message: Message<'_>) -> Result<(), Failure> {
         let arn = Arn::parse(message.arn).ok_or(FailureClass::BadArn)?;
-        // Clients are cheap, since all share one pool of connections.
-        let sdk = self.sdk.to_builder().region(Region::new(arn.region.to_owned())).build();
+        let sdk = arn.sdk(&self.sdk);
         match message.service {
             Service::Sqs => enqueue(&sdk, &arn, message).await,
-            Service::EventBridge => put_event(&sdk, message).await,
+            Service::EventBridge => {
+                // Another account's bus takes an event only by its own policy, which proves it exists.
+                if arn.account == self.account {
+                    self.require_bus(&sdk, &arn).await?;
+                }
+                put_event(&sdk, message).await
+            }
             Service::Lambda => invoke(&sdk, message).await,
         }
+    }
+}
+
+/// What AWS says of a queue, a bus or a function.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It does not exist.
+    Missing,
+    /// It exists.
+    Found,
+    /// It exists, and whoever sends to it must be able to use a customer's KMS key.
+    Encrypted {
+        /// The key's id, ARN or alias.
+        key: String,
+    },
+}
+
+/// Looks for a destination, and sends nothing to it. `account` is the caller's.
+pub async fn look_for(
+    sdk: &SdkConfig,
+    account: &str,
+    service: Service,
+    arn: &str,
+) -> Result<Presence, Unavailable> {
+    let Some(parts) = Arn::parse(arn) else { return Ok(Presence::Missing) };
+    let sdk = parts.sdk(sdk);
+    match service {
+        Service::Sqs => {
+            let name = QueueAttributeName::KmsMasterKeyId;
+            let request = aws_sdk_sqs::Client::new(&sdk).get_queue_attributes();
+            let reply =
+                request.queue_url(parts.queue_url()).attribute_names(name.clone()).send().await;
+            presence("SQS", reply.map(|it| it.attributes?.remove(&name)))
+        }
+        Service::EventBridge if parts.account != account => {
+            Err(Unavailable::new("EventBridge", "the bus is in another account"))
+        }
+        Service::EventBridge => {
+            let request =
+                aws_sdk_eventbridge::Client::new(&sdk).describe_event_bus().name(parts.bus_name());
+            presence("EventBridge", request.send().await.map(|it| it.kms_key_identifier))
+        }
+        Service::Lambda => {
+            let request = aws_sdk_lambda::Client::new(&sdk).get_function_configuration();
+            presence("Lambda", request.function_name(arn).send().await.map(|_| None))
+        }
+    }
+}
+
+fn presence<E: ProvideErrorMetadata>(
+    service: &'static str,
+    key: Result<Option<String>, SdkError<E>>,
+) -> Result<Presence, Unavailable> {
+    const MISSING: [&str; 3] = [
+        "ResourceNotFoundException",
+        "QueueDoesNotExist",
+        "AWS.SimpleQueueService.NonExistentQueue",
+    ];
+    match key {
+        Ok(Some(key)) if !key.is_empty() && !key.contains("alias/aws/") => {
+            Ok(Presence::Encrypted { key })
+        }
+        Ok(_) => Ok(Presence::Found),
+        Err(error) if error.code().is_some_and(|code| MISSING.contains(&code)) => {
+            Ok(Presence::Missing)
+        }
+        Err(error) => Err(unavailable(service, &error)),
     }
 }
 
@@ -103,6 +205,15 @@ impl<'a> Arn<'a> {
             }
             _ => None,
         }
+    }
+
+    /// For the resource's region. Clients are cheap, since all share one pool of connections.
+    fn sdk(&self, sdk: &SdkConfig) -> SdkConfig {
+        sdk.to_builder().region(Region::new(self.region.to_owned())).build()
+    }
+
+    fn bus_name(&self) -> &str {
+        self.resource.strip_prefix("event-bus/").unwrap_or(self.resource)
     }
 
     /// Only names the queue: the SDK picks the host from the region.

@@ -102,7 +102,10 @@ impl Function {
     /// SQS, EventBridge and Lambda as destinations.
     #[cfg(feature = "destinations")]
     pub fn destinations(&self) -> Result<crate::Destinations, SetupError> {
-        Ok(crate::Destinations::new(&self.sdk, variable("POKEA_BUCKET")?))
+        // A queue's URL ends in its account and its name.
+        let queue = variable("POKEA_QUEUE_URL")?;
+        let account = queue.rsplit('/').nth(1).ok_or(SetupError::Variable("POKEA_QUEUE_URL"))?;
+        Ok(crate::Destinations::new(&self.sdk, variable("POKEA_BUCKET")?, account))
     }
 
     /// Fetches the keys and connects to the table and the queue, side by side. A function has a

@@ -35,7 +35,7 @@ pub use aws_config::SdkConfig;
 use tracing as _;
 
 #[cfg(feature = "destinations")]
-pub use self::destinations::Destinations;
+pub use self::destinations::{Destinations, Presence, look_for};
 pub use self::{
     bucket::Bucket,
     error::unavailable,

@@ -11,7 +11,10 @@ use pokea_inbox::{Config, config::Target, ports::Queue};
 use super::Finding;
 use crate::{
     output::words,
-    project::{GRANTS, VERSION},
+    project::{
+        GRANTS, VERSION,
+        concurrency::{self, Quota, RAISE_QUOTA, USUAL_WORKERS},
+    },
     target::Stack,
 };
 
@@ -20,6 +23,7 @@ pub async fn examine(stack: &Stack, config: &Config) -> Vec<Finding> {
         ("ttl", time_to_live(stack).boxed_local()),
         ("backups", backups(stack).boxed_local()),
         ("mapping", event_mapping(stack).boxed_local()),
+        ("concurrency", workers(stack).boxed_local()),
         ("schedule", schedule(stack).boxed_local()),
         ("dead_letters", dead_letters(stack).boxed_local()),
         ("alarms", subscribers(stack).boxed_local()),
@@ -34,7 +38,7 @@ pub async fn examine(stack: &Stack, config: &Config) -> Vec<Finding> {
 }
 
 fn deployment(stack: &Stack, config: &Config) -> Finding {
-    let Stack { name, status, .. } = stack;
+    let Stack { status, .. } = stack;
     let [environment, version] =
         ["Environment", "Version"].map(|key| stack.output(key).unwrap_or("?"));
     if environment != config.environment {
@@ -54,7 +58,7 @@ fn deployment(stack: &Stack, config: &Config) -> Finding {
             "deploy again, or use the stack's version of the command",
         )
     } else {
-        Finding::ok("stack", format!("stack {name} runs Pokea {version}"))
+        Finding::ok("stack", format!("{}, runs Pokea {version}", stack.whereabouts()))
     }
 }
 
@@ -148,6 +152,22 @@ async fn event_mapping(stack: &Stack) -> Result<Finding> {
         Finding::warning("mapping", "the worker's trigger ignores failed messages", help)
     } else {
         Finding::ok("mapping", "the worker reads the queue")
+    })
+}
+
+async fn workers(stack: &Stack) -> Result<Finding> {
+    const CHECK: &str = "concurrency";
+    let quota = Quota::read(&stack.sdk).await?;
+    let workers = stack.parameters.get(concurrency::PARAMETER).map_or(Ok(0), |it| it.parse())?;
+    let fit = format!("{workers} workers leave room to answer senders");
+    Ok(match quota.objection(workers) {
+        Some(objection) => {
+            Finding::warning(CHECK, objection, format!("lower WorkerConcurrency, or {RAISE_QUOTA}"))
+        }
+        None if workers < USUAL_WORKERS && quota.objection(USUAL_WORKERS).is_none() => {
+            Finding::ok(CHECK, format!("{fit}, and so would WorkerConcurrency={USUAL_WORKERS}"))
+        }
+        None => Finding::ok(CHECK, fit),
     })
 }
 

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     commands::verdict,
     error::problem,
-    input,
     output::{self, words},
     target::Target,
 };
@@ -67,7 +66,7 @@ impl Args {
             tell!("This would dismiss {}.", describe(&plan));
             return Ok(verdict(unreadable.is_empty()));
         }
-        input::confirm(&format!("Give up {}?", describe(&plan)), common.yes)?;
+        target.confirm(&format!("Give up {}?", describe(&plan)), common.yes)?;
 
         let dismiss = |it: &Dismissal| {
             let (key, destinations, reason) =

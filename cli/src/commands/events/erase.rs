@@ -17,7 +17,6 @@ use super::{
 };
 use crate::{
     commands::verdict,
-    input,
     output::{self, words},
     target::{Location, Target},
 };
@@ -72,7 +71,7 @@ impl Args {
         }
         if !events.is_empty() {
             tell!("What has not been delivered yet never will be, a handler's refund included.");
-            input::confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
+            target.confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
         }
 
         // Even with no match: this finishes an erasure that was interrupted.

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::{Common, ambiguous, by_hand, find_all, warn_of_waits};
 use crate::{
     error::problem,
-    input,
     output::{self, text::Line},
     target::Target,
 };
@@ -68,7 +67,7 @@ impl Args {
                 ", although an earlier event may have had its effect"
             }
         };
-        input::confirm(&format!("Deliver {id}{doubt}?"), common.yes)?;
+        target.confirm(&format!("Deliver {id}{doubt}?"), common.yes)?;
         target.operator.release(&event.key).await?;
         if common.json {
             let (source, id, key) = (&event.source, &event.id, &event.key);

@@ -17,7 +17,6 @@ use super::{
 use crate::{
     commands::verdict,
     error::{problem, warn},
-    input,
     output::{self, words},
     target::Target,
 };
@@ -104,7 +103,7 @@ impl Args {
         }
         if self.id.is_none() || self.again || self.new_key {
             let keys = if self.new_key { ", under new idempotency keys" } else { "" };
-            input::confirm(&format!("Replay {events} ({deliveries}){keys}?"), common.yes)?;
+            target.confirm(&format!("Replay {events} ({deliveries}){keys}?"), common.yes)?;
         }
 
         target.operator.begin(&run).await?;

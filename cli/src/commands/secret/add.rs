@@ -51,6 +51,7 @@ impl Args {
         let target = common.target.open_or_create().await?;
         let slot = target.slot(&self.name)?;
         let name = &slot.name;
+        target.tell_whereabouts();
         let key = match self.generate {
             true => slot.generate()?,
             false if self.handshake => handed_key(&target, name).await?,

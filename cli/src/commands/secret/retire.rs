@@ -8,7 +8,6 @@ use serde_json::json;
 use super::Common;
 use crate::{
     error::{problem, warn},
-    input,
     keys::{self, Side, Slot},
     output::{self, text::Line, words},
     target::{Location, Target},
@@ -50,7 +49,7 @@ impl Args {
         } else if let Some(effect) = slot.without_key().filter(|_| !set.keys.iter().any(stays)) {
             let message = format!("{name} will be left without a key, and then {effect}");
             warn(message, "add a new key to avoid that");
-            input::confirm("Retire it anyway?", common.yes)?;
+            target.confirm("Retire it anyway?", common.yes)?;
         }
 
         let end = Timestamp::from(target.ledger().now() + self.grace);

@@ -79,8 +79,18 @@ async fn write(script: &Script, count: usize) -> Result<(), WriteError> {
     Table::new(&script.sdk(), "table").write(writes).await
 }
 
+const OUR_BUS: &str = "arn:aws:events:us-east-1:999999999999:event-bus/orders";
+
+fn destinations(script: &Script) -> Destinations {
+    Destinations::new(&script.sdk(), "bucket", "999999999999")
+}
+
 async fn publish(script: &Script, service: Service, arn: &str) -> Result<(), Failure> {
-    let message = Message {
+    destinations(script).publish(message(service, arn)).await
+}
+
+fn message(service: Service, arn: &str) -> Message<'_> {
+    Message {
         service,
         arn,
         source: "kyc",
@@ -88,8 +98,7 @@ async fn publish(script: &Script, service: Service, arn: &str) -> Result<(), Fai
         idempotency_key: "key",
         group: "entity",
         json: r#"{"text":"hello"}"#.into(),
-    };
-    Destinations::new(&script.sdk(), "bucket").publish(message).await
+    }
 }
 
 #[tokio::test]
@@ -176,6 +185,20 @@ async fn an_entry_that_the_bus_did_not_take_is_a_failure() {
     let failure = publish(&script, Service::EventBridge, arn).await.unwrap_err();
     assert_eq!(failure.class, "InternalFailure".into());
     assert_eq!(script.calls()[0].1["Entries"][0]["DetailType"], "event");
+}
+
+#[tokio::test]
+async fn an_event_is_put_only_on_a_bus_that_has_been_seen() {
+    let taken = reply(200, json!({ "Entries": [{ "EventId": "1" }] }));
+    let script = Script::new([refusal("ResourceNotFoundException"), reply(200, "{}"), taken]);
+    let destinations = destinations(&script);
+    let failure = destinations.publish(message(Service::EventBridge, OUR_BUS)).await.unwrap_err();
+    assert!(failure.to_string().contains("ResourceNotFoundException"));
+
+    destinations.publish(message(Service::EventBridge, OUR_BUS)).await.unwrap();
+    let calls = script.calls();
+    assert_eq!([&calls[0].1, &calls[1].1], [&json!({ "Name": "orders" }); 2]);
+    assert_eq!(calls[2].1["Entries"][0]["EventBusName"], OUR_BUS);
 }
 
 #[tokio::test]

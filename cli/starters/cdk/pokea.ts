@@ -1,0 +1,1 @@
+../../../infra/cdk/pokea.ts

@@ -1,0 +1,1 @@
+../../../infra/terraform/main.tf
