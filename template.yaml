@@ -228,7 +228,7 @@ Resources:
         - { SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn }
         - !Ref AWS::NoValue
 
-  # No lifecycle rule, which would expire unfinished work, and no versions, which would defeat erasure.
+  # No lifecycle rule for bodies, which would expire unfinished work, and no versions, which would defeat erasure.
   Bucket:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
@@ -239,6 +239,8 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules: [{ Id: interrupted-probes, Prefix: .probe/, Status: Enabled, ExpirationInDays: 1 }]
       BucketEncryption:
         ServerSideEncryptionConfiguration:
           - !If
@@ -662,6 +664,15 @@ Resources:
       RouteKey: ANY /webhooks/{proxy+}
       Target: !Sub integrations/${HttpIntegration}
 
+  # A route of their own lets the gateway's log tell the probes apart, so that they raise no alarm.
+  HttpProbeRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: IsHttp
+    Properties:
+      ApiId: !Ref HttpApi
+      RouteKey: POST /webhooks/PROBE/{run}
+      Target: !Sub integrations/${HttpIntegration}
+
   HttpStage:
     Type: AWS::ApiGatewayV2::Stage
     Condition: IsHttp
@@ -674,7 +685,7 @@ Resources:
         DestinationArn: !GetAtt GatewayLog.Arn
         # No path, query or header: a source's secret can be in any of them.
         Format: >-
-          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency"}
+          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","route":"$context.routeKey"}
 
   RestApi:
     Type: AWS::ApiGateway::RestApi
@@ -707,9 +718,17 @@ Resources:
                 type: aws_proxy
                 httpMethod: POST
                 uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
+          /webhooks/PROBE/{run}:
+            post:
+              parameters: [{ name: run, in: path, required: true, schema: { type: string } }]
+              responses: {}
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
 
   # A change to RestApi reaches the stage only under a new name here, so the name ends in its hash.
-  RestApiDeployment7ed0717b:
+  RestApiDeployment5a83cc24:
     Type: AWS::ApiGateway::Deployment
     Condition: IsRest
     Properties: { RestApiId: !Ref RestApi }
@@ -719,7 +738,7 @@ Resources:
     Condition: IsRest
     Properties:
       RestApiId: !Ref RestApi
-      DeploymentId: !Ref RestApiDeployment7ed0717b
+      DeploymentId: !Ref RestApiDeployment5a83cc24
       StageName: live
       MethodSettings:
         - ResourcePath: /*
@@ -730,7 +749,7 @@ Resources:
       AccessLogSetting:
         DestinationArn: !GetAtt GatewayLog.Arn
         Format: >-
-          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency"}
+          {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","route":"$context.resourcePath"}
       # The reference makes the stage wait for the logging role, which DependsOn cannot do by condition.
       Variables:
         logRole: !If [SetsLogRole, !Ref GatewayAccount, existing]
@@ -904,12 +923,12 @@ Resources:
     Condition: HasEmail
     Properties: { TopicArn: !Ref AlarmTopic, Protocol: email, Endpoint: !Ref AlarmEmail }
 
-  # The gateway has no metric for a single status, so its log is counted.
+  # The gateway has no metric for a single status, so its log is counted, without the probes.
   GatewayThrottledMetric:
     Type: AWS::Logs::MetricFilter
     Properties:
       LogGroupName: !Ref GatewayLog
-      FilterPattern: "{ $.status = 429 }"
+      FilterPattern: '{ $.status = 429 && $.route != "*/PROBE/*" }'
       MetricTransformations:
         - MetricNamespace: !Sub Pokea/${AWS::StackName}
           MetricName: GatewayThrottled
@@ -919,7 +938,7 @@ Resources:
     Type: AWS::Logs::MetricFilter
     Properties:
       LogGroupName: !Ref GatewayLog
-      FilterPattern: "{ $.status = 403 || $.status = 413 || $.status = 415 }"
+      FilterPattern: '{ ($.status = 403 || $.status = 413 || $.status = 415) && $.route != "*/PROBE/*" }'
       MetricTransformations:
         - MetricNamespace: !Sub Pokea/${AWS::StackName}
           MetricName: GatewayRefused

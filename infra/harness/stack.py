@@ -90,6 +90,15 @@ class Stack(ExitStack):
             raise DeployFailed(done.stdout)
         [stack] = self.emulator.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
         self.outputs = {out["OutputKey"]: out["OutputValue"] for out in stack["Outputs"]}
+        if "DestinationBusArns" in parameters:
+            # MiniStack checks this call as if the bus were a rule.
+            rules = "arn:aws:events:*:*:rule/default/*"
+            quirk = {"Effect": "Allow", "Action": "events:DescribeEventBus", "Resource": rules}
+            self.emulator.iam.put_role_policy(
+                RoleName=self.resource("WorkerRole"),
+                PolicyName="quirks",
+                PolicyDocument=json.dumps({"Statement": [quirk]}),
+            )
 
     def record_calls(self) -> None:
         """Keeps each caller's calls and deployed policy, for `test_iam.py`."""

@@ -2,7 +2,7 @@
 
 import sys
 
-from cloudformation_validate import CompositeEngine, ValidateConfig
+from cloudformation_validate import CompositeEngine, ValidateConfig  # type: ignore[import-untyped]
 
 from harness.checkout import ROOT
 

@@ -233,3 +233,26 @@ def test_a_return_is_refunded_once_and_only_when_its_state_authorises_it(stack, 
     stack.pokea.wait_for("refund:ret_1", "done")
     [refund] = [request for request in app.requests if request.path == "/refunds"]
     assert json.loads(refund.body)["return_id"] == "ret_1"
+
+
+def test_an_event_for_a_bus_that_does_not_exist_waits_for_it(new_stack, emulator):
+    arn = "arn:aws:events:us-east-1:000000000000:event-bus/later"
+    stack = new_stack("missing-bus")
+    stack.deploy(
+        f"""
+environment = "production"
+sources.kyc.scheme = "myaza"
+destinations.bus = {{ eventbridge = "{arn}", retries = ["1s"] }}
+routes = [{{ source = "kyc", to = "bus" }}]
+""",
+        DestinationBusArns=arn,
+    )
+    stack.set_keys()
+    webhook = myaza()
+    assert webhook.send(stack.url("kyc")).status_code == 200
+    stack.pokea.wait_for(webhook.id, "dead")
+    assert "ResourceNotFoundException" in stack.pokea("events", "show", webhook.id)
+
+    emulator.events.create_event_bus(Name="later")
+    stack.pokea("events", "replay", webhook.id, "--yes")
+    stack.sweep_until(lambda: stack.pokea.states(webhook.id) == ["done"], "the replay")

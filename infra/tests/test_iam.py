@@ -99,7 +99,7 @@ def test_the_deployer_is_kept_to_the_stacks_own_resources():
     requests = [
         Request("cloudformation:DeleteStack", ARN.format("cloudformation", "stack/another/id")),
         Request("dynamodb:DeleteTable", ARN.format("dynamodb", "table/another")),
-        Request("dynamodb:GetItem", ARN.format("dynamodb", "table/pokea-Table-1")),
+        Request("dynamodb:Scan", ARN.format("dynamodb", "table/pokea-Table-1")),
         Request("s3:GetObject", "arn:aws:s3:::pokea-bucket-1/bodies/x"),
         Request("iam:PassRole", f"arn:aws:iam::{ACCOUNT}:role/another"),
         Request("lambda:UpdateFunctionCode", ARN.format("lambda", "function:another")),

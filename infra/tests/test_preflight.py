@@ -185,14 +185,8 @@ def test_a_failed_create_is_explained_and_made_good(user, packages, aws, emulato
     emulator.sqs.create_queue(QueueName="orders")
     add_destination(user, "sqs", ARN.format("sqs", "orders"))
     add_destination(user, "eventbridge", ARN.format("events", "event-bus/default"))
-    key = {"AttributeName": "key"}
-    emulator.dynamodb.create_table(
-        TableName="taken",
-        BillingMode="PAY_PER_REQUEST",
-        KeySchema=[key | {"KeyType": "HASH"}],
-        AttributeDefinitions=[key | {"AttributeType": "S"}],
-    )
-    broken = "Resources:\n  Broken:\n    Type: AWS::DynamoDB::Table\n    Properties: { TableName: taken }\n"
+    url = "{ Type: AWS::Lambda::Url, Properties: { TargetFunctionArn: absent, AuthType: AWS_IAM } }"
+    broken = f"Resources:\n  Broken: {url}\n"
     user.edit("template.yaml", "\nResources:\n", f"\n{broken}")
     assert "Broken" in user.pokea.run("deploy", "--yes", *packages).stderr
     [stack] = emulator.cloudformation.describe_stacks(StackName="checked")["Stacks"]

@@ -63,7 +63,8 @@ def test_the_table_expires_only_what_pokea_marks_and_can_be_restored():
 def test_the_bucket_is_private_and_neither_expires_nor_keeps_old_versions():
     bucket = properties("Bucket")
     assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
-    assert not {"LifecycleConfiguration", "VersioningConfiguration"} & set(bucket)
+    assert [rule["Prefix"] for rule in bucket["LifecycleConfiguration"]["Rules"]] == [".probe/"]
+    assert "VersioningConfiguration" not in bucket
 
 
 def test_a_customer_key_encrypts_the_bucket():
@@ -157,10 +158,12 @@ def test_both_front_doors_are_throttled():
 
 def test_the_gateway_logs_no_path_query_header_or_body():
     line = properties("HttpStage")["AccessLogSettings"]["Format"]
-    assert line == properties("RestApiliveStage")["AccessLogSetting"]["Format"]
+    rest = properties("RestApiliveStage")["AccessLogSetting"]["Format"]
+    # Both are the route as the template writes it, and not the request's path.
+    assert line.replace("routeKey", "resourcePath") == rest
     assert set(re.findall(r"\$context\.([\w.]+)", line)) == {
         *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod"),
-        *("status", "error.responseType", "responseLatency"),
+        *("status", "error.responseType", "responseLatency", "routeKey"),
     }
     assert json.loads(re.sub(r"\$context\.[\w.]+", "429", line))["status"] == 429
     assert properties("RestApiliveStage")["MethodSettings"][0]["DataTraceEnabled"] is False
@@ -227,6 +230,7 @@ def test_the_gateways_alarms_watch_what_its_log_filters_count():
     counted = [metric for f in filters for metric in f["MetricTransformations"]]
     watched = [a for a in ALARMS.values() if a["Namespace"] == counted[0]["MetricNamespace"]]
     assert {a["MetricName"] for a in watched} == {metric["MetricName"] for metric in counted}
+    assert all('&& $.route != "*/PROBE/*"' in it["FilterPattern"] for it in filters)
     assert not any("Dimensions" in metric for metric in watched + counted)
 
 

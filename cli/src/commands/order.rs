@@ -4,10 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Common, verdict};
-use crate::{
-    input,
-    output::{self, text::Line},
-};
+use crate::output::{self, text::Line};
 
 /// Change what ordering remembers
 #[derive(clap::Args)]

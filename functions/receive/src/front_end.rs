@@ -18,12 +18,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tower::ServiceBuilder;
 
-use crate::gateway;
+use crate::{gateway, probe::ProbeEndpoint};
 
 /// The receiver behind the Lambda runtime, which gives it one invocation at a time.
 pub struct FrontEnd {
     /// `None` if the function could not be set up.
     receiver: Option<Receiver>,
+    probes: Option<ProbeEndpoint>,
     observer: Arc<dyn Observer>,
     follow_up: Mutex<FollowUp>,
 }
@@ -40,7 +41,11 @@ pub enum Answer<T> {
 
 impl FrontEnd {
     pub fn new(receiver: Option<Receiver>, observer: Arc<dyn Observer>) -> Self {
-        Self { receiver, observer, follow_up: Mutex::default() }
+        Self { receiver, probes: None, observer, follow_up: Mutex::default() }
+    }
+
+    pub fn with_probes(self, probes: Option<ProbeEndpoint>) -> Self {
+        Self { probes, ..self }
     }
 
     /// Runs until Lambda ends the process.
@@ -85,6 +90,9 @@ impl FrontEnd {
             // The hook reports a panic, and the sweeper makes up for it.
             let _ = AssertUnwindSafe(receiver.follow_up(work)).catch_unwind().await;
         }
+        if let Some(probes) = &self.probes {
+            let _ = AssertUnwindSafe(probes.follow_up()).catch_unwind().await;
+        }
     }
 
     async fn receive(
@@ -101,6 +109,11 @@ impl FrontEnd {
             body: &gateway::bytes(body),
             peer: gateway::peer(&parts),
         };
+        if let Some(probes) = &self.probes
+            && let Some(response) = probes.answer(call).await
+        {
+            return Ok(response.map(|body| Vec::from(body).into()));
+        }
         let (response, work) = receiver.handle(call).await;
         drop(self.swap(work));
         Ok(response.map(|body| Vec::from(body).into()))

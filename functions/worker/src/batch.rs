@@ -2,14 +2,15 @@
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures_util::future::join_all;
-use pokea_inbox::{QueueMessage, Telemetry, ports::Observer};
+use pokea_inbox::{Telemetry, ports::Observer};
+use serde::de::DeserializeOwned;
 
 /// Works on all the messages at once, and names the messages that must come again: those whose
 /// `work` returns false, and garbage, which so ends up in the dead-letter queue.
-pub(crate) async fn settle(
+pub(crate) async fn settle<M: DeserializeOwned>(
     batch: SqsEvent,
     observer: &dyn Observer,
-    work: impl AsyncFn(QueueMessage) -> bool,
+    work: impl AsyncFn(M) -> bool,
 ) -> SqsBatchResponse {
     let unfinished = batch.records.into_iter().map(async |record| {
         let finished = match serde_json::from_str(&record.body.unwrap_or_default()) {
@@ -33,7 +34,7 @@ pub(crate) async fn settle(
 mod tests {
     use std::time::Duration;
 
-    use pokea_inbox::record::event_key;
+    use pokea_inbox::{QueueMessage, record::event_key};
     use serde_json::{Value, json};
     use tokio::sync::Barrier;
 
@@ -56,15 +57,17 @@ mod tests {
     #[tokio::test]
     async fn garbage_and_unfinished_work_fail_only_their_own_messages() {
         let bodies = [message("fine"), "{".into(), message("stuck"), Value::Null, message("fine")];
-        let response = settle(batch(&bodies), &(), async |it| it.event.group == "fine").await;
+        let response =
+            settle(batch(&bodies), &(), async |it: QueueMessage| it.event.group == "fine").await;
         assert_eq!(failed(response), ["m1", "m2", "m3"]);
     }
 
     #[tokio::test]
     async fn all_of_a_batch_runs_at_once() {
         let everyone = Barrier::new(10);
-        let meet =
-            async |_| tokio::time::timeout(Duration::from_secs(5), everyone.wait()).await.is_ok();
+        let meet = async |_: QueueMessage| {
+            tokio::time::timeout(Duration::from_secs(5), everyone.wait()).await.is_ok()
+        };
         assert!(failed(settle(batch(&vec![message("a"); 10]), &(), meet).await).is_empty());
     }
 
@@ -72,6 +75,8 @@ mod tests {
     async fn the_sample_points_at_the_sample_request() {
         let sample = serde_json::from_str(include_str!("../../../events/worker.json")).unwrap();
         let expected = QueueMessage::to_event(event_key("development", "kyc", "evt_sample_0001"));
-        assert!(failed(settle(sample, &(), async |it| it == expected).await).is_empty());
+        assert!(
+            failed(settle(sample, &(), async |it: QueueMessage| it == expected).await).is_empty()
+        );
     }
 }

@@ -17,23 +17,32 @@ compile_error!(
 );
 
 mod batch;
+mod probe;
 
 use std::sync::Arc;
 
 pub use lambda_runtime::Error;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use pokea_aws::{Function, Logs, SetupError, sdk::Timeouts, time_left};
+use pokea_aws::{Function, Logs, SetupError, probe::Envelope, sdk::Timeouts, time_left};
 pub use pokea_delivery::Handlers;
 use pokea_delivery::{HttpClient, Worker};
 use pokea_inbox::Telemetry;
+
+use crate::probe::ProbeWorker;
 
 /// Works through the queue's batches until Lambda ends the process.
 pub async fn run(handlers: Handlers) -> Result<(), Error> {
     let logs = Logs::install();
     let worker = start(logs.clone(), handlers).await.inspect_err(|error| error.report(&*logs));
     lambda_runtime::run(service_fn(async |event: LambdaEvent<serde_json::Value>| {
-        let (worker, time_left) = (worker.as_ref()?, time_left(&event.context));
-        let work = async |message| worker.work(&message, time_left).await.is_ok();
+        let ((worker, probes), time_left) = (worker.as_ref()?, time_left(&event.context));
+        let work = async |envelope| match envelope {
+            Envelope::Ordinary(message) => worker.work(&message, time_left).await.is_ok(),
+            Envelope::Probe { probe, message } => {
+                probes.work(&probe, &message, time_left).await;
+                true
+            }
+        };
         // The parser's own message would quote the event.
         let batch = serde_json::from_value(event.payload).map_err(|_| "that is no SQS event")?;
         Ok::<_, Diagnostic>(batch::settle(batch, &*logs, work).await)
@@ -41,7 +50,7 @@ pub async fn run(handlers: Handlers) -> Result<(), Error> {
     .await
 }
 
-async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<Worker, SetupError> {
+async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<(Worker, ProbeWorker), SetupError> {
     let function = Function::from_env(logs, Timeouts::STEADY).await?;
     // One destination's mistake must not stop the others.
     for problem in handlers.problems(&function.ledger.config) {
@@ -52,6 +61,7 @@ async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<Worker, SetupError
     // Only the attempts that need the client should fail for want of it.
     let _ = http.prepare();
     function.warm_up(&keys).await;
+    let probes = ProbeWorker { probes: function.probes()?, destination_keys: keys.clone() };
     let worker = Worker::new(function.ledger, keys, Arc::new(http));
-    Ok(worker.with_services(Arc::new(services)).with_handlers(handlers))
+    Ok((worker.with_services(Arc::new(services)).with_handlers(handlers), probes))
 }

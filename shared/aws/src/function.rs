@@ -16,6 +16,7 @@ use pokea_inbox::{
 
 use crate::{
     Bucket, Logs, Secret, Table, WorkQueue,
+    probe::Probes,
     sdk::{self, SdkSetupError, Timeouts},
 };
 
@@ -106,6 +107,16 @@ impl Function {
         let queue = variable("POKEA_QUEUE_URL")?;
         let account = queue.rsplit('/').nth(1).ok_or(SetupError::Variable("POKEA_QUEUE_URL"))?;
         Ok(crate::Destinations::new(&self.sdk, variable("POKEA_BUCKET")?, account))
+    }
+
+    /// The runs of `pokea doctor --probe`.
+    pub fn probes(&self) -> Result<Probes, SetupError> {
+        Ok(Probes {
+            sdk: self.sdk.clone(),
+            table: variable("POKEA_TABLE")?,
+            bucket: variable("POKEA_BUCKET")?,
+            queue_url: variable("POKEA_QUEUE_URL")?,
+        })
     }
 
     /// Fetches the keys and connects to the table and the queue, side by side. A function has a

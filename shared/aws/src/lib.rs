@@ -25,6 +25,7 @@ mod destinations;
 mod error;
 mod function;
 mod logs;
+pub mod probe;
 mod queue;
 pub mod sdk;
 mod secret;

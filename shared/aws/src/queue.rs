@@ -14,7 +14,10 @@ use pokea_inbox::{
     ports::{Queue, Unavailable},
 };
 
-use crate::error::{unavailable, word};
+use crate::{
+    error::{unavailable, word},
+    probe::Envelope,
+};
 
 const SERVICE: &str = "SQS";
 const MAX_BATCH: usize = 10;
@@ -26,24 +29,38 @@ const BATCHES_IN_FLIGHT: usize = 8;
 pub struct WorkQueue {
     client: Client,
     url: String,
+    probe: Option<String>,
 }
 
 impl WorkQueue {
     /// Makes no call.
     pub fn new(sdk: &SdkConfig, url: impl Into<String>) -> Self {
-        Self { client: Client::new(sdk), url: url.into() }
+        Self { client: Client::new(sdk), url: url.into(), probe: None }
+    }
+
+    /// Marks its messages as those of one run of the probes.
+    pub(crate) fn for_probe(self, run: &str) -> Self {
+        Self { probe: Some(run.to_owned()), ..self }
+    }
+
+    fn body(&self, message: &QueueMessage) -> String {
+        let envelope = match self.probe.clone() {
+            Some(probe) => Envelope::Probe { probe, message: message.clone() },
+            None => Envelope::Ordinary(message.clone()),
+        };
+        serde_json::to_string(&envelope).expect("a message is plain JSON")
     }
 
     async fn send_one(&self, message: &QueueMessage, delay: i32) -> Result<(), Unavailable> {
         let request = self.client.send_message().queue_url(&self.url).delay_seconds(delay);
-        let reply = request.message_body(to_json(message)).send().await;
+        let reply = request.message_body(self.body(message)).send().await;
         reply.map(drop).map_err(|error| unavailable(SERVICE, &error))
     }
 
     async fn send_batch(&self, messages: &[QueueMessage], delay: i32) -> Result<(), Unavailable> {
         let entries = messages.iter().enumerate().map(|(index, message)| {
             let entry = SendMessageBatchRequestEntry::builder().id(index.to_string());
-            let entry = entry.message_body(to_json(message)).delay_seconds(delay);
+            let entry = entry.message_body(self.body(message)).delay_seconds(delay);
             entry.build().expect("the id and the body are set")
         });
         let request = self.client.send_message_batch().queue_url(&self.url);
@@ -80,10 +97,6 @@ impl Queue for WorkQueue {
             .and_then(|attributes| attributes.get(&ApproximateNumberOfMessages)?.parse().ok())
             .ok_or_else(|| Unavailable::new(SERVICE, "no depth in the reply"))
     }
-}
-
-fn to_json(message: &QueueMessage) -> String {
-    serde_json::to_string(message).expect("a message is plain JSON")
 }
 
 /// Rounded up, or the message would come before its work is due.

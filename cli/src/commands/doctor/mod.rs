@@ -1,18 +1,19 @@
+mod probe;
 mod project;
 mod routes;
 mod stack;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::style;
 use pokea_delivery::Handlers;
 use serde::Serialize;
 
 use super::{Common, verdict};
 use crate::{
-    error::Problem,
-    output::{self, text::Line, words},
+    error::{Problem, problem},
+    output::{self, table::Table, text::Line, words},
     target::{Location, Target},
 };
 
@@ -20,8 +21,17 @@ use crate::{
 ///
 /// Exits with 1 if it finds an error. Warnings alone do not fail it.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  pokea doctor\n  pokea doctor --stack pokea")]
-pub struct Args {}
+#[command(
+    after_help = "Examples:\n  pokea doctor\n  pokea doctor --stack pokea\n  pokea doctor --stack pokea --probe"
+)]
+pub struct Args {
+    /// Also send marked events through the stack's gateway. They reach none of your destinations
+    #[arg(long)]
+    probe: bool,
+    /// How long a probe waits for its delivery
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = humantime::parse_duration, requires = "probe")]
+    wait: Duration,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +39,17 @@ enum Level {
     Ok,
     Warning,
     Error,
+}
+
+impl Level {
+    fn label(self) -> String {
+        match self {
+            Self::Ok => style("ok     ").green(),
+            Self::Warning => style("warning").yellow().bold(),
+            Self::Error => style("error  ").red().bold(),
+        }
+        .to_string()
+    }
 }
 
 /// What one check found.
@@ -68,6 +89,9 @@ impl Finding {
 
 impl Args {
     pub async fn run(self, common: &Common, handlers: &Handlers) -> Result<ExitCode> {
+        if self.probe && common.target.stack.is_none() {
+            bail!(problem("the probes are for a deployed stack", "add --stack NAME"));
+        }
         let target = common.target.open().await?;
         let mut findings = examine(&target, handlers).await;
         findings
@@ -75,6 +99,15 @@ impl Args {
 
         for finding in &findings {
             if common.json { output::json(finding)? } else { print(finding) }
+        }
+        if let (true, Location::Stack(stack)) = (self.probe, &target.place) {
+            tell!("\nProbing {}.", stack.whereabouts());
+            let probed = probe::run(stack, self.wait).await?;
+            match common.json {
+                true => probed.iter().try_for_each(output::json)?,
+                false => print_table(&probed),
+            }
+            findings.extend(probed);
         }
         let count = |level| findings.iter().filter(|it| it.level == level).count();
         let (errors, warnings) = (count(Level::Error), count(Level::Warning));
@@ -93,15 +126,21 @@ pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
 }
 
 pub fn print(Finding { level, message, help, .. }: &Finding) {
-    let level = match level {
-        Level::Ok => style("ok     ").green(),
-        Level::Warning => style("warning").yellow().bold(),
-        Level::Error => style("error  ").red().bold(),
-    };
-    say!("{level}  {}", Line(message));
+    say!("{}  {}", level.label(), Line(message));
     if let Some(help) = help {
         say!("         {} {}", style("help:").cyan(), Line(help));
     }
+}
+
+fn print_table(findings: &[Finding]) {
+    let mut table = Table::new(["PROBE", "RESULT", "SEEN"]);
+    for Finding { check, level, message, help } in findings {
+        table.row([check.to_string(), level.label(), Line(message).to_string()]);
+        if let Some(help) = help {
+            table.row([String::new(), style("help:").cyan().to_string(), Line(help).to_string()]);
+        }
+    }
+    table.print();
 }
 
 async fn work(target: &Target) -> Result<Vec<Finding>> {
