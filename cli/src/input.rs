@@ -82,18 +82,37 @@ fn is_open_pem(text: &str) -> bool {
 
 /// A file, or standard input for `-`.
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let is_piped = path == Path::new("-");
-    let name = if is_piped { "standard input".into() } else { path.display().to_string() };
-    let (mut bytes, most) = (Vec::new(), limit as u64 + 1);
-    match is_piped {
-        true => io::stdin().take(most).read_to_end(&mut bytes),
-        false => File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)),
+    read_from(open(path)?, path, limit)
+}
+
+/// [`read`], for a caller that reads a part at a time.
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
     }
-    .map_err(|error| problem(format!("cannot read {name}: {error}"), "check the file's name"))?;
+    Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?))
+}
+
+/// The rest of what [`open`] opened.
+pub fn read_from(reader: impl Read, path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(path, &error))?;
     if bytes.len() > limit {
-        bail!(problem(format!("{name} has over {limit} bytes"), "check that it is the right one"));
+        let message = format!("{} has over {limit} bytes", name_of(path));
+        bail!(problem(message, "check that it is the right one"));
     }
     Ok(bytes)
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> anyhow::Error {
+    problem(format!("cannot read {}: {error}", name_of(path)), "check the file's name")
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
 /// A project's file, without the BOM that an editor adds. `if_missing` is the fix for its absence.

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use pokea_inbox::ports::{Host, System};
 use pokea_verify::{
-    Id, Keys, LocalKey, Outgoing, Refusal, Sample, Scheme, Signed, UrlSecret, Verdict, Verified,
+    Id, Keys, LocalKey, Outgoing, Refusal, Resend, Sample, Scheme, Signed, UrlSecret, Verdict,
+    Verified,
 };
 use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
@@ -28,7 +29,46 @@ pub struct Signer {
     pub local: Option<LocalKey>,
 }
 
+/// An event with all that its request had, to be signed afresh.
+pub struct StoredEvent {
+    /// Empty if the sender gave none.
+    pub id: String,
+    pub event_type: String,
+    pub body: Bytes,
+    pub method: Method,
+    pub query: String,
+    pub headers: HeaderMap,
+    /// For an item of a batch, what stood around the items.
+    pub envelope: Option<String>,
+}
+
 impl Signer {
+    /// Signs an event that has headers of its own. The query belongs in [`Self::url`].
+    pub fn sign_again(&self, event: &StoredEvent, at: Timestamp) -> Result<Signed> {
+        let StoredEvent { id, event_type, body, method, headers, envelope, .. } = event;
+        let mut signed = if self.scheme.can_sign()
+            && self.local.is_none()
+            && self.scheme.url_secret().is_none()
+        {
+            let envelope = envelope.as_deref().map(str::as_bytes);
+            let resend = Resend { method, id, event_type, body, envelope, url: &self.url, headers };
+            self.scheme.sign_again(&resend, &self.keys[..1], at)?
+        } else {
+            let (id, event_type, body) = (id.clone(), event_type.clone(), body.clone());
+            self.sign(
+                &Sample { id, event_type, body, content_type: "application/json" },
+                &self.keys[..1],
+                at,
+            )?
+        };
+        let mut all = headers.clone();
+        if all.contains_key(CONTENT_TYPE) {
+            signed.headers.remove(CONTENT_TYPE);
+        }
+        all.extend(signed.headers);
+        Ok(Signed { headers: all, ..signed })
+    }
+
     pub fn sign(&self, event: &Sample, keys: &[SecretString], at: Timestamp) -> Result<Signed> {
         let is_extra = self.scheme.url_secret() == Some(UrlSecret::Extra);
         let secret = self.others.url_secret.first().filter(|_| is_extra);
@@ -91,7 +131,7 @@ pub fn new_id(origin: &str) -> String {
 /// What a receiver said.
 pub struct Answer {
     pub status: StatusCode,
-    /// Pokea's `pokea-outcome`.
+    /// Pokea's `pokea-outcome`, or `held` for a variant.
     pub outcome: Option<String>,
     pub time: Duration,
 }
@@ -104,6 +144,7 @@ pub async fn post(client: &Client, url: &Url, signed: &Signed) -> reqwest::Resul
     let request = client.request(signed.method.clone(), url).headers(signed.headers.clone());
     let start = Instant::now();
     let reply = request.body(Bytes::clone(&signed.body)).send().await?;
-    let outcome = reply.headers().get("pokea-outcome").and_then(|value| value.to_str().ok());
+    let outcome = reply.headers().get("pokea-variant").or(reply.headers().get("pokea-outcome"));
+    let outcome = outcome.and_then(|value| value.to_str().ok());
     Ok(Answer { status: reply.status(), outcome: outcome.map(Into::into), time: start.elapsed() })
 }

@@ -58,6 +58,7 @@ class Inbox:
 @contextmanager
 def serving(pokea: Pokea, *args: str) -> Iterator[Console]:
     log = pokea.cwd / f"{args[0]}.log"
+    log.unlink(missing_ok=True)
     with running([pokea.binary, *args, *pokea.target], pokea.env, pokea.cwd, log) as process:
         link = re.compile(r"(http://127\.0\.0\.1:\d+)/#token=(\w+)")
         found = eventually(lambda: link.search(log.read_text()), f"a link in {log}")

@@ -15,7 +15,16 @@ from urllib.parse import urlsplit
 from harness.iam import Request, requests_of
 from harness.loopback import Handler, Server
 
-Fault = Literal["reset", "reset_after_effect", "stall", "error", "error_after_effect", "throttle"]
+Fault = Literal[
+    "reset",
+    "reset_after_effect",
+    "stall",
+    "error",
+    "error_after_effect",
+    "throttle",
+    "expired",
+    "lag",
+]
 
 HOP_BY_HOP = {"connection", "content-length", "expect", "transfer-encoding"}
 
@@ -28,6 +37,8 @@ class Call:
     """Such as `PutItem`; the HTTP method for a service that has no target header."""
     requests: tuple[Request, ...] = ()
     """What IAM would be asked."""
+    index: bool = False
+    """It reads one of the table's indexes."""
     fault: Fault | None = None
     denial: str | None = None
     """What IAM said, if it refused the call."""
@@ -92,6 +103,7 @@ class Forwarder(Handler):
         target = self.headers.get("x-amz-target")
         requests = tuple(requests_of(service, region, self.command, self.path, target, body))
         call = Call(service, (target or self.command).split(".")[-1], requests)
+        call.index = call.operation == "Query" and b'"IndexName"' in body
         mended = self.server.mended
         call.fault = self.server.rule(call)
         self.server.calls.append(call)
@@ -107,6 +119,10 @@ class Forwarder(Handler):
         if call.fault == "throttle":
             slow = (503, "SlowDown") if call.service == "s3" else (400, "ThrottlingException")
             return self.refuse(call, *slow)
+        if call.fault == "expired":
+            return self.refuse(call, 400, "ExpiredTokenException")
+        if call.fault == "lag":
+            return self.reply(200, {}, b'{"Items": []}')
         if call.fault == "stall":
             mended.wait()
         return self.reset()

@@ -21,7 +21,7 @@ def test_dead_events_are_found_and_replayed_and_each_arrives_once(inbox, page):
 
     del inbox.app.answers["/hooks"]
     press(page, "Replay")
-    press(page.get_by_role("dialog"), "Replay")
+    press(page, "Replay 1 event")
     expect(state(page)).to_have_text("done")
 
     page.go_back()
@@ -154,7 +154,7 @@ def test_body_is_read_only_on_request_and_downloads_whole(inbox, page):
     expect(state(page)).to_have_text("done")
     assert not [url for url in requests if re.search("/api/(body|bytes|diff)", url)]
     press(page, "Show body")
-    expect(page.locator(".note")).to_contain_text("Only the start is shown")
+    expect(region(page, "Body")).to_contain_text("Only the start is shown")
     with page.expect_download() as download:
         press(page, "Download")
     assert download.value.path().read_bytes() == event.body
@@ -177,7 +177,9 @@ def test_keyboard_alone_replays_an_event(inbox, page):
     expect(state(page)).to_have_text("dead")
     page.keyboard.press("b")
     expect(region(page, "Body")).to_contain_text("marker")
-    for key in ("r", "Tab", "Enter"):
+    page.keyboard.press("r")
+    expect(page.get_by_role("button", name="Replay 1 event")).to_be_visible()
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     expect(state(page)).to_have_text("done")
 

@@ -90,6 +90,10 @@ def test_too_much_in_the_headers_gets_431(dev, headers):
     assert status_on(dev.connect(POST + headers + b"\r\n")) == 431
 
 
+def test_head_just_over_the_limit_gets_431(dev):
+    assert status_on(dev.connect(POST + b"x: " + b"y" * 100 * 1024 + b"\r\n\r\n")) == 431
+
+
 def test_idle_and_slow_callers_are_cut_off_and_a_sender_gets_its_turn(dev, app):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -47,9 +47,7 @@ impl Dev {
     }
 
     pub fn peak_memory(&self) -> Result<String> {
-        let status = self.read("status")?;
-        let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
-        Ok(format!("{} MiB", peak.context("no peak")?.parse::<u64>()? / 1024))
+        peak_memory(&self.process)
     }
 
     fn read(&self, name: &str) -> Result<String> {
@@ -61,6 +59,12 @@ impl Drop for Dev {
     fn drop(&mut self) {
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }
+}
+
+pub fn peak_memory(process: &Child) -> Result<String> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+    Ok(format!("{} MiB", peak.context("no peak")?.parse::<u64>()? / 1024))
 }
 
 /// The output of any other command, which must succeed.

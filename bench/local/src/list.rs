@@ -3,37 +3,45 @@
 use std::{
     fs,
     net::Ipv4Addr,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
-use pokea_inbox::record::State;
+use pokea_inbox::{Ledger, record::State};
 use pokea_operator::{Filter, Operator};
 
 use crate::{
     Bench, dev,
     history::{self, Fate, SPAN},
     report::{heading, median, row, time},
-    workload::project,
+    workload::{DESTINATION, project},
 };
 
 const PAGE: usize = 50;
 const ROUNDS: usize = 9;
 const VERBS: [&str; 5] = ["created", "updated", "paid", "failed", "deleted"];
 
+const FINISHED: &str = "finished";
+
+/// The folder of a project with this many events, which stays for the next run.
+pub async fn project_with_history(bench: &Bench, count: u64) -> Result<(PathBuf, Ledger)> {
+    let folder = bench.folder.join(format!("history-{count}"));
+    let ledger = project(&folder, (Ipv4Addr::LOCALHOST, 1).into()).await?;
+    if !folder.join(FINISHED).exists() {
+        history::store(&ledger, count, |number| fate(number, count)).await?;
+        fs::write(folder.join(FINISHED), "")?;
+    }
+    Ok((folder, ledger))
+}
+
 pub async fn measure(bench: &Bench) -> Result<()> {
     let count = bench.events * 10;
-    let folder = bench.folder.join(format!("history-{count}"));
-    let operator = Operator::new(project(&folder, (Ipv4Addr::LOCALHOST, 1).into()).await?);
-    let finished = folder.join("finished");
-    if !finished.exists() {
-        history::store(operator.ledger(), count, |number| fate(number, count)).await?;
-        fs::write(&finished, "")?;
-    }
+    let (folder, ledger) = project_with_history(bench, count).await?;
+    let operator = Operator::new(ledger);
 
-    let made = Timestamp::try_from(finished.metadata()?.modified()?)?;
+    let made = Timestamp::try_from(folder.join(FINISHED).metadata()?.modified()?)?;
     let [since, until] = [SPAN / 2, SPAN / 3].map(|ago| format!("{:.0}", made - ago));
     let mut filters = vec![
         vec![],
@@ -48,6 +56,10 @@ pub async fn measure(bench: &Bench) -> Result<()> {
         vec![("--source", "code"), ("--type", "*.paid"), ("--state", "dead"), ("--until", &*until)],
     ];
     filters.extend(State::ALL.map(|state| vec![("--state", state.as_str())]));
+
+    let at_destination =
+        |state: State| vec![("--destination", DESTINATION), ("--state", state.as_str())];
+    filters.extend([State::Dead, State::Retrying, State::Done].map(at_destination));
 
     heading(&[&format!("First page of {count} events"), "Found", "Query", "Whole command"]);
     for options in filters {
@@ -82,6 +94,7 @@ fn filter(options: &[(&str, &str)]) -> Result<Filter> {
         match name {
             "--source" => filter.source = Some(value.to_owned()),
             "--type" => filter.event_type = Some(value.to_owned()),
+            "--destination" => filter.destination = Some(value.to_owned()),
             "--state" => filter.state = Some(value.parse().map_err(anyhow::Error::msg)?),
             "--since" => filter.since = Some(value.parse()?),
             "--until" => filter.until = Some(value.parse()?),

@@ -11,6 +11,7 @@ mod list;
 mod load;
 mod mechanisms;
 mod report;
+mod search;
 mod verify;
 mod wire;
 mod workload;
@@ -46,6 +47,7 @@ enum Part {
     Growth,
     Backlog,
     List,
+    Search,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -61,6 +63,7 @@ async fn main() -> Result<()> {
             Part::Load => load::measure(&bench).await?,
             Part::Growth => growth::measure(&bench).await?,
             Part::Backlog => backlog::measure(&bench).await?,
+            Part::Search => search::measure(&bench).await?,
             Part::List => list::measure(&bench).await?,
         }
     }

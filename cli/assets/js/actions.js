@@ -1,18 +1,15 @@
-// What an operator can do. Whatever sends an event is confirmed first.
+// What an operator can do to one destination or one event. Whatever sends an event is confirmed first.
 
-import { get, post } from "./api.js";
-import { confirm, openDialog, toast } from "./dialog.js";
+import { post } from "./api.js";
+import { openDialog, toast } from "./dialog.js";
 import { h } from "./dom.js";
-import { number, plural, sentence } from "./format.js";
+import { sentence } from "./format.js";
 import { refresh } from "./live.js";
-import { empty, loading, mono } from "./parts.js";
-
-/** At most fifty events a second, so that a destination that has just recovered is not swamped. */
-const BATCH = { size: 10, millis: 200 };
+import { mono } from "./parts.js";
 
 /** @param {string} destination */
 export function pause(destination) {
-  return act(async () => {
+  return act(openDialog(`Pausing ${destination}`), async () => {
     await post("pause", { destination });
     return `Paused ${destination}. Events are still received, and wait for it.`;
   });
@@ -20,36 +17,26 @@ export function pause(destination) {
 
 /** @param {string} destination */
 export function resume(destination) {
-  return act(async () => {
+  return act(openDialog(`Resuming ${destination}`), async () => {
     await post("resume", { destination });
     return `Resumed ${destination}.`;
   });
 }
 
 /** @param {EventDetails} event */
-export async function release({ id, key, hold }) {
+export async function release({ id, key, hold, state }) {
   const effect =
-    hold === null
+    hold === null && state !== "dismissed"
       ? " is delivered although it is out of date, so a destination may go back to an older state."
-      : hold === "unknown_source" || hold === "unsplit_batch"
+      : hold === null || hold === "unknown_source" || hold === "unsplit_batch"
         ? " goes to today's routes."
         : " goes to today's routes as an event of its own. Its idempotency key differs from the earlier event's, so a destination will act on both.";
-  const text = h("p", {}, mono(id), effect);
-  if (!(await confirm("Release this event?", text, "Release"))) return;
-  await act(async () => {
+  const dialog = openDialog("Release this event?");
+  if (!(await dialog.ask(h("p", {}, mono(id), effect), "Release"))) return;
+  await act(dialog, async () => {
     await post("release", { key });
     return "Released.";
   });
-}
-
-/** Replays what is unfinished of an event. @param {EventDetails} event @param {string} [to] */
-export async function replay({ id, key, state }, to) {
-  const what =
-    state === "unrouted"
-      ? " goes to any of today's routes that takes it."
-      : ` is tried again now${to ? ` at ${to}` : ""}, under the same idempotency key. Finished deliveries are not repeated.`;
-  if (await confirm("Replay this event?", h("p", {}, mono(id), what), "Replay"))
-    await send({ keys: [key], to });
 }
 
 /** Repeats a finished delivery. @param {EventDetails} event @param {string} to */
@@ -64,71 +51,46 @@ export async function repeat({ id, key }, to) {
       "Use a new idempotency key, so that the destination acts on it a second time",
     ),
   ];
-  if (await confirm("Send this event again?", text, "Send again")) {
-    await send({ keys: [key], to, again: true, new_key: newKey.checked });
-  }
+  const dialog = openDialog("Send this event again?");
+  if (await dialog.ask(text, "Send again"))
+    await send(dialog, key, to, { again: true, new_key: newKey.checked });
 }
 
-/** Replays the dead events that match, as they stand when the person is asked. @param {Params} filter */
-export async function replayDead(filter) {
-  const dialog = openDialog("Replay dead events");
-  let replayed = 0;
-  try {
-    dialog.show(loading(), "Cancel");
-    const plan = await get("plan", { ...filter, state: "dead" }, dialog.closed);
-    const { keys } = plan;
-    if (keys.length === 0) {
-      return dialog.show(
-        empty("Nothing to replay", "No dead event here has a configured destination."),
-        "Close",
-      );
-    }
-    if (!(await dialog.ask(describe(plan), `Replay ${plural(keys.length, "event")}`))) return;
-
-    for (let sent = 0; sent < keys.length && !dialog.closed.aborted; sent += BATCH.size) {
-      const progress = h("progress", { max: keys.length, value: sent, "aria-label": "Replayed" });
-      dialog.show([progress, h("p", {}, `${number(sent)} of ${number(keys.length)}`)], "Stop");
-      const pace = new Promise((resolve) => setTimeout(resolve, BATCH.millis));
-      replayed += Number(await post("replay", { keys: keys.slice(sent, sent + BATCH.size), to: filter.to }));
-      await pace;
-    }
-    dialog.close();
-    toast(`Replayed ${number(replayed)} of ${plural(keys.length, "event")}.`);
-  } catch (error) {
-    const advice = `${sentence(error)} Running it again is safe: it takes only what is still dead.`;
-    dialog.show(empty("The replay stopped", advice), "Close");
-  }
-  refresh();
-}
-
-/** @param {Plan} plan */
-function describe({ keys, destinations, paused }) {
-  const lines = Object.entries(destinations).map(([name, deliveries]) => {
-    const wait = paused.includes(name) && ", to wait while it is paused";
-    return h("li", {}, h("strong", {}, name), plural(deliveries, "delivery", "deliveries"), wait);
-  });
-  return [
-    h(
-      "p",
-      {},
-      `This replays ${plural(keys.length, "event")}, oldest first. Each keeps its idempotency key,`,
-      " and finished deliveries are not repeated.",
-    ),
-    h("ul", { class: "plan" }, lines),
+/** An event of a removed source has no routes, so a person chooses. @param {EventDetails} event @param {Inbox} inbox */
+export async function deliverByHand({ id, key, source, hold, state }, inbox) {
+  const options = Object.keys(inbox.destinations).map((name) => h("option", {}, name));
+  const choice = h("select", { "aria-label": "Destination" }, options);
+  const doubtful =
+    state === "superseded" || (hold !== null && hold !== "unknown_source" && hold !== "unsplit_batch");
+  const text = [
+    h("p", {}, `The source ${source} is not in pokea.toml, so no route takes `, mono(id), "."),
+    doubtful && h("p", {}, "It was not delivered because it may be out of date, a repeat or forged."),
+    choice,
   ];
+  const dialog = openDialog("Deliver this event?");
+  if (await dialog.ask(text, "Deliver")) await send(dialog, key, choice.value, { again: doubtful });
 }
 
-/** @param {object} batch */
-function send(batch) {
-  return act(async () => ((await post("replay", batch)) ? "Replayed." : "There was nothing to replay."));
+/** @param {Dialog} dialog @param {string} key @param {string} to @param {object} options */
+function send(dialog, key, to, options) {
+  const batch = { events: [{ key, destinations: [to] }], to, ...options };
+  return act(dialog, async () =>
+    (await post("replay", batch)) ? "Replayed." : "There was nothing to replay.",
+  );
 }
 
-/** Reports how the work went. @param {() => Promise<string>} work */
-async function act(work) {
+/**
+ * Keeps the dialog up while the work runs, so that it cannot be asked for twice, and reports how it went.
+ * @param {Dialog} dialog
+ * @param {() => Promise<string>} work
+ */
+async function act(dialog, work) {
+  dialog.work(h("progress", { "aria-label": "Waiting for Pokea" }));
   try {
     toast(await work());
   } catch (error) {
     toast(sentence(error), "bad");
   }
+  dialog.close();
   refresh();
 }

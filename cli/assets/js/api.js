@@ -32,10 +32,19 @@ export async function get(path, params = {}, signal) {
   return answer;
 }
 
-/** @param {"replay" | "release" | "pause" | "resume"} path @param {object} body @returns {Promise<unknown>} */
-export async function post(path, body) {
+/**
+ * @template {keyof Results} Path
+ * @param {Path} path
+ * @param {object} body
+ * @param {Params} params
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Results[Path]>}
+ */
+export async function post(path, body, params = {}, signal) {
   const headers = { "content-type": "application/json" };
-  return (await call(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  return (
+    await call(path + search(params), { method: "POST", headers, body: JSON.stringify(body), signal })
+  ).json();
 }
 
 /** An event's body as it arrived. @param {string} key */
@@ -54,8 +63,13 @@ export function search(params) {
 async function call(path, init, token = localStorage.getItem("token") ?? "") {
   const headers = { ...init.headers, authorization: `Bearer ${encodeURIComponent(token)}` };
   const response = await fetch(`/api/${path}`, { ...init, headers }).catch(() => {
-    throw new ApiError(0, "Pokea does not answer. Is the command still running?");
+    throw new ApiError(
+      0,
+      "Pokea does not answer. If its command has been restarted, open the new link that it printed.",
+    );
   });
+  // The server's words for this are a parser's.
+  if (response.status === 400) throw new ApiError(400, "A part of the address is missing or mistyped.");
   if (!response.ok) throw new ApiError(response.status, await response.text());
   return response;
 }

@@ -21,7 +21,10 @@ export function bodyCard(slot, signal) {
 
   /** @param {EventDetails} event */
   function hide(event) {
-    const tools = !event.erased && toggle("Show body", () => show(event));
+    const tools = !event.erased && [
+      button("Download", () => download(event.key)),
+      toggle("Show body", () => show(event)),
+    ];
     const note = event.erased
       ? "Its content has been erased."
       : "It may hold personal data, so it is loaded only on request.";
@@ -63,15 +66,18 @@ export function bodyCard(slot, signal) {
 export function comparison(slot, signal) {
   const [list, shown] = [h("div"), h("div")];
   let comparing = new AbortController();
+  /** The key of the event that the diff on screen is with. @type {string | undefined} */
+  let compared;
 
   /** @param {Summary} event @param {Summary} other */
   function compare(event, other) {
     comparing.abort();
     comparing = new AbortController();
+    compared = other.key;
     const [first, second] =
       Date.parse(other.received) <= Date.parse(event.received) ? [other, event] : [event, other];
-    const [older, newer] =
-      first === event ? ["this event", "the later one"] : ["the earlier one", "this event"];
+    const name = `the ${other.variant ? "variant" : "first event"} of ${moment(other.received)} (${shortName(other.key)})`;
+    const [older, newer] = first === event ? ["this event", name] : [name, "this event"];
     /** @param {AbortSignal} until */
     const load = async (until) =>
       differences(await get("diff", { first: first.key, second: second.key }, until), older, newer);
@@ -81,7 +87,10 @@ export function comparison(slot, signal) {
   return (/** @type {EventDetails} */ event) => {
     if (event.variants.length === 0) return render(slot);
     if (!list.isConnected) render(slot, card("Others with this id", null, list, shown));
-    if (event.erased) render(shown);
+    if (event.erased || !event.variants.some((it) => it.key === compared && it.state !== "erased")) {
+      comparing.abort();
+      render(shown);
+    }
     const items = event.variants.map((other) => {
       const fields = other.changed.map((pointer, index) => [
         index > 0 && ", ",
@@ -96,6 +105,7 @@ export function comparison(slot, signal) {
           h("a", { href: eventLink(other.key) }, other.variant ? "Variant" : "First event"),
           badge(other.state),
           when(other.received, moment),
+          mono(shortName(other.key)),
           !event.erased &&
             other.state !== "erased" &&
             button("Compare", () => compare(event, other), { "aria-keyshortcuts": "d" }),
@@ -125,12 +135,16 @@ export async function reveal(load, signal, show) {
 }
 
 /** @param {Formatted} body */
-export function formatted({ text, json, utf8, truncated }) {
+export function formatted({ text, form, utf8, truncated }) {
   return [
+    form === "bytes" && h("p", { class: "note" }, "It is not text, so its bytes are shown in hex."),
+    form === "fields" && h("p", { class: "note" }, "It is a form, so its fields are shown decoded."),
     text
-      ? h("pre", { tabindex: 0 }, json ? highlighted(text) : multiline(text))
+      ? h("pre", { tabindex: 0 }, form === "json" ? highlighted(text) : multiline(text))
       : h("p", { class: "note" }, "It is empty."),
-    !utf8 && h("p", { class: "note" }, "It is not UTF-8, so some bytes show as �. The download is exact."),
+    !utf8 &&
+      form !== "bytes" &&
+      h("p", { class: "note" }, "It is not UTF-8, so some bytes show as �. The download is exact."),
     truncated && h("p", { class: "note" }, "Only the start is shown. The download is whole."),
   ];
 }
@@ -147,7 +161,11 @@ function highlighted(json) {
 /** @param {Diff} diff @param {string} older @param {string} newer */
 function differences({ lines, truncated }, older, newer) {
   if (lines.length === 0)
-    return h("p", { class: "note" }, "They differ only in white space, or in bytes that are not text.");
+    return h(
+      "p",
+      { class: "note" },
+      "They differ only in white space or encoding, such as a final line end, or in bytes that are not text.",
+    );
   const rows = lines.map(({ change, text }) =>
     h("span", { class: change, "data-sign": SIGNS[change] }, multiline(text)),
   );
@@ -158,11 +176,14 @@ function differences({ lines, truncated }, older, newer) {
   ];
 }
 
+/** Tells an event from its variants. @param {string} key */
+const shortName = (key) => key.slice(0, 8) + (key.endsWith("/e") ? "" : `-${key.slice(-8)}`);
+
 /** The name and the type are ours, so that a sender cannot make it run. @param {string} key */
 async function download(key) {
   try {
     const href = URL.createObjectURL(await bytes(key));
-    h("a", { href, download: `event-${key.slice(0, 8)}.bin` }).click();
+    h("a", { href, download: `event-${shortName(key)}.bin` }).click();
     URL.revokeObjectURL(href);
   } catch (error) {
     toast(sentence(error), "bad");

@@ -1,7 +1,7 @@
 // A stacked bar chart of arrivals. Its caption follows the pointer or the arrow keys.
 
 import { h, render, svg } from "./dom.js";
-import { clock, count, day, number } from "./format.js";
+import { clock, count, day, number, zonedClock } from "./format.js";
 import { eventsLink } from "./parts.js";
 
 /**
@@ -11,7 +11,7 @@ import { eventsLink } from "./parts.js";
  * @property {boolean} partial Counting stopped before it was complete.
  */
 
-const COLOURS = 6;
+const COLOURS = 10;
 const TIME_LABELS = 4;
 const DAY = 86_400_000;
 
@@ -25,9 +25,9 @@ export function chart(slot, configured, width) {
   /** The start of the bucket that is pointed at. @type {number | undefined} */
   let pointed;
 
-  /** @param {Bucket[]} buckets */
-  function draw(buckets) {
-    const sources = [...new Set([...configured, ...buckets.flatMap((it) => [...it.counts.keys()])])];
+  /** @param {Bucket[]} given */
+  function draw(given) {
+    const { buckets, sources } = fold(given, configured);
     const index = buckets.findIndex((bucket) => bucket.start === pointed);
     const current = buckets[index];
     const top = roundUp(Math.max(...buckets.map((bucket) => sum([bucket], sources))));
@@ -35,7 +35,7 @@ export function chart(slot, configured, width) {
     /** @param {Bucket} [bucket] */
     const point = (bucket) => {
       pointed = bucket?.start;
-      draw(buckets);
+      draw(given);
     };
     /** @param {Bucket} bucket */
     const open = ({ start }) => {
@@ -91,6 +91,23 @@ export function chart(slot, configured, width) {
   return draw;
 }
 
+/**
+ * With more sources than colours, the busiest keep a colour each and the rest share the last.
+ * @param {Bucket[]} buckets
+ * @param {string[]} configured
+ */
+function fold(buckets, configured) {
+  const all = [...new Set([...configured, ...buckets.flatMap((it) => [...it.counts.keys()])])];
+  if (all.length <= COLOURS) return { buckets, sources: all };
+  const totals = new Map(all.map((source) => [source, sum(buckets, [source])]));
+  const rest = all.toSorted((a, b) => (totals.get(b) ?? 0) - (totals.get(a) ?? 0)).slice(COLOURS - 1);
+  const others = `${rest.length} others`;
+  return {
+    buckets: buckets.map((it) => ({ ...it, counts: new Map([...it.counts, [others, sum([it], rest)]]) })),
+    sources: [...all.filter((source) => !rest.includes(source)), others],
+  };
+}
+
 /** @param {Bucket} bucket @param {string[]} sources @param {number} top */
 function column(bucket, sources, top) {
   const bars = sources.map((source, index) => {
@@ -122,11 +139,13 @@ function caption(buckets, sources, period) {
 function times(buckets, width) {
   const labelled = buckets.filter((_, index) => index % (buckets.length / TIME_LABELS) === 0);
   const long = buckets.length * width > DAY;
-  return labelled.map(({ start }) => h("span", {}, long && `${day(start)} `, clock(start)));
+  return labelled.map(({ start }, index) =>
+    h("span", {}, long && `${day(start)} `, (index ? clock : zonedClock)(start)),
+  );
 }
 
 /** @param {number} start @param {number} width */
-const period = (start, width) => `on ${day(start)}, ${clock(start)} to ${clock(start + width)}`;
+const period = (start, width) => `on ${day(start)}, ${clock(start)} to ${zonedClock(start + width)}`;
 
 /** @param {Bucket[]} buckets @param {string[]} sources */
 function sum(buckets, sources) {
@@ -141,7 +160,7 @@ function roundUp(value) {
 }
 
 /** @param {number} index */
-const colour = (index) => `series-${index % COLOURS}`;
+const colour = (index) => `series-${index}`;
 
 /** @param {number} fraction */
 const percent = (fraction) => `${(fraction * 100).toFixed(3)}%`;

@@ -17,7 +17,9 @@ export function contextCard(slot, signal) {
 
   /** @param {EventDetails} event @param {Child} tools @param {Child} content */
   function draw(event, tools, content) {
-    const cut = event.cut.length > 0 && h("p", { class: "note" }, `Over the limit, and not kept: ${event.cut.join(", ")}.`);
+    const cut =
+      event.cut.length > 0 &&
+      h("p", { class: "note" }, `Over the limit, and not kept: ${event.cut.join(", ")}.`);
     render(slot, card("Query and headers", h("div", {}, tools), content, cut));
   }
 
@@ -34,7 +36,11 @@ export function contextCard(slot, signal) {
     shown = new AbortController();
     const load = (/** @type {AbortSignal} */ until) => get("context", { key: event.key }, until).then(facts);
     return reveal(load, AbortSignal.any([signal, shown.signal]), (content) =>
-      draw(event, button("Hide headers", () => hide(event), { "data-key": "toggle" }), content),
+      draw(
+        event,
+        button("Hide headers", () => hide(event), { "data-key": "toggle" }),
+        content,
+      ),
     );
   }
 

@@ -5,9 +5,9 @@ import { button } from "./parts.js";
 
 const TOAST_TIME = { good: 5000, bad: 15_000 };
 
-/** Opens a modal dialog. `closed` ends with it, by Escape too. @param {string} title */
+/** Opens a modal dialog. @param {string} title @returns {Dialog} */
 export function openDialog(title) {
-  const [content, footer] = [h("div", { class: "content" }), h("footer")];
+  const [content, footer] = [h("div", { class: "content", tabindex: -1 }), h("footer")];
   const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), content, footer);
   const closing = new AbortController();
   dialog.onclose = () => {
@@ -18,18 +18,14 @@ export function openDialog(title) {
   dialog.showModal();
 
   const close = () => dialog.close();
-  /**
-   * The focus starts on the button that leaves, so that a stray Enter confirms nothing.
-   * @param {Child} text
-   * @param {string} leave
-   * @param {Child} [action]
-   */
+  /** @type {Dialog["show"]} */
   const show = (text, leave, action) => {
+    content.replaceChildren();
     render(content, text);
     render(footer, button(leave, close), action);
     footer.querySelector("button")?.focus();
   };
-  /** @param {Child} text @param {string} verb @returns {Promise<boolean>} */
+  /** @type {Dialog["ask"]} */
   const ask = (text, verb) =>
     new Promise((resolve) => {
       closing.signal.addEventListener("abort", () => resolve(false));
@@ -39,15 +35,18 @@ export function openDialog(title) {
         button(verb, () => resolve(true), { class: "primary" }),
       );
     });
-  return { show, ask, close, closed: closing.signal };
+  /** @type {Dialog["work"]} */
+  const work = (text, leave) => {
+    if (!footer.querySelector("[data-key=stop]")) content.focus();
+    render(content, text);
+    render(footer, leave && button(leave, close, { "data-key": "stop" }));
+  };
+  return { show, ask, work, close, closed: closing.signal };
 }
 
-/** @param {string} title @param {Child} text @param {string} verb */
-export async function confirm(title, text, verb) {
-  const dialog = openDialog(title);
-  const agreed = await dialog.ask(text, verb);
-  dialog.close();
-  return agreed;
+/** A dialog belongs to the page that opened it. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 
 /** @param {string} text @param {"good" | "bad"} tone */

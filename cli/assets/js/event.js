@@ -1,11 +1,12 @@
 // One event's page.
 
-import { release, repeat, replay } from "./actions.js";
+import { deliverByHand, release, repeat } from "./actions.js";
 import { get } from "./api.js";
 import { bodyCard, comparison } from "./body.js";
+import { bulk } from "./bulk.js";
 import { contextCard } from "./context.js";
 import { h, render } from "./dom.js";
-import { moment, number, plural, size } from "./format.js";
+import { moment, plural, size } from "./format.js";
 import { watch } from "./live.js";
 import { badge, button, card, eventLink, eventTable, eventsLink, mono, when } from "./parts.js";
 import { routesCard } from "./routes.js";
@@ -34,7 +35,7 @@ export function eventPage(visit) {
   );
   watch(visit, top, async () => {
     const event = await get("details", { key }, visit.signal);
-    render(top, heading(event));
+    render(top, heading(event, visit.inbox));
     render(
       history,
       card("Timeline", null, timeline(event)),
@@ -49,9 +50,11 @@ export function eventPage(visit) {
   });
 }
 
-/** @param {EventDetails} event */
-function heading(event) {
-  const { source, state } = event;
+/** @param {EventDetails} event @param {Inbox} inbox */
+function heading(event, inbox) {
+  const { source, state, key } = event;
+  const unfinished = ["dead", "held", "retrying", "pending"].includes(state);
+  const stranded = event.source_removed && state !== "done" && state !== "erased";
   const main = { class: "primary", "aria-keyshortcuts": "r" };
   const replayable = (state === "unrouted" && !event.source_removed) || event.deliveries.some(canReplay);
   return [
@@ -67,18 +70,25 @@ function heading(event) {
       { class: "heading" },
       h("h1", {}, h("bdi", {}, event.type || "Event without a type")),
       badge(state),
+      unfinished && button("Dismiss", () => bulk("dismiss", {}, [key])),
+      stranded && button("Deliver to…", () => deliverByHand(event, inbox), main),
       event.releasable &&
         !event.source_removed &&
         button("Release", () => release(event), replayable ? {} : main),
-      replayable && button("Replay", () => replay(event), main),
+      replayable && button("Replay", () => bulk("replay", {}, [key]), main),
     ),
     h("p", { class: "event-id" }, mono(event.id)),
   ];
 }
 
+/** @param {EventDetails} batch */
+function itemsLink({ key, source, received }) {
+  return eventsLink({ source, batch: key, since: received, oldest_first: "true" });
+}
+
 /** @param {Delivery} delivery */
 function canReplay({ state, destination_removed }) {
-  return !destination_removed && (state === "dead" || state === "retrying");
+  return !destination_removed && (state === "dead" || state === "retrying" || state === "dismissed");
 }
 
 /** @param {EventDetails} event */
@@ -90,8 +100,9 @@ function details(event) {
     ["Size", size(event.size)],
     ["Content type", event.content_type && h("bdi", {}, event.content_type)],
     ["Callback", event.reference && mono(event.reference)],
-    ["Items", event.items !== null && number(event.items)],
+    ["Items", event.items !== null && h("a", { href: itemsLink(event) }, plural(event.items, "event"))],
     ["Part of", event.batch && h("a", { href: eventLink(event.batch) }, "A batch")],
+    ["Repeats", event.repeats && h("a", { href: eventLink(event.repeats) }, "The earlier event")],
     ["Emitted for", event.cause && h("a", { href: eventLink(event.cause) }, "Another event")],
     ["Expires", event.expires ? when(event.expires, moment) : "No date set"],
     ["Key", mono(event.key)],
@@ -114,7 +125,12 @@ function deliveries(event) {
         {},
         h("strong", {}, destination),
         badge(state),
-        canReplay(delivery) && !alone && button("Replay only this", () => replay(event, destination)),
+        canReplay(delivery) &&
+          !alone &&
+          button("Replay only this", () => bulk("replay", { destination }, [event.key])),
+        event.deliveries.length > 1 &&
+          ["dead", "retrying", "pending"].includes(state) &&
+          button("Dismiss only this", () => bulk("dismiss", { destination }, [event.key])),
         repeatable && button("Send again", () => repeat(event, destination)),
       ),
       h(

@@ -28,6 +28,12 @@ export function duration(millis) {
   return `${number(Math.floor(millis / length))} ${unit}`;
 }
 
+/** In seconds or more. @param {string} time */
+export function age(time) {
+  const millis = Math.max(0, Date.now() - Date.parse(time));
+  return millis < 2000 ? `${Math.floor(millis / 1000)} s` : duration(millis);
+}
+
 /** @param {string} time */
 export function relative(time) {
   const age = Date.now() - Date.parse(time);
@@ -44,7 +50,16 @@ function inLocalZone(options) {
 
 export const clock = inLocalZone({ timeStyle: "short" });
 export const day = inLocalZone({ month: "short", day: "numeric" });
-export const moment = inLocalZone({ dateStyle: "medium", timeStyle: "medium" });
+export const moment = inLocalZone({
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  timeZoneName: "short",
+});
+export const zonedClock = inLocalZone({ hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
 
 /** @param {unknown} error */
 export function sentence(error) {

@@ -8,6 +8,8 @@ const SHORTCUTS = {
   e: "Events",
   "/": "Find an event by id",
   f: "Filter by type",
+  s: "Search the bodies",
+  x: "Select the row",
   "j k": "Next or previous row",
   "n p": "Next or previous page",
   r: "Replay or release",
@@ -22,10 +24,8 @@ const SHORTCUTS = {
 export function handleKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
-  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
-    if (key === "Escape") target.blur();
-    return;
-  }
+  if (target instanceof Element && target.matches("input:not([type=checkbox]), select")) return;
+  if (key === "x") return document.activeElement?.closest("tr")?.querySelector("input")?.click();
   if (key === "j" || key === "k") return moveFocus(key === "j" ? 1 : -1);
 
   const owner = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
@@ -50,6 +50,6 @@ export function showShortcuts() {
 /** @param {number} step */
 function moveFocus(step) {
   const rows = [...document.querySelectorAll("a")].filter((link) => link.matches(".row-link"));
-  const current = rows.findIndex((row) => row === document.activeElement);
+  const current = rows.findIndex((row) => row.closest("tr")?.contains(document.activeElement));
   rows[current < 0 ? 0 : current + step]?.focus();
 }

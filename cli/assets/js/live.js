@@ -8,11 +8,13 @@ import { failure, loading } from "./parts.js";
 const PERIOD = { dev: 2000, other: 15_000 };
 /** After an action, its outcome is worth a few quick polls. */
 const HURRY = { period: 2000, length: 8000 };
-/** However costly a view is, it spends at most a fifth of the time reading. */
+/** A costly view rests this many times as long as it read, up to twice its period. */
 const REST_FACTOR = 4;
+/** A view whose answer takes longer is out of date. */
+const SLOW = 5000;
 
 const changes = new EventTarget();
-/** Why each view that shows old data does so. @type {Map<Element, string>} */
+/** Why each view that shows old data does so. @type {Map<symbol, string>} */
 const stale = new Map();
 let live = true;
 let refreshed = -Infinity;
@@ -37,31 +39,39 @@ export function toggleLive() {
  * @param {Visit} visit
  * @param {Element} slot
  * @param {() => Promise<void>} draw
+ * @param {boolean} polls Without it, only an action draws the view again.
  */
-export async function watch({ inbox, signal }, slot, draw) {
+export async function watch({ inbox, signal }, slot, draw, polls = true) {
+  const view = Symbol();
   let drawn = false;
   render(slot, loading());
   while (!signal.aborted) {
     const began = performance.now();
+    const slow = setTimeout(
+      () => polls && !signal.aborted && markStale(view, "Pokea is slow to answer."),
+      SLOW,
+    );
     try {
       await draw();
       drawn = true;
-      markStale(slot);
+      markStale(view);
     } catch (error) {
       if (signal.aborted) break;
-      if (drawn) markStale(slot, sentence(error));
-      else render(slot, failure(error, refresh));
+      markStale(view, drawn ? sentence(error) : "A part of it could not be loaded.");
+      if (!drawn) render(slot, failure(error, refresh));
+    } finally {
+      clearTimeout(slow);
     }
     const ended = performance.now();
     const period = ended < refreshed + HURRY.length ? HURRY.period : PERIOD[inbox.dev ? "dev" : "other"];
-    const due = ended + Math.max(period, (ended - began) * REST_FACTOR);
+    const due = ended + Math.min(Math.max(period, (ended - began) * REST_FACTOR), 2 * period);
     while (!signal.aborted && refreshed <= began) {
-      const wait = live && !document.hidden ? due - performance.now() : undefined;
+      const wait = polls && live && !document.hidden ? due - performance.now() : undefined;
       if (wait !== undefined && wait <= 0) break;
       await change(signal, wait);
     }
   }
-  markStale(slot);
+  markStale(view);
 }
 
 function announce() {
@@ -79,10 +89,10 @@ async function change(signal, timeout) {
   waiting.abort();
 }
 
-/** @param {Element} slot @param {string} [reason] */
-function markStale(slot, reason) {
-  if (reason) stale.set(slot, reason);
-  else stale.delete(slot);
+/** @param {symbol} view @param {string} [reason] */
+function markStale(view, reason) {
+  if (reason) stale.set(view, reason);
+  else stale.delete(view);
   const [first] = stale.values();
   render(byId("stale"), first && `This page is out of date. ${first}`);
 }

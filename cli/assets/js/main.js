@@ -1,13 +1,15 @@
 // Starts the console, and shows the page that the URL's fragment names.
 
-import { get, search, signIn } from "./api.js";
+import { ApiError, get, search, signIn } from "./api.js";
+import { reportUnfinished } from "./bulk.js";
+import { closeDialogs } from "./dialog.js";
 import { byId, h, render } from "./dom.js";
 import { eventPage } from "./event.js";
 import { eventsPage, findPage } from "./events.js";
 import { handleKey, showShortcuts } from "./keyboard.js";
 import { toggleLive } from "./live.js";
 import { overviewPage } from "./overview.js";
-import { failure } from "./parts.js";
+import { failure, loading } from "./parts.js";
 
 /** @type {Map<string, [title: string, section: string, show: (visit: Visit) => void]>} */
 const PAGES = new Map([
@@ -23,9 +25,12 @@ async function navigate() {
   leaving = new AbortController();
   const { signal } = leaving;
   const page = byId("page");
+  closeDialogs();
+  page.replaceChildren(loading());
   const token = /^#token=(.*)/.exec(location.hash)?.[1];
   if (token !== undefined) {
-    history.replaceState(null, "", "#/");
+    history.replaceState(null, "", localStorage.getItem("wanted") ?? "#/");
+    localStorage.removeItem("wanted");
     // If it is refused, an earlier token may still hold; if none does, the next call says so.
     await signIn(token).catch(() => {});
   }
@@ -39,13 +44,14 @@ async function navigate() {
     const inbox = await get("inbox", {}, signal);
     document.title = `${title} · ${inbox.environment} · Pokea`;
     render(byId("environment"), inbox.environment);
-    const focused = document.activeElement?.closest(".filters [id]")?.id;
     page.replaceChildren();
     show({ page, inbox, signal, query: Object.fromEntries(new URLSearchParams(query)) });
-    // A filter that has just been changed keeps the focus.
-    ((focused && document.getElementById(focused)) || page).focus({ preventScroll: true });
+    if (!document.activeElement?.matches("input")) page.focus({ preventScroll: true });
     scrollTo(0, 0);
   } catch (error) {
+    // The link with the token leads on to the page that was asked for.
+    if (error instanceof ApiError && error.status === 401)
+      localStorage.setItem("wanted", location.hash || "#/");
     if (!signal.aborted) page.replaceChildren(h("div", { class: "card" }, failure(error, navigate)));
   }
 }
@@ -68,6 +74,7 @@ function find(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
   location.hash = `#/find${search({ id: String(new FormData(form).get("id")) })}`;
   form.reset();
+  byId("page").focus({ preventScroll: true });
 }
 
 byId("find").onsubmit = find;
@@ -76,5 +83,7 @@ byId("help").onclick = showShortcuts;
 byId("live").onclick = () => (byId("live").ariaPressed = String(toggleLive()));
 addEventListener("keydown", handleKey);
 addEventListener("hashchange", navigate);
+history.scrollRestoration = "manual";
 applyTheme();
 navigate();
+reportUnfinished();

@@ -1,9 +1,10 @@
 // The first page: what arrives, what waits, and what needs a person.
 
-import { pause, replayDead, resume } from "./actions.js";
+import { pause, resume } from "./actions.js";
 import { get } from "./api.js";
+import { bulk } from "./bulk.js";
 import { h, render } from "./dom.js";
-import { count, duration } from "./format.js";
+import { age, count, sentence } from "./format.js";
 import { watch } from "./live.js";
 import { badge, button, card, empty, eventsLink, table } from "./parts.js";
 import { refusalsCard } from "./refusals.js";
@@ -61,7 +62,7 @@ function destinations(inbox, status) {
   /** @param {(typeof rows)[number]} row */
   const actions = ({ name, dead, paused, removed }) =>
     !removed && [
-      dead.count > 0 && button("Replay dead", () => replayDead({ to: name })),
+      dead.count > 0 && button("Replay dead", () => bulk("replay", { destination: name, state: "dead" })),
       button(paused ? "Resume" : "Pause", () => (paused ? resume : pause)(name), { "data-key": "pause" }),
     ];
   return card(
@@ -71,11 +72,16 @@ function destinations(inbox, status) {
       [
         "Name",
         "clip",
-        (row) => named(row.name, row.removed ? "Not in pokea.toml" : inbox.destinations[row.name]),
+        (row) =>
+          named(
+            row.name,
+            row.removed ? "Not in pokea.toml" : inbox.destinations[row.name],
+            status.troubles[row.name],
+          ),
       ],
       ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
       ["Backlog", "number", backlog],
-      ["Dead", "number", (row) => figure(row.dead, { state: "dead" })],
+      ["Dead", "number", (row) => figure(row.dead, { destination: row.name, state: "dead" })],
       ["", "actions", actions],
     ]),
   );
@@ -102,18 +108,19 @@ function sources(inbox, status) {
   );
 }
 
-/** @param {Child} name @param {string} [detail] */
-const named = (name, detail) => [h("strong", {}, name), h("small", { title: detail }, detail)];
-
-/** @param {string} time */
-const age = (time) => duration(Math.max(0, Date.now() - Date.parse(time)));
+/** @param {Child} name @param {string} [detail] @param {string} [trouble] */
+const named = (name, detail, trouble) => [
+  h("strong", {}, name),
+  h("small", { title: detail }, detail),
+  trouble && h("small", { class: "trouble" }, sentence(trouble)),
+];
 
 /** @param {{ backlog: Count, oldest_pending: string | null }} row */
 function backlog({ backlog, oldest_pending }) {
   return oldest_pending ? [count(backlog), h("small", {}, `oldest ${age(oldest_pending)}`)] : figure(backlog);
 }
 
-/** @param {Count} value @param {{ source?: string, state: State }} [filter] */
+/** @param {Count} value @param {{ source?: string, destination?: string, state: State }} [filter] */
 function figure(value, filter) {
   if (value.count === 0 || !filter) return h("span", { class: "muted" }, count(value));
   return h("a", { class: "figure", href: eventsLink(filter), "data-state": filter.state }, count(value));

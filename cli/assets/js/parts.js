@@ -10,8 +10,12 @@ export const eventsLink = (filter) => `#/events${search(filter)}`;
 /** @param {string} key */
 export const eventLink = (key) => `#/event${search({ key })}`;
 
+/** Stored words that `pokea status` says otherwise. @type {Record<string, string>} */
+const PLAIN_WORDS = { well: "active", stalled: "timing out" };
+
 /** @param {string} state */
-export const badge = (state) => h("span", { class: "badge", "data-state": state }, state);
+export const badge = (state) =>
+  h("span", { class: "badge", "data-state": state }, PLAIN_WORDS[state] ?? state);
 
 /** @param {string} time */
 export const when = (time, format = relative) => h("time", { datetime: time, title: time }, format(time));
@@ -52,18 +56,27 @@ export function table(rows, key, columns) {
   return h("div", { class: "scroll" }, whole);
 }
 
-/** @param {Summary[]} events */
-export function eventTable(events) {
+/** @param {Summary[]} events @param {(event: Summary) => Child} [tick] Draws a row's checkbox. */
+export function eventTable(events, tick = () => null) {
   /** @param {Summary} event */
   const link = (event) => h("a", { class: "row-link", href: eventLink(event.key) }, mono(event.id));
   return table(events, (event) => event.key, [
+    ["", "tick", tick],
     ["State", "state", (event) => badge(event.state)],
     ["Type", "clip type", (event) => h("bdi", {}, event.type || "–")],
     ["Id", "clip id", (event) => [event.variant && h("span", { class: "tag" }, "variant"), link(event)]],
     ["Source", "source", (event) => event.source],
+    ["To", "to", destinations],
     ["Attempts", "number attempts", (event) => String(event.attempts)],
     ["Received", "number received", (event) => when(event.received)],
   ]);
+}
+
+/** Each in the colour of its delivery, which is named where it is not the row's. @param {Summary} event */
+function destinations({ state, delivery_states }) {
+  return Object.entries(delivery_states).map(([name, own]) =>
+    h("span", { "data-state": own, title: own }, name, own !== state && ` (${own})`),
+  );
 }
 
 /** @param {string} title @param {Child} advice @param {Child} [action] */

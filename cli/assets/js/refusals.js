@@ -9,6 +9,7 @@ import { card, empty, mono, table, when } from "./parts.js";
 /** @type {Record<string, string>} */
 const MEANINGS = {
   address: "The caller's address is not in allow_ips.",
+  busy: "Too many large bodies were arriving at once. The sender will try again.",
   conflict: "A known id came with other content, which is held.",
   deadline: "The store took too long.",
   expecting_key: "No key matches, and a new one is expected. Add it with pokea secret add.",

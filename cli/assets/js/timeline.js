@@ -13,7 +13,7 @@ const HOLDS = {
   reused_signature:
     "Its signature covers only a part of it, and has already vouched for other content. The rest may be forged.",
   unknown_source:
-    "Its source is no longer in pokea.toml. Put the source back and release it, or run pokea events replay with --to.",
+    "Its source is no longer in pokea.toml. Put the source back and release it, or choose a destination for it.",
   unsplit_batch:
     "It is a batch, and its source and scheme are no longer in pokea.toml. Put them back and release it.",
 };
@@ -23,6 +23,15 @@ const WAITS = {
   no_key: "A key that it needs is not set. Add it with pokea secret add.",
   busy_entity: "Another event of its entity is being delivered.",
   slow_destination: "The destination is busy, or keeps timing out.",
+};
+
+/** @type {Record<Action["kind"], [title: string, state: State]>} */
+const ACTIONS = {
+  replayed: ["Replayed", "pending"],
+  replayed_with_new_key: ["Replayed under a new key", "pending"],
+  released: ["Released", "pending"],
+  dismissed: ["Dismissed", "dismissed"],
+  erased: ["Erased", "erased"],
 };
 
 /** @param {EventDetails} event */
@@ -35,7 +44,11 @@ export function timeline(event) {
       title: event.cause ? "Emitted by a handler" : `Received from ${event.source}`,
     },
     ...event.deliveries.flatMap(attempts),
-    ...(event.erased ? [{ at: event.erased, state: "erased", title: "Erased" }] : []),
+    ...earlierHold(event),
+    ...event.actions.map(action),
+    ...(event.erased && event.actions.every((it) => it.kind !== "erased")
+      ? [{ at: event.erased, state: "erased", title: "Erased" }]
+      : []),
   ];
   past.sort((a, b) => Date.parse(a.at ?? "") - Date.parse(b.at ?? ""));
   const present = [undelivered(event), ...event.deliveries.map(outlook)].filter((step) => step !== undefined);
@@ -51,6 +64,19 @@ export function timeline(event) {
       );
     }),
   );
+}
+
+/** @param {Action} action @returns {Step} */
+function action({ at, kind, by, destinations, reason }) {
+  const [verb, state] = ACTIONS[kind];
+  const title = destinations.length > 0 ? `${verb} for ${destinations.join(", ")}` : verb;
+  return { at, state, title, detail: [reason, by && `by ${by}`].filter(Boolean).join(" · ") };
+}
+
+/** The hold that an operator has ended. @param {EventDetails} event @returns {Step[]} */
+function earlierHold({ actions, received }) {
+  const hold = actions.find((it) => it.hold)?.hold;
+  return hold ? [{ at: received, state: "held", title: "Held", detail: HOLDS[hold] }] : [];
 }
 
 /** @param {Delivery} delivery @returns {Step[]} */
@@ -72,7 +98,7 @@ function attempts({ destination, history }) {
 
 /** Where an event that has no deliveries stands. @param {EventDetails} event @returns {Step | undefined} */
 function undelivered({ state, hold, items, deliveries }) {
-  if (hold) return { state, title: "Held", detail: HOLDS[hold] };
+  if (hold && state === "held") return { state, title: "Held", detail: HOLDS[hold] };
   if (items !== null) return { state, title: `Split into ${plural(items, "event")}` };
   if (deliveries.length > 0) return undefined;
   if (state === "unrouted")
@@ -87,7 +113,16 @@ function undelivered({ state, hold, items, deliveries }) {
 }
 
 /** @param {Delivery} delivery @returns {Step | undefined} */
-function outlook({ destination, destination_removed, state, attempts, running_since, due, wait, superseded_by }) {
+function outlook({
+  destination,
+  destination_removed,
+  state,
+  attempts,
+  running_since,
+  due,
+  wait,
+  superseded_by,
+}) {
   if (running_since) {
     return { at: running_since, state: "pending", title: `Attempt ${attempts} to ${destination} has begun` };
   }
@@ -107,7 +142,11 @@ function outlook({ destination, destination_removed, state, attempts, running_si
   }
   if (state === "superseded") {
     const newer = superseded_by?.id ? `: ${superseded_by.id}` : "";
-    return { state, title: `Skipped ${destination}`, detail: `A newer event of its entity went first${newer}.` };
+    return {
+      state,
+      title: `Skipped ${destination}`,
+      detail: `A newer event of its entity went first${newer}.`,
+    };
   }
   return state === "cancelled" ? { state, title: `Cancelled for ${destination}` } : undefined;
 }

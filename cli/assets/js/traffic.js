@@ -1,6 +1,6 @@
 // The overview's traffic card. After the first load, it reads only the buckets that can still grow.
 
-import { get } from "./api.js";
+import { get, search } from "./api.js";
 import { chart } from "./chart.js";
 import { h, render } from "./dom.js";
 import { watch } from "./live.js";
@@ -11,14 +11,11 @@ import { card } from "./parts.js";
 
 /** How long after its arrival an event may still be missing from the index. */
 const INDEX_LAG = 10_000;
-/** Outside `pokea dev`, the open bucket is read at most this often in its life. */
-const READS_PER_BUCKET = 10;
 
 /** @param {string} name @param {number} seconds @param {number} count @returns {Span} */
 const span = (name, seconds, count) => ({ name, seconds, count, buckets: new Map(), read: 0 });
 const HOUR = span("1 hour", 60, 60);
 const SPANS = [HOUR, span("24 hours", 1800, 48), span("7 days", 10_800, 56)];
-let chosen = HOUR;
 
 /** @param {Visit} visit */
 export function trafficCard(visit) {
@@ -27,7 +24,7 @@ export function trafficCard(visit) {
 
   /** @param {Span} span */
   function show(span) {
-    chosen = span;
+    history.replaceState(null, "", `#/${search({ range: span === HOUR ? "" : span.name })}`);
     leaving.abort();
     leaving = new AbortController();
     const signal = AbortSignal.any([visit.signal, leaving.signal]);
@@ -39,12 +36,11 @@ export function trafficCard(visit) {
     );
     const draw = chart(slot, Object.keys(visit.inbox.sources), span.seconds * 1000);
     watch({ ...visit, signal }, slot, async () => {
-      const rested = Date.now() - span.read >= (span.seconds * 1000) / READS_PER_BUCKET;
-      if (visit.inbox.dev || rested) await update(span, signal);
+      await update(span, signal);
       draw([...span.buckets.values()]);
     });
   }
-  show(chosen);
+  show(SPANS.find((it) => it.name === visit.query.range) ?? HOUR);
   return card("Events received", choices, slot);
 }
 

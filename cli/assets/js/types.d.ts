@@ -1,12 +1,15 @@
 // What the API answers. Times are RFC 3339.
 
-type State = "dead" | "held" | "retrying" | "pending" | "done" | "superseded" | "unrouted" | "erased";
+type State =
+  "dead" | "held" | "retrying" | "pending" | "dismissed" | "done" | "superseded" | "unrouted" | "erased";
 
 interface Inbox {
   environment: string;
   dev: boolean;
   sources: Record<string, string>;
   destinations: Record<string, string>;
+  known_sources: string[];
+  known_destinations: string[];
 }
 
 interface Count {
@@ -35,6 +38,7 @@ interface Status {
   total: SourceStatus;
   sources: Record<string, SourceStatus>;
   destinations: Record<string, DestinationStatus>;
+  troubles: Record<string, string>;
 }
 
 interface Traffic {
@@ -60,12 +64,14 @@ interface Summary {
   size: number;
   attempts: number;
   variant: boolean;
+  delivery_states: Record<string, Delivery["state"]>;
   key: string;
 }
 
 interface Listing {
   events: Summary[];
   unreadable: string[];
+  examined: number;
   next: { at: number; key: string } | null;
 }
 
@@ -79,7 +85,7 @@ interface Attempt {
 
 interface Delivery {
   destination: string;
-  state: "pending" | "retrying" | "done" | "superseded" | "dead" | "cancelled";
+  state: "pending" | "retrying" | "done" | "superseded" | "dead" | "dismissed" | "cancelled";
   destination_removed: boolean;
   route: number | null;
   superseded_by: { key: string; id: string | null } | null;
@@ -89,6 +95,15 @@ interface Delivery {
   running_since: string | null;
   due: string | null;
   wait: "paused" | "no_key" | "busy_entity" | "slow_destination" | null;
+}
+
+interface Action {
+  at: string;
+  kind: "replayed" | "replayed_with_new_key" | "released" | "dismissed" | "erased";
+  by: string | null;
+  destinations: string[];
+  hold: EventDetails["hold"];
+  reason: string | null;
 }
 
 interface Variant extends Summary {
@@ -102,6 +117,8 @@ interface EventDetails extends Summary {
   cause: string | null;
   items: number | null;
   hold: "variant" | "repeated_content" | "reused_signature" | "unknown_source" | "unsplit_batch" | null;
+  repeats: string | null;
+  actions: Action[];
   cut: string[];
   source_removed: boolean;
   releasable: boolean;
@@ -134,7 +151,7 @@ interface RouteVerdict {
 
 interface Formatted {
   text: string;
-  json: boolean;
+  form: "json" | "fields" | "text" | "bytes";
   utf8: boolean;
   truncated: boolean;
 }
@@ -144,9 +161,15 @@ interface Diff {
   truncated: boolean;
 }
 
+interface Planned {
+  key: string;
+  destinations: string[];
+}
+
 interface Plan {
-  keys: string[];
-  destinations: Record<string, number>;
+  events: Planned[];
+  unreadable: number;
+  spared: number;
   paused: string[];
 }
 
@@ -164,7 +187,16 @@ interface Answers {
   body: Formatted;
   context: RequestContext;
   diff: Diff;
+}
+
+/** The answer to each POST. */
+interface Results {
   plan: Plan;
+  replay: number;
+  dismiss: number;
+  release: null;
+  pause: null;
+  resume: null;
 }
 
 // What the page's modules pass each other.
@@ -174,6 +206,17 @@ type Params = Record<string, string | number | null | undefined>;
 
 /** What an element can hold. Only text and nodes show, so that `condition && node` works. */
 type Child = Node | string | false | null | undefined | Child[];
+
+interface Dialog {
+  /** The focus starts on the button that leaves, so that a stray Enter confirms nothing. */
+  show(text: Child, leave: string, action?: Child): void;
+  ask(text: Child, verb: string): Promise<boolean>;
+  /** Shows progress. No button gets the focus, so that a second Enter stops nothing. */
+  work(text: Child, leave?: string): void;
+  close(): void;
+  /** Ends with the dialog, by Escape too. */
+  closed: AbortSignal;
+}
 
 /** One visit to a page. `signal` ends with it. */
 interface Visit {

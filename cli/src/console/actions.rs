@@ -1,44 +1,57 @@
-//! The part of the API that changes things.
-
-use std::collections::BTreeMap;
+//! The part of the API that changes things, and the plans that a person confirms first.
 
 use axum::{
     Json,
     extract::{Query, State},
 };
 use pokea_inbox::ports::Key;
-use pokea_operator::{Error, Operator, Replay};
+use pokea_operator::{Dismissal, Error, Filter, Operator, Replay, Replayed, Selection};
 use serde::{Deserialize, Serialize};
 
 use super::{
     problem::Answer,
-    views::{ByKey, Selection},
+    views::{ByKey, FilterQuery},
 };
 
 #[derive(Deserialize)]
-pub struct Scope {
-    to: Option<String>,
+pub struct Intent {
+    action: Action,
+    /// Only these events, and not all that match.
+    keys: Option<Vec<Key>>,
 }
 
-/// What a person confirms. The page then replays these events and no others.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Replay,
+    Dismiss,
+}
+
+/// What a person confirms. The page then asks for this and nothing else.
 #[derive(Default, Serialize)]
 pub struct Plan {
-    /// Oldest first.
-    keys: Vec<Key>,
-    /// How many deliveries go to each.
-    destinations: BTreeMap<String, usize>,
+    events: Vec<Planned>,
     /// Deliveries to these would wait.
     paused: Vec<String>,
+    unreadable: usize,
+    spared: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Planned {
+    key: Key,
+    destinations: Vec<String>,
 }
 
 #[derive(Deserialize)]
 pub struct Batch {
-    keys: Vec<Key>,
+    events: Vec<Planned>,
     to: Option<String>,
     #[serde(default)]
     again: bool,
     #[serde(default)]
     new_key: bool,
+    reason: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,39 +59,88 @@ pub struct ByDestination {
     destination: String,
 }
 
+impl From<Replayed> for Planned {
+    fn from(Replayed { summary, destinations, .. }: Replayed) -> Self {
+        Self { key: summary.key, destinations }
+    }
+}
+
+impl From<Dismissal> for Planned {
+    fn from(Dismissal { summary, destinations }: Dismissal) -> Self {
+        Self { key: summary.key, destinations }
+    }
+}
+
+impl<T: Into<Planned>> From<Selection<T>> for Plan {
+    fn from(Selection { events, unreadable, spared, .. }: Selection<T>) -> Self {
+        let events = events.into_iter().map(Into::into).collect();
+        Self { events, paused: Vec::new(), unreadable: unreadable.len(), spared }
+    }
+}
+
 pub async fn plan(
     State(operator): State<Operator>,
-    Query(selection): Query<Selection>,
-    Query(Scope { to }): Query<Scope>,
+    Query(filter): Query<FilterQuery>,
+    Json(Intent { action, keys }): Json<Intent>,
 ) -> Answer<Plan> {
-    let run = operator.run(Replay { to, ..Replay::default() })?;
-    let statuses = operator.ledger().statuses().await.map_err(Error::Fault)?;
-    let paused = statuses.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
-    let mut plan = Plan { paused, ..Plan::default() };
-    for planned in operator.plan(&run, &selection.into()).await?.events {
-        plan.keys.push(planned.summary.key);
-        for destination in planned.destinations {
-            *plan.destinations.entry(destination).or_default() += 1;
+    let filter = Filter::from(filter);
+    let run = || operator.run(Replay { to: filter.destination.clone(), ..Replay::default() });
+    let mut plan = Plan::default();
+    match (action, keys) {
+        (Action::Replay, None) => plan = operator.plan(&run()?, &filter).await?.into(),
+        (Action::Dismiss, None) => plan = operator.plan_dismissal(&filter).await?.into(),
+        (Action::Replay, Some(keys)) => {
+            for key in &keys {
+                let planned = unless_gone(operator.plan_one(&run()?, key).await)?;
+                plan.events
+                    .extend(planned.filter(|it| !it.destinations.is_empty()).map(Into::into));
+            }
+        }
+        (Action::Dismiss, Some(keys)) => {
+            for key in &keys {
+                let loaded = operator.ledger().load(key).await.map_err(Error::Fault)?;
+                plan.events
+                    .extend(loaded.and_then(|it| Dismissal::plan(&it, &filter)).map(Into::into));
+            }
         }
     }
+    let statuses = operator.ledger().statuses().await.map_err(Error::Fault)?;
+    plan.paused = statuses.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
     Ok(Json(plan))
 }
 
 /// Answers how many of the events had something to replay.
 pub async fn replay(
     State(operator): State<Operator>,
-    Json(Batch { keys, to, again, new_key }): Json<Batch>,
+    Json(Batch { events, to, again, new_key, .. }): Json<Batch>,
 ) -> Answer<usize> {
-    let run = operator.run(Replay { to, again, new_key })?;
-    let mut replayed = 0;
-    for key in &keys {
-        match operator.replay(&run, key).await {
-            Ok(event) => replayed += usize::from(!event.destinations.is_empty()),
-            Err(Error::NoSuchEvent) => {}
-            Err(error) => return Err(error.into()),
-        }
+    let (run, mut count) = (operator.run(Replay { to, again, new_key })?, 0);
+    for Planned { key, destinations } in &events {
+        let replayed = unless_gone(operator.replay_to(&run, key, destinations).await)?;
+        count += usize::from(replayed.is_some_and(|it| !it.destinations.is_empty()));
     }
-    Ok(Json(replayed))
+    Ok(Json(count))
+}
+
+/// Answers how many of the events had something to give up.
+pub async fn dismiss(
+    State(operator): State<Operator>,
+    Json(Batch { events, reason, .. }): Json<Batch>,
+) -> Answer<usize> {
+    let mut count = 0;
+    for Planned { key, destinations } in &events {
+        let dismissed = unless_gone(operator.dismiss(key, destinations, reason.as_deref()).await)?;
+        count += usize::from(dismissed.flatten().is_some());
+    }
+    Ok(Json(count))
+}
+
+/// An event may have expired since the page showed it.
+fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NoSuchEvent) => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 pub async fn release(State(operator): State<Operator>, Json(event): Json<ByKey>) -> Answer<()> {

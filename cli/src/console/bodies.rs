@@ -12,18 +12,15 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::{
+    excerpt::{self, MAX_SHOWN},
     problem::{Answer, Problem},
     views::ByKey,
 };
 
-/// A browser lays out this much text at once without stalling.
-const MAX_SHOWN: usize = 100_000;
-const MAX_DIFF_LINES: usize = 2_000;
-
 #[derive(Serialize)]
 pub struct Formatted {
     text: String,
-    json: bool,
+    form: &'static str,
     utf8: bool,
     truncated: bool,
 }
@@ -57,10 +54,19 @@ pub async fn formatted(
 
 pub async fn format(body: Bytes) -> Answer<Formatted> {
     aside(move || {
+        let utf8 = str::from_utf8(&body).is_ok();
+        if excerpt::is_binary(&body) {
+            let (text, truncated) = excerpt::hex_dump(&body);
+            return Formatted { text, form: "bytes", utf8, truncated };
+        }
         let mut text = pokea_operator::formatted(&body);
-        let truncated = cut(&mut text, MAX_SHOWN);
-        let (json, utf8) = (json::document(&body).is_some(), str::from_utf8(&body).is_ok());
-        Formatted { text, json, utf8, truncated }
+        let truncated = excerpt::cut(&mut text, MAX_SHOWN);
+        let form = match json::document(&body) {
+            Some(_) => "json",
+            None if pokea_operator::is_form(&body) => "fields",
+            None => "text",
+        };
+        Formatted { text, form, utf8, truncated }
     })
     .await
 }
@@ -75,16 +81,11 @@ pub async fn context(
 pub async fn diff(State(operator): State<Operator>, Query(pair): Query<Pair>) -> Answer<Diff> {
     let (first, second) = (operator.body(&pair.first).await?, operator.body(&pair.second).await?);
     aside(move || {
-        let (mut lines, mut room) = (Vec::new(), MAX_SHOWN);
-        for mut line in pokea_operator::diff(&first, &second) {
-            let is_cut = cut(&mut line.text, room);
-            room -= line.text.len();
-            lines.push(line);
-            if is_cut || lines.len() > MAX_DIFF_LINES {
-                return Diff { lines, truncated: true };
-            }
+        if excerpt::is_binary(&first) || excerpt::is_binary(&second) {
+            return Diff { lines: Vec::new(), truncated: false };
         }
-        Diff { lines, truncated: false }
+        let mut lines = pokea_operator::diff(&first, &second);
+        Diff { truncated: excerpt::shorten(&mut lines), lines }
     })
     .await
 }
@@ -92,11 +93,4 @@ pub async fn diff(State(operator): State<Operator>, Query(pair): Query<Pair>) ->
 /// Under `pokea dev` the runtime's threads also answer senders.
 async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
     Ok(Json(spawn_blocking(work).await.expect("formatting does not panic")))
-}
-
-/// Whether there was more than `max` bytes.
-fn cut(text: &mut String, max: usize) -> bool {
-    let too_long = text.len() > max;
-    text.truncate(text.floor_char_boundary(max));
-    too_long
 }

@@ -3,6 +3,7 @@
 mod actions;
 mod assets;
 mod bodies;
+mod excerpt;
 mod guard;
 mod problem;
 mod refusals;
@@ -14,11 +15,12 @@ use std::{net::SocketAddr, sync::Arc};
 use anyhow::Context;
 use axum::{
     Router,
+    extract::FromRef,
     middleware::{from_fn, from_fn_with_state, map_response},
     routing::{get, post},
 };
 use pokea_operator::Operator;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use self::guard::Token;
 pub use self::refusals::Refusals;
@@ -27,9 +29,25 @@ pub use self::refusals::Refusals;
 pub struct Console {
     address: SocketAddr,
     token: Token,
+    operator: watch::Sender<Operator>,
+}
+
+/// Gives each request the operator of the configuration that is in use.
+#[derive(Clone)]
+struct Current(watch::Receiver<Operator>);
+
+impl FromRef<Current> for Operator {
+    fn from_ref(current: &Current) -> Self {
+        current.0.borrow().clone()
+    }
 }
 
 impl Console {
+    /// Serves later requests under a new configuration.
+    pub fn switch_to(&self, operator: Operator) {
+        self.operator.send_replace(operator);
+    }
+
     /// The link that opens it. The token is in the fragment, which browsers send to nobody.
     pub fn url(&self) -> String {
         format!("http://{}/#token={}", self.address, self.token.expose())
@@ -46,17 +64,18 @@ pub async fn start(
     let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("the console cannot listen on {listen}"))?;
-    let console = Console { address: listener.local_addr()?, token: Token::random() };
+    let (operator, current) = watch::channel(operator);
+    let console = Console { address: listener.local_addr()?, token: Token::random(), operator };
 
     let app = assets::router()
-        .nest("/api", api(operator, refusals, console.token.clone()))
+        .nest("/api", api(Current(current), refusals, console.token.clone()))
         .layer(from_fn(guard::same_origin))
         .layer(map_response(guard::confine));
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(console)
 }
 
-fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Router {
+fn api(current: Current, refusals: Option<Arc<Refusals>>, token: Token) -> Router {
     let dev = refusals.is_some();
     Router::new()
         .route("/inbox", get(move |operator| views::inbox(operator, dev)))
@@ -72,11 +91,12 @@ fn api(operator: Operator, refusals: Option<Arc<Refusals>>, token: Token) -> Rou
         .route("/context", get(bodies::context))
         .route("/bytes", get(bodies::bytes))
         .route("/diff", get(bodies::diff))
-        .route("/plan", get(actions::plan))
+        .route("/plan", post(actions::plan))
+        .route("/dismiss", post(actions::dismiss))
         .route("/replay", post(actions::replay))
         .route("/release", post(actions::release))
         .route("/pause", post(actions::pause))
         .route("/resume", post(actions::resume))
         .layer(from_fn_with_state(token, guard::bearer))
-        .with_state(operator)
+        .with_state(current)
 }

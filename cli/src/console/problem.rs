@@ -28,6 +28,10 @@ impl IntoResponse for Problem {
             Error::Fault(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::CONFLICT,
         };
-        (status, self.0.to_string()).into_response()
+        let mut text = self.0.to_string();
+        if text.contains("ExpiredToken") {
+            text += ". Your AWS credentials have expired: renew them, and start the console again if need be";
+        }
+        (status, text).into_response()
     }
 }

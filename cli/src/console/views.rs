@@ -1,6 +1,10 @@
 //! The part of the API that only reads, bodies aside.
 
-use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+    sync::Arc,
+};
 
 use axum::{
     Json,
@@ -11,15 +15,19 @@ use pokea_inbox::{
     config::Target,
     ports::{Key, Position},
     record,
+    status::Health,
 };
-use pokea_operator::{EventDetails, Filter, Listing, Operator, Status, Summary, Traffic};
+use pokea_operator::{
+    Error, EventDetails, Filter, Listing, Operator, Search, Status, Summary, Traffic,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Refusals, problem::Answer, refusals::Tally};
+use crate::output::words;
 
 const PAGE: usize = 50;
 
-/// What stays the same for a whole run.
+/// What a page needs to know of the configuration.
 #[derive(Serialize)]
 pub struct Inbox {
     environment: String,
@@ -28,22 +36,51 @@ pub struct Inbox {
     sources: BTreeMap<String, String>,
     /// Where each one leads.
     destinations: BTreeMap<String, String>,
+    /// With those that have been removed, whose events remain.
+    known_sources: BTreeSet<String>,
+    known_destinations: BTreeSet<String>,
+}
+
+/// The status, with why each destination that is not healthy is not.
+#[derive(Serialize)]
+pub struct Overview {
+    #[serde(flatten)]
+    status: Status,
+    troubles: BTreeMap<String, String>,
 }
 
 /// The filters of the event list.
 #[derive(Deserialize)]
-pub struct Selection {
+pub struct FilterQuery {
     source: Option<String>,
     #[serde(rename = "type")]
     event_type: Option<String>,
+    destination: Option<String>,
     state: Option<record::State>,
     since: Option<Timestamp>,
     until: Option<Timestamp>,
+    batch: Option<Key>,
+    contains: Option<String>,
+    #[serde(default)]
+    oldest_first: bool,
 }
 
-impl From<Selection> for Filter {
-    fn from(Selection { source, event_type, state, since, until }: Selection) -> Self {
-        Self { source, event_type, state, since, until, ..Self::default() }
+impl From<FilterQuery> for Filter {
+    fn from(query: FilterQuery) -> Self {
+        let FilterQuery {
+            source,
+            event_type,
+            destination,
+            state,
+            since,
+            until,
+            batch,
+            contains,
+            oldest_first,
+        } = query;
+        let mut search = Search::default();
+        search.contains = contains;
+        Self { source, event_type, destination, state, since, until, batch, search, oldest_first }
     }
 }
 
@@ -69,15 +106,18 @@ pub struct ByKey {
     pub key: Key,
 }
 
-pub async fn inbox(State(operator): State<Operator>, dev: bool) -> Json<Inbox> {
-    let config = &operator.ledger().config;
+pub async fn inbox(State(operator): State<Operator>, dev: bool) -> Answer<Inbox> {
+    let (ledger, config) = (operator.ledger(), &operator.ledger().config);
     let (sources, destinations) = (config.sources.iter(), config.destinations.iter());
-    Json(Inbox {
+    Ok(Json(Inbox {
+        known_sources: ledger.known_sources().await.map_err(Error::Fault)?,
+        known_destinations: ledger
+            .known_destinations(&ledger.statuses().await.map_err(Error::Fault)?),
         environment: config.environment.clone(),
         dev,
         sources: sources.map(|(name, it)| (name.clone(), it.scheme_name.clone())).collect(),
         destinations: destinations.map(|(name, it)| (name.clone(), label(&it.target))).collect(),
-    })
+    }))
 }
 
 fn label(target: &Target) -> String {
@@ -92,8 +132,37 @@ pub async fn refusals(State(refusals): State<Arc<Refusals>>) -> Json<Vec<Tally>>
     Json(refusals.recent())
 }
 
-pub async fn status(State(operator): State<Operator>) -> Answer<Status> {
-    Ok(Json(operator.status().await?))
+pub async fn status(State(operator): State<Operator>) -> Answer<Overview> {
+    let (status, mut troubles) = (operator.status().await?, BTreeMap::new());
+    for (name, _) in status.destinations.iter().filter(|(_, it)| it.health != Health::Healthy) {
+        troubles.extend(trouble(&operator, name).await?.map(|text| (name.clone(), text)));
+    }
+    Ok(Json(Overview { status, troubles }))
+}
+
+/// What the destination's newest unfinished deliveries have met.
+async fn trouble(operator: &Operator, name: &str) -> Result<Option<String>, Error> {
+    for state in [record::State::Pending, record::State::Retrying, record::State::Dead] {
+        let filter =
+            Filter { destination: Some(name.to_owned()), state: Some(state), ..Filter::default() };
+        let found = operator.pages(&filter, None).await?.next(1).await?.unwrap_or_default();
+        let Some(delivery) =
+            found.events.first().and_then(|(_, it)| it.event().deliveries.get(name))
+        else {
+            continue;
+        };
+        if delivery.wait == Some(record::Wait::NoKey) {
+            return Ok(Some(words::wait(record::Wait::NoKey).to_owned()));
+        }
+        if let Some(last) = delivery.history.last().filter(|attempt| attempt.error.is_some()) {
+            let error = last.error.as_ref().map(ToString::to_string);
+            return Ok(Some(format!(
+                "last attempt: {}",
+                words::attempt(last.status, error.as_deref())
+            )));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn traffic(
@@ -105,11 +174,11 @@ pub async fn traffic(
 
 pub async fn events(
     State(operator): State<Operator>,
-    Query(selection): Query<Selection>,
+    Query(filter): Query<FilterQuery>,
     Query(Cursor { at, key }): Query<Cursor>,
 ) -> Answer<Listing> {
     let after = at.zip(key).map(|(at, key)| Position { at, key });
-    Ok(Json(operator.list(&selection.into(), after, PAGE).await?))
+    Ok(Json(operator.list(&filter.into(), after, PAGE).await?))
 }
 
 pub async fn find(

@@ -75,8 +75,11 @@ fn a_receiver_that_refuses_everything_passes_nothing() {
 /// A request that `send` signed with `key`, as `verify` takes it.
 fn capture(project: &Project, source: &str, body: &str) -> Value {
     project.pipe("key", &format!("secret add {source}")).ok();
-    let event =
-        project.pipe(body, &format!("send {source} - --lambda-event")).ok().lines().remove(0);
+    let event = project
+        .pipe(body, &format!("send {source} - --type b --lambda-event"))
+        .ok()
+        .lines()
+        .remove(0);
     let url = "https://hooks.invalid/in";
     json!({ "method": "POST", "url": url, "headers": event["headers"], "body_base64": event["body"] })
 }
@@ -85,7 +88,8 @@ fn capture(project: &Project, source: &str, body: &str) -> Value {
 fn verify_names_the_cause_of_a_refusal() {
     let project = Project::new(SHIPPED);
     let body = r#"{"id":"a","event":"b"}"#;
-    let request = capture(&project, "kyc", body);
+    let mut request = capture(&project, "kyc", body);
+    request["headers"]["cf-ipcity"] = "Zürich".into();
     for (key, body, arguments, cause) in [
         ("key\n", body, "--scheme myaza", None),
         ("", body, "--source kyc", None),

@@ -18,7 +18,7 @@ fn an_outage_is_found_explained_and_replayed_once() {
     }
     project.wait_for("dead", &ids);
     assert_eq!(project.json("status")[0]["destinations"]["app"]["dead"]["count"], 3);
-    assert!(project.run("doctor").ok().out.contains("3 dead"));
+    assert!(project.run("doctor").out.contains("3 dead"));
     let details = project.run("events show a").ok().out;
     assert!(details.contains("attempt 2") && details.contains("HTTP 502"), "{details}");
     assert!(!details.contains("order-1001"), "{details}");

@@ -7,6 +7,7 @@ mod app;
 mod checks;
 mod deploy;
 mod dev;
+mod developing;
 mod events;
 mod manners;
 mod operating;

@@ -21,7 +21,7 @@ pub use pokea_handlers::{
 
 pub use self::{
     client::HttpClient,
-    outbound::{check_signing_key, generate_signing_key, secrets_needed},
+    outbound::{CopyError, Forwarding, check_signing_key, generate_signing_key, secrets_needed},
     sweep::Sweeper,
     worker::{Unfinished, Worker},
 };

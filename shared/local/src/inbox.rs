@@ -19,7 +19,7 @@ use tokio::{
     time::{MissedTickBehavior, interval, timeout},
 };
 
-use crate::{Error, Limits, Local, server::Server};
+use crate::{Error, Limits, Local, Socket, server::Server};
 
 const MAX_WORKING: usize = 1_024;
 const MAX_WORKING_BYTES: usize = 64 * 1024 * 1024;
@@ -39,6 +39,8 @@ const OPEN_FILES: u64 = 8_192;
 pub struct Options {
     /// Where webhooks arrive: `127.0.0.1:8787` by default. Port 0 takes any free one.
     pub listen: SocketAddr,
+    /// An earlier inbox's port, to take over in place of `listen`.
+    pub socket: Option<Socket>,
     /// The built-in ones by default.
     pub handlers: Handlers,
     /// Told of everything that happens.
@@ -53,6 +55,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 8787).into(),
+            socket: None,
             handlers: Handlers::builtin(),
             observer: Arc::new(()),
             limits: Limits::default(),
@@ -77,7 +80,7 @@ impl Inbox {
         config: Arc<Config>,
         options: Options,
     ) -> Result<Self, Error> {
-        let Options { listen, handlers, observer, limits, grace } = options;
+        let Options { listen, socket, handlers, observer, limits, grace } = options;
         let problems = handlers.problems(&config);
         if !problems.is_empty() {
             return Err(Error::Settings(problems));
@@ -98,7 +101,9 @@ impl Inbox {
         if has_key_pairs {
             receiver = receiver.trusting(local.local_key()?);
         }
-        let server = Server::bind(listen, receiver, limits)
+        let server = socket
+            .map_or_else(|| Socket::bind(listen), Ok)
+            .and_then(|socket| Server::new(socket, receiver, limits))
             .map_err(|source| Error::Listen { address: listen, source })?;
 
         let http = Arc::new(HttpClient::new());
@@ -111,6 +116,11 @@ impl Inbox {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.server.address()
+    }
+
+    /// Its port, for the inbox that is to follow it.
+    pub fn socket(&self) -> Socket {
+        self.server.socket.clone()
     }
 
     /// Its records, for whatever operates it from the same process.

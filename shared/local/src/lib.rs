@@ -32,6 +32,6 @@ pub use self::{
     error::Error,
     inbox::{Inbox, Options},
     local::Local,
-    server::Limits,
+    server::{Limits, Socket},
     signal::{interrupted, suspended},
 };

@@ -78,6 +78,16 @@ impl Local {
         self.sqlite.remove_expired(now).await
     }
 
+    /// Reads the whole database, and says whether SQLite finds every page well formed.
+    pub async fn is_sound(&self) -> Result<bool, Unavailable> {
+        self.sqlite.is_sound().await
+    }
+
+    /// How much more the folder's disk can hold.
+    pub fn free_bytes(&self) -> std::io::Result<u64> {
+        fs4::available_space(self.folder.join(folder::DATABASE))
+    }
+
     /// Leaves nothing that was erased or overwritten in the folder's files.
     ///
     /// It rewrites the database, so it needs free space of twice that size. A running inbox's

@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
+use crate::is_form;
+
 /// Deeper nesting is neither indented nor compared further, so its cost stays linear.
 const MAX_DEPTH: usize = 16;
 const MAX_CHANGED_FIELDS: usize = 50;
@@ -25,7 +27,7 @@ pub enum Change {
     Removed,
     /// Only in the second.
     Added,
-    /// Stands for equal lines that are left out.
+    /// Stands for equal lines that are left out or, with text, says that a last line has no end.
     Gap,
 }
 
@@ -38,9 +40,17 @@ pub struct DiffLine {
     pub text: String,
 }
 
-/// The body as text, indented if it is JSON. Unlike a parse and print, this leaves every number,
-/// escape and repeated name as the sender wrote it.
+/// The body as text: JSON indented, and a form with a decoded field on each line.
 pub fn formatted(body: &[u8]) -> String {
+    if !is_form(body) {
+        return indented(body);
+    }
+    let fields = form_urlencoded::parse(body.trim_ascii_end());
+    fields.map(|(name, value)| format!("{name} = {}\n", indented(value.as_bytes()))).collect()
+}
+
+/// Unlike a parse and print, this leaves every number, escape and repeated name as it was written.
+fn indented(body: &[u8]) -> String {
     if !(json::is_container(body) && json::is_valid(body)) {
         return String::from_utf8_lossy(body).into_owned();
     }
@@ -79,6 +89,13 @@ pub fn diff(first: &[u8], second: &[u8]) -> Vec<DiffLine> {
             text: line.value().trim_end_matches('\n').to_owned(),
         }));
     }
+    if first.ends_with('\n') != second.ends_with('\n') {
+        let which = if first.ends_with('\n') { "first" } else { "second" };
+        lines.push(DiffLine {
+            change: Change::Gap,
+            text: format!("only the {which} ends with a line end"),
+        });
+    }
     lines
 }
 
@@ -86,6 +103,12 @@ pub(crate) fn changed_fields(first: &[u8], second: &[u8]) -> Vec<String> {
     let mut changed = Vec::new();
     match (json::document(first), json::document(second)) {
         (Some(first), Some(second)) => collect(first, second, "", &mut changed),
+        _ if is_form(first) && is_form(second) => {
+            let [first, second] =
+                [first, second].map(|form| BTreeSet::from_iter(form_urlencoded::parse(form)));
+            let names = first.symmetric_difference(&second).map(|(name, _)| format!("/{name}"));
+            changed.extend(BTreeSet::from_iter(names).into_iter().take(MAX_CHANGED_FIELDS));
+        }
         _ if first != second => changed.push(String::new()),
         _ => {}
     }

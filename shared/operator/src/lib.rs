@@ -71,7 +71,7 @@ pub use self::{
         Baseline, Difference, Example, FailureTally, RouteTally, RouteVerdict, Tally, Trial,
         Verdict,
     },
-    search::{FieldMatch, Search},
+    search::{FieldMatch, Search, is_form},
     status::{Count, DestinationSummary, SourceSummary, Status},
     traffic::Traffic,
 };

@@ -88,9 +88,10 @@ fn document_has(text: &[u8], wanted: &[u8], nesting: usize) -> bool {
 }
 
 /// Whether the text has only what an encoded form can have, and at least one field.
-pub(crate) fn is_form(text: &[u8]) -> bool {
+pub fn is_form(text: &[u8]) -> bool {
     let text = text.trim_ascii_end();
-    text.contains(&b'=')
+    // Base64 has its `=` only at the end.
+    text.iter().rev().skip_while(|byte| **byte == b'=').any(|byte| *byte == b'=')
         && text.iter().all(|byte| byte.is_ascii_graphic() && !br#""<>{}"#.contains(byte))
 }
 

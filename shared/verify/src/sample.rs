@@ -56,6 +56,21 @@ impl Scheme {
         Sample { id: id.into(), event_type: event_type.into(), body: body.into(), content_type }
     }
 
+    /// Whether no body can give an event's type without a header.
+    pub fn takes_type_from_headers(&self) -> bool {
+        let needs_header =
+            |template: &Template| template.places().any(|place| place.header().is_some());
+        !self.rules.types.is_empty() && self.rules.types.iter().all(needs_header)
+    }
+
+    /// Whether [`Self::sample`] has a body that was written for this type.
+    pub fn has_sample_of(&self, event_type: &str) -> bool {
+        self.rules.description.sample.as_ref().is_some_and(|sample| {
+            sample.event_type.as_deref() == Some(event_type)
+                || sample.bodies.contains_key(event_type)
+        })
+    }
+
     /// For a scheme without a sample: a body with just the fields that the scheme reads.
     fn skeleton(&self) -> String {
         let rules = &*self.rules;

@@ -97,7 +97,15 @@ impl Scheme {
                 signed.put(layout, &place, &blanks.fill(value, str::to_owned))?;
             }
         }
-        self.seal(signed, event.url, keys, now, &rules.unit.write(now))
+        let mut signed = self.seal(signed, event.url, keys, now, &rules.unit.write(now))?;
+        // A scheme can require a header that it reads nothing from, as one that extends another may.
+        for place in rules.require.iter().filter(|it| it.header().is_some() && !event.id.is_empty())
+        {
+            if !signed.has(layout, place) {
+                signed.put(layout, place, event.id)?;
+            }
+        }
+        Ok(signed)
     }
 
     /// The event id that a body gives itself, so that a header can be made to agree with it.

@@ -1,6 +1,6 @@
 //! A destination to try Pokea with: it checks a delivery's signature, as an application should.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{io, net::Ipv4Addr, sync::Arc};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -17,7 +17,7 @@ use pokea_inbox::{
     keys::{KeyCache, KeyRing},
 };
 use pokea_verify::{Keys, Request, Scheme};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 
 use crate::{http::is_loopback, target::Target};
@@ -28,15 +28,16 @@ pub fn is_demo(url: &Url) -> bool {
 }
 
 /// Serves the demo if a destination asks for it, and returns the configuration with its address.
-pub async fn serve(target: &Target) -> Result<Config> {
-    let mut config = target.config().clone();
+/// The demo ends when the set of tasks is dropped.
+pub async fn serve(target: &Target) -> Result<(Config, JoinSet<io::Result<()>>)> {
+    let (mut config, mut tasks) = (target.config().clone(), JoinSet::new());
     let urls = config.destinations.iter_mut().filter_map(|(name, it)| match &mut it.target {
         Kind::Http { url: Address::Url(url), .. } if is_demo(url) => Some((name, url)),
         _ => None,
     });
     let urls: Vec<_> = urls.collect();
     if urls.is_empty() {
-        return Ok(config);
+        return Ok((config, tasks));
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     for (name, url) in urls {
@@ -74,6 +75,6 @@ pub async fn serve(target: &Target) -> Result<Config> {
     // A reconciled event comes with its state, and its body perhaps in base64.
     let app =
         Router::new().route("/{name}", any(receive)).layer(DefaultBodyLimit::max(4 * MAX_BODY));
-    tokio::spawn(async { axum::serve(listener, app).await });
-    Ok(config)
+    tasks.spawn(async { axum::serve(listener, app).await });
+    Ok((config, tasks))
 }

@@ -1,10 +1,12 @@
 mod demo;
 mod keys;
 mod printer;
+mod reload;
 
 use std::{
-    fs,
+    fs, io,
     net::{Ipv4Addr, SocketAddr},
+    pin::pin,
     sync::Arc,
 };
 
@@ -15,12 +17,13 @@ use pokea_inbox::{
     Config,
     config::{Address, Service, Target as Kind},
 };
-use pokea_local::{Options, interrupted};
+use pokea_local::{Inbox, Options, interrupted};
 use pokea_operator::Operator;
 use serde_json::json;
+use tokio::{sync::oneshot, task::JoinSet};
 
 pub use self::demo::is_demo;
-use self::printer::Printer;
+use self::{printer::Printer, reload::ConfigWatch};
 use super::{Common, doctor};
 use crate::{
     console::{self as web, Refusals},
@@ -32,7 +35,7 @@ use crate::{
 /// Run the whole inbox on this machine, with its web console
 ///
 /// It keeps events in the data folder, and resumes unfinished work at the next start. In a new
-/// folder, on loopback, it makes development keys.
+/// folder, on loopback, it makes development keys. It reloads pokea.toml when that changes.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea dev
@@ -54,17 +57,14 @@ impl Args {
         if common.target.stack.is_some() {
             bail!(problem("`pokea dev` runs on this machine", "leave out --stack"));
         }
-        let (target, shutdown) = (common.target.open_or_create().await?, interrupted());
-        let Location::Local(local) = &target.place else {
-            bail!("`pokea dev` needs a data folder")
-        };
-        let config = demo::serve(&target).await?;
+        let mut watch = ConfigWatch::new(&common.target);
+        let (target, mut shutdown) = (common.target.open_or_create().await?, pin!(interrupted()));
         let refusals = Arc::new(Refusals::default());
         let printer = Printer::start(common.json, refusals.clone());
         let (observer, listen) = (printer.clone(), self.listen);
         let options =
             Options { listen, handlers: handlers.clone(), observer, ..Options::default() };
-        let inbox = local.bind(Arc::new(config), options).await?;
+        let (mut inbox, mut _demo) = bind(&target, options.clone()).await?;
 
         let made = keys::provide(&target, listen.ip().is_loopback()).await?;
         let operator = Operator::new(inbox.ledger().clone());
@@ -81,19 +81,49 @@ impl Args {
         } else {
             greet(&target, &url, &console.url(), &made);
         }
-        for finding in doctor::examine(&target, &handlers).await {
-            finding.help.inspect(|help| warn(&finding.message, help));
-        }
+        warn_of_findings(&target, &handlers).await;
 
-        // Before the inbox lets go of the folder, when the file may be another's.
-        let shutdown = async move {
-            shutdown.await;
-            let _ = fs::remove_file(url_file);
-        };
-        // On this thread, every event would have to wake it.
-        tokio::spawn(inbox.run(shutdown)).await?;
+        loop {
+            let (socket, (stop, stopped)) = (inbox.socket(), oneshot::channel::<()>());
+            // On this thread, every event would have to wake it.
+            let mut running = tokio::spawn(inbox.run(async { _ = stopped.await }));
+            let target = tokio::select! {
+                () = &mut shutdown => None,
+                target = watch.next(&handlers) => Some(target),
+                // Only a panic ends it.
+                ended = &mut running => return Ok(ended?),
+            };
+            let Some(target) = target else {
+                // Before the inbox lets go of the folder, when the file may be another's.
+                let _ = fs::remove_file(url_file);
+                drop((socket, stop));
+                running.await?;
+                break;
+            };
+            drop(stop);
+            running.await?;
+            (inbox, _demo) =
+                bind(&target, Options { socket: Some(socket), ..options.clone() }).await?;
+            keys::provide(&target, listen.ip().is_loopback()).await?;
+            console.switch_to(Operator::new(inbox.ledger().clone()));
+            tell!("Reloaded {}.", common.target.config_path().display());
+            warn_of_findings(&target, &handlers).await;
+        }
         printer.finish().await;
         Ok(())
+    }
+}
+
+/// The inbox, and the demo that serves as long as it is kept.
+async fn bind(target: &Target, options: Options) -> Result<(Inbox, JoinSet<io::Result<()>>)> {
+    let Location::Local(local) = &target.place else { bail!("`pokea dev` needs a data folder") };
+    let (config, demo) = demo::serve(target).await?;
+    Ok((local.bind(Arc::new(config), options).await?, demo))
+}
+
+async fn warn_of_findings(target: &Target, handlers: &Handlers) {
+    for finding in doctor::examine(target, handlers).await {
+        finding.help.inspect(|help| warn(&finding.message, help));
     }
 }
 

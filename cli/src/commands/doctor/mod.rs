@@ -1,3 +1,4 @@
+mod folder;
 mod probe;
 mod project;
 mod routes;
@@ -8,6 +9,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Result, bail};
 use console::style;
 use pokea_delivery::Handlers;
+use pokea_inbox::status::Health;
 use serde::Serialize;
 
 use super::{Common, verdict};
@@ -92,14 +94,20 @@ impl Args {
         if self.probe && common.target.stack.is_none() {
             bail!(problem("the probes are for a deployed stack", "add --stack NAME"));
         }
+        if common.target.stack.is_none() && !common.target.data().exists() {
+            let findings = project::examine_file(&common.target, handlers).await?;
+            show(&findings, common.json)?;
+            return Ok(sum_up(&findings));
+        }
         let target = common.target.open().await?;
         let mut findings = examine(&target, handlers).await;
         findings
             .extend(work(&target).await.unwrap_or_else(|it| vec![Finding::failed("work", &it)]));
 
-        for finding in &findings {
-            if common.json { output::json(finding)? } else { print(finding) }
+        if let Location::Local(local) = &target.place {
+            findings.extend(folder::examine(local).await);
         }
+        show(&findings, common.json)?;
         if let (true, Location::Stack(stack)) = (self.probe, &target.place) {
             tell!("\nProbing {}.", stack.whereabouts());
             let probed = probe::run(stack, self.wait).await?;
@@ -109,11 +117,22 @@ impl Args {
             }
             findings.extend(probed);
         }
-        let count = |level| findings.iter().filter(|it| it.level == level).count();
-        let (errors, warnings) = (count(Level::Error), count(Level::Warning));
-        tell!("\n{}, {}.", words::count(errors, "error"), words::count(warnings, "warning"));
-        Ok(verdict(errors == 0))
+        Ok(sum_up(&findings))
     }
+}
+
+fn show(findings: &[Finding], json: bool) -> Result<()> {
+    for finding in findings {
+        if json { output::json(finding)? } else { print(finding) }
+    }
+    Ok(())
+}
+
+fn sum_up(findings: &[Finding]) -> ExitCode {
+    let count = |level| findings.iter().filter(|it| it.level == level).count();
+    let (errors, warnings) = (count(Level::Error), count(Level::Warning));
+    tell!("\n{}, {}.", words::count(errors, "error"), words::count(warnings, "warning"));
+    verdict(errors == 0)
 }
 
 /// Checks how an inbox is set up, and not what has become of its events.
@@ -160,6 +179,11 @@ async fn work(target: &Target) -> Result<Vec<Finding>> {
     for (name, _) in status.destinations.iter().filter(|(_, it)| it.paused.is_some()) {
         let message = format!("destination {name:?} is paused");
         findings.push(Finding::warning("work", message, run(format!("resume {name}"))));
+    }
+    for (name, it) in status.destinations.iter().filter(|(_, it)| it.health != Health::Healthy) {
+        let trouble = if it.health == Health::TimingOut { "timing out" } else { "failing" };
+        let help = run(format!("events list --destination {name}"));
+        findings.push(Finding::error("work", format!("destination {name:?} is {trouble}"), help));
     }
     if findings.is_empty() {
         findings.push(Finding::ok("work", "nothing is dead, held or paused"));

@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use pokea_delivery::Handlers;
 use pokea_inbox::{
+    Config,
     config::{Address, Target as Kind},
     keys::KeySet,
 };
@@ -14,11 +15,11 @@ use crate::{
     http::is_loopback,
     keys::{self, Side, Slot},
     output::words,
-    target::{Location, Target},
+    target::{Target, TargetArgs},
 };
 
 pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
-    let mut findings = configuration(target, handlers);
+    let mut findings = configuration(target.config(), &target.args, handlers);
     findings.extend(super::routes::examine(target));
     for side in Side::BOTH {
         match side_keys(target, side).await {
@@ -29,9 +30,24 @@ pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     findings
 }
 
-fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
+/// Checks a configuration that has no data folder yet.
+pub async fn examine_file(args: &TargetArgs, handlers: &Handlers) -> Result<Vec<Finding>> {
+    let mut findings = configuration(&args.config().await?, args, handlers);
+    let message = format!(
+        "there is no data folder {}, so no key or event was checked",
+        args.data().display()
+    );
+    findings.push(Finding::warning(
+        "data",
+        message,
+        "`pokea dev` makes one; name another with --data DIR",
+    ));
+    Ok(findings)
+}
+
+fn configuration(config: &Config, args: &TargetArgs, handlers: &Handlers) -> Vec<Finding> {
     const CHECK: &str = "configuration";
-    let (config, is_deployed) = (target.config(), matches!(target.place, Location::Stack(_)));
+    let is_deployed = args.stack.is_some();
     let sources = words::count(config.sources.len(), "source");
     let destinations = words::count(config.destinations.len(), "destination");
     let summary = format!("environment {} has {sources} and {destinations}", config.environment);
@@ -47,7 +63,7 @@ fn configuration(target: &Target, handlers: &Handlers) -> Vec<Finding> {
         }
     }
     for (name, destination) in &config.destinations {
-        let pause = || target.args.command(&format!("pause {name}"));
+        let pause = || args.command(&format!("pause {name}"));
         findings.push(match &destination.target {
             Kind::Http { url: Address::Url(url), .. } if is_deployed && is_demo(url) => {
                 Finding::error(

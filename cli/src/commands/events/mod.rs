@@ -1,9 +1,12 @@
+mod copy;
 mod dismiss;
 mod erase;
 mod export;
 pub mod filter;
 mod follow;
+mod forward;
 mod list;
+mod listen;
 mod progress;
 mod release;
 mod replay;
@@ -19,6 +22,7 @@ use pokea_inbox::{
 };
 use pokea_operator::Summary;
 
+pub use self::listen::Listen;
 use super::Common;
 use crate::{
     error::{problem, warn},
@@ -48,6 +52,7 @@ enum Action {
     Release(release::Args),
     Dismiss(dismiss::Args),
     Export(export::Args),
+    Forward(forward::Args),
     Erase(erase::Args),
 }
 
@@ -61,6 +66,7 @@ impl Args {
             Action::Release(args) => args.run(common, target).await?,
             Action::Dismiss(args) => return args.run(common, target).await,
             Action::Export(args) => return args.run(target).await,
+            Action::Forward(args) => return args.run(common, target).await,
             Action::Erase(args) => return args.run(common, target).await,
         }
         Ok(ExitCode::SUCCESS)

@@ -85,7 +85,7 @@ impl Args {
                     Change::Same => say!("    {text}"),
                     Change::Removed => say!("  {}", style(format!("- {text}")).red()),
                     Change::Added => say!("  {}", style(format!("+ {text}")).green()),
-                    Change::Gap => say!("    {}", style("...").dim()),
+                    Change::Gap => say!("    {}", style(format!("... {text}").trim_end()).dim()),
                 }
             }
         }

@@ -83,7 +83,8 @@ impl Captured {
             };
             for value in values {
                 // HTTP drops the white space around a value.
-                let value = HeaderValue::try_from(value.trim()).map_err(|_| invalid())?;
+                let value =
+                    HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| invalid())?;
                 let name = HeaderName::try_from(name.trim()).map_err(|_| invalid())?;
                 headers.try_append(name, value).map_err(|_| bad("there are too many headers"))?;
             }

@@ -1,5 +1,6 @@
 //! What leaves Pokea: signed requests, messages for AWS services, and reads of the sender's state.
 
+mod copy;
 mod credentials;
 mod message;
 mod reconcile;
@@ -17,7 +18,10 @@ use pokea_inbox::{
 };
 use serde_json::value::RawValue;
 
-pub use self::credentials::{check_signing_key, generate_signing_key, secrets_needed};
+pub use self::{
+    copy::{CopyError, Forwarding},
+    credentials::{check_signing_key, generate_signing_key, secrets_needed},
+};
 pub(crate) use self::{
     credentials::Credentials,
     message::message,

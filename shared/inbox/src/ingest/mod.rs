@@ -10,7 +10,7 @@ use pokea_verify::Variants;
 
 pub use self::{
     guard::SignatureClaim,
-    proven::{Proven, senders_id},
+    proven::{Proven, is_made_up, senders_id},
 };
 use crate::{
     Content, Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,

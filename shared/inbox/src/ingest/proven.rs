@@ -19,8 +19,12 @@ const FRESH_ID: &str = "new:";
 
 /// The id that the sender gave an event, if it gave one.
 pub fn senders_id(event: &Event) -> Option<&str> {
-    let is_made_up = [CONTENT_ID, FRESH_ID].iter().any(|start| event.id.starts_with(start));
-    (!is_made_up).then_some(&event.id)
+    (!is_made_up(&event.id)).then_some(&event.id)
+}
+
+/// Whether Pokea made an id, for an event that came without one.
+pub fn is_made_up(id: &str) -> bool {
+    [CONTENT_ID, FRESH_ID].iter().any(|start| id.starts_with(start))
 }
 
 /// An event that may be stored. There is a constructor for each producer, and each takes that

@@ -160,6 +160,9 @@ impl Receiver {
             let mut reply = verified.reply();
             let word = if stored.outcome == Outcome::Accepted { "accepted" } else { "duplicate" };
             reply.headers_mut().insert("pokea-outcome", HeaderValue::from_static(word));
+            if stored.outcome == Outcome::Variant {
+                reply.headers_mut().insert("pokea-variant", HeaderValue::from_static("held"));
+            }
             reply
         };
         Ok((reply, stored.follow_up))

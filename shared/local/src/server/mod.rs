@@ -49,7 +49,22 @@ impl Default for Limits {
     }
 }
 
+/// A listening port. While a clone is kept, callers wait for the next inbox and are not refused.
+#[derive(Clone, Debug)]
+pub struct Socket(Arc<std::net::TcpListener>);
+
+impl Socket {
+    pub(crate) fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this would let two programs share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        Ok(Self(Arc::new(socket.listen(BACKLOG)?.into_std()?)))
+    }
+}
+
 pub struct Server {
+    pub socket: Socket,
     listener: TcpListener,
     address: SocketAddr,
     front_end: Arc<FrontEnd>,
@@ -59,14 +74,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(address: SocketAddr, receiver: Receiver, limits: Limits) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // On Windows this would let two programs share the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
+    pub fn new(socket: Socket, receiver: Receiver, limits: Limits) -> io::Result<Self> {
         Ok(Self {
-            address: socket.local_addr()?,
-            listener: socket.listen(BACKLOG)?,
+            address: socket.0.local_addr()?,
+            listener: TcpListener::from_std(socket.0.try_clone()?)?,
+            socket,
             front_end: Arc::new(FrontEnd::new(receiver, limits)),
             limits,
             open: watch::Sender::new(()),

@@ -57,6 +57,13 @@ impl FrontEnd {
     pub async fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> Response<Full<Bytes>> {
         let (head, mut incoming) = request.into_parts();
         let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+        // Hyper's own limit lets through a head that arrives in one large read.
+        let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        if path.len() + query.len() + headers.sum::<usize>() > super::MAX_HEAD {
+            let mut response = Response::default();
+            *response.status_mut() = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
+            return response;
+        }
         let response = match timeout(self.body_time, self.read(&mut incoming)).await {
             Ok(Ok(body)) => {
                 let (method, headers, peer) = (&head.method, &head.headers, Some(peer));

@@ -78,6 +78,13 @@ impl Sqlite {
         self.readers.read(connect::empty_log).await.map(drop)
     }
 
+    pub async fn is_sound(&self) -> Result<bool, Unavailable> {
+        let check = |db: &rusqlite::Connection| {
+            db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))
+        };
+        Ok(self.readers.read(check).await? == "ok")
+    }
+
     pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Unavailable> {
         let some = move |db: &_| items::remove_expired(db, now.as_second(), EXPIRED_PER_COMMIT);
         while self.writer.commit(self.priority, some).await? > 0 {}

@@ -198,3 +198,24 @@ async fn a_record_of_a_newer_format_waits_visibly_until_a_version_that_reads_it_
     assert_eq!(world.state("kyc", "evt_1").await, State::Done);
     assert_eq!(world.outside.seen("app")[1].body, post.body);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_of_format_1_is_listed_and_dismissed_in_words_that_the_release_reads() {
+    let world = restore(serde_json::from_slice(&fs::read(fixture_path(1)).unwrap()).unwrap()).await;
+    let at_audit = |state| Filter {
+        destination: Some("audit".into()),
+        state: Some(state),
+        ..Filter::default()
+    };
+    assert_eq!(world.ids(&at_audit(State::Dead)).await, ["dead"]);
+    let key = world.key("kyc", "dead");
+    world.operator.dismiss(&key, &["audit".into()], None).await.unwrap();
+    assert_eq!(world.ids(&at_audit(State::Dismissed)).await, ["dead"]);
+
+    let item = world.memory.store.items().into_iter().find(|item| item.key == key).unwrap();
+    let data: serde_json::Value = serde_json::from_str(&item.data).unwrap();
+    assert_eq!(
+        (item.format, &data["event"]["deliveries"]["audit"]["state"]),
+        (1, &json!("superseded"))
+    );
+}
