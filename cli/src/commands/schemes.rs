@@ -78,7 +78,7 @@ fn as_json(name: &str, scheme: &Scheme) -> Value {
         "signs_body": scheme.signs_body(),
         "signs_url": scheme.signs_url(),
         "window_seconds": scheme.window().map(|it| it.behind.as_secs()),
-        "can_send": scheme.can_sign(),
+        "can_send": scheme.can_sign() || scheme.local().is_some(),
     })
 }
 

@@ -40,15 +40,7 @@ fn pokea_passes_all_of_myazas_checks() {
 fn pokea_passes_the_checks_of_every_scheme_that_it_can_sign_for() {
     let schemes: Vec<_> =
         Scheme::builtins().filter(|(_, it)| it.can_sign() && !it.hands_over_key()).collect();
-    let mut config = "environment = 'test'\n".to_owned();
-    for (name, scheme) in &schemes {
-        config += &format!("[sources.{name}]\nscheme = '{name}'\n");
-        config.extend(scheme.signs_url().then_some("url = 'https://hooks.invalid/in'\n"));
-        config.extend(scheme.signs_endpoint_id().then_some("endpoint_id = 'ep_1'\n"));
-        let required = scheme.settings().filter(|(_, setting)| setting.is_required());
-        config.extend(required.map(|(name, it)| format!("settings.{name} = {:?}\n", it.example())));
-    }
-    let project = Project::new(&config);
+    let project = Project::with_sources(&schemes);
     let _dev = project.dev();
     let url = project.read(".pokea/inbox.url");
     let run = |name| (name, check(&project, "", &format!("{url}/webhooks/{name} --source {name}")));

@@ -75,6 +75,21 @@ impl Project {
         Self::new(&SHIPPED.replace("\"http://127.0.0.1:0/demo\"", &destination))
     }
 
+    /// With a source of each scheme, under the scheme's name.
+    pub fn with_sources(schemes: &[(&str, pokea_verify::Scheme)]) -> Self {
+        let mut config = "environment = 'test'\n".to_owned();
+        for (name, scheme) in schemes {
+            config += &format!("[sources.{name}]\nscheme = '{name}'\n");
+            config.extend(scheme.signs_url().then_some("url = 'https://hooks.invalid/in'\n"));
+            config.extend(scheme.signs_endpoint_id().then_some("endpoint_id = 'ep_1'\n"));
+            let required = scheme.settings().filter(|(_, setting)| setting.is_required());
+            config.extend(
+                required.map(|(name, it)| format!("settings.{name} = {:?}\n", it.example())),
+            );
+        }
+        Self::new(&config)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -19,15 +19,7 @@ fn cases(scheme: &str) -> Vec<Value> {
 #[test]
 fn send_plays_every_sender_that_has_a_private_key() {
     let schemes: Vec<_> = Scheme::builtins().filter(|(_, scheme)| !scheme.can_sign()).collect();
-    let mut config = "environment = 'test'\n".to_owned();
-    for (name, scheme) in &schemes {
-        config += &format!("[sources.{name}]\nscheme = '{name}'\n");
-        config.extend(scheme.signs_url().then_some("url = 'https://hooks.invalid/in'\n"));
-        config.extend(scheme.signs_endpoint_id().then_some("endpoint_id = 'ep_1'\n"));
-        let required = scheme.settings().filter(|(_, setting)| setting.is_required());
-        config.extend(required.map(|(name, it)| format!("settings.{name} = {:?}\n", it.example())));
-    }
-    let project = Project::new(&config);
+    let project = Project::with_sources(&schemes);
     let _dev = project.dev();
     for (name, _) in &schemes {
         assert_eq!(project.json(&format!("send {name}"))[0]["outcome"], "accepted", "{name}");

@@ -4,7 +4,7 @@ use http::Uri;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Check, Keys, MAX_ECHO, Refusal, Reply, Request, Scheme, UrlForm,
+    Check, Keys, MAX_ECHO, Refusal, Reply, Request, Scheme, UrlForm, Verdict,
     answer::{Answer, Secrets},
     crypto::{Key, sha256},
     fields::{Fields, Value, into_text, without_parameter},
@@ -31,14 +31,17 @@ impl Scheme {
         self.rules.handshakes.iter().any(|handshake| handshake.hands_over.is_some())
     }
 
-    /// The reply, if a request that is not proven is a handshake that needs no proof.
+    /// The verdict on a request that is not proven: `refusal`, unless it is a handshake that needs no proof.
     pub(crate) fn unsigned_handshake(
         &self,
         request: &Request<'_>,
         keys: Keys<'_>,
-    ) -> Result<Option<Reply>, Refusal> {
+        refusal: Refusal,
+    ) -> Result<Verdict, Refusal> {
         let body = if request.body.len() <= MAX_UNSIGNED_BODY { &request.body[..] } else { &[] };
-        self.handshake(request, &Fields::new(request, body, &[]), keys, None)
+        self.handshake(request, &Fields::new(request, body, &[]), keys, None)?
+            .map(Verdict::Handshake)
+            .ok_or(refusal)
     }
 
     /// The reply, if the request is a handshake. `signer` is the key that signed it, if any did.

@@ -43,10 +43,7 @@ impl Scheme {
     ) -> Result<Verdict, Refusal> {
         let proof = match self.authenticate(request, keys.signing) {
             Err(refusal @ (Refusal::Missing | Refusal::UnusableKey)) => {
-                return self
-                    .unsigned_handshake(request, keys)?
-                    .map(Verdict::Handshake)
-                    .ok_or(refusal);
+                return self.unsigned_handshake(request, keys, refusal);
             }
             other => other?,
         };
@@ -63,7 +60,10 @@ impl Scheme {
         {
             return Err(Refusal::Timestamp);
         }
-        self.meets_expectations(&fields)?;
+        if let Err(refusal) = self.meets_expectations(&fields) {
+            // A sender's test may come before the account that it names is known.
+            return self.unsigned_handshake(request, keys, refusal);
+        }
         if let Some(reply) = self.handshake(request, &fields, keys, Some(&proof.key))? {
             return Ok(Verdict::Handshake(reply));
         }

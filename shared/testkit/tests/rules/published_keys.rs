@@ -1,8 +1,9 @@
 //! Keys that are fetched from senders, whose servers may be slow, down or changing.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use futures_util::future::join_all;
-use pokea_inbox::{Config, Receiver};
+use pokea_inbox::{Config, Receiver, record::State};
 use pokea_verify::{LocalKey, Outgoing, Scheme};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -209,6 +210,51 @@ async fn a_request_for_another_audience_causes_no_fetch() {
     let world = world_for("google-pubsub", &case);
     assert_eq!(world.post(&request("google-pubsub", &case)).await, "401");
     assert_eq!((fetches(&world), world.notes.count("\"recipient\"")), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_captured_paypal_request_vouches_for_no_second_body() {
+    // It has the CRC-32 of the honest body.
+    let forged = r#"{"id":"WH-FORGED","event_type":"PAYMENT.CAPTURE.COMPLETED","x":"aacccccaccaacccaccacccaaaaccccccaaaaaaaa"}"#;
+    let case = case("paypal", "plain");
+    let (world, honest) = (world_for("paypal", &case), request("paypal", &case));
+    world.deliver(&honest).await;
+    world.post(&Post { body: forged.into(), ..honest.clone() }).await;
+    world.work().await;
+    assert_eq!(world.ids_in(State::Held).await, ["WH-FORGED"]);
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["WH-FAKE-1"]);
+    assert!(!world.holds(case["headers"]["PayPal-Transmission-Sig"].as_str().unwrap()));
+    world.wait(DAY * 5).await;
+    assert_eq!(world.post(&honest).await, "401");
+}
+
+#[tokio::test(start_paused = true)]
+async fn plaid_and_ebay_are_asked_as_their_apis_say() {
+    let asked = async |scheme| {
+        let case = case(scheme, "plain");
+        let world = world_for(scheme, &case);
+        world.deliver(&request(scheme, &case)).await;
+        assert!(
+            !world.holds("fake-access-token") && !world.holds(case["secret"].as_str().unwrap())
+        );
+        world.key_servers.requests()
+    };
+    let [plaid] = &asked("plaid").await[..] else { panic!("not one fetch") };
+    let key_id = "00000000-0000-4000-8000-0000000000aa";
+    let expected = json!({ "client_id": "fake-client-id", "secret": "fake-plaid-secret-for-tests", "key_id": key_id });
+    assert_eq!(
+        (plaid.method().as_str(), serde_json::from_slice(plaid.body()).unwrap()),
+        ("POST", expected)
+    );
+
+    let [token, key] = &asked("ebay").await[..] else { panic!("not two requests") };
+    let client = STANDARD.encode("fake-client-id:fake-ebay-secret-for-tests");
+    assert_eq!(token.headers()["authorization"], format!("Basic {client}"));
+    assert_eq!(
+        token.body(),
+        "grant_type=client_credentials&scope=https%3A%2F%2Fapi.ebay.com%2Foauth%2Fapi_scope"
+    );
+    assert_eq!(key.headers()["authorization"], "Bearer fake-access-token");
 }
 
 #[tokio::test(start_paused = true)]

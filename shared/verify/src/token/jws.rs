@@ -33,8 +33,12 @@ pub(super) fn parse(text: &[u8], rules: &Rules) -> Result<Token, Refusal> {
     if !json::is_valid(&header) {
         return Err(Refusal::Malformed);
     }
-    // It lists extensions that change what the signature means, and none of them is known here.
-    if json::first(&header, "/crit").is_some() {
+    // It lists extensions that change what the signature means, of which one is known here.
+    let is_known = |crit: &[u8]| {
+        rules.format() == Format::DetachedJws
+            && json::tokens(crit).eq([&b"["[..], b"\"b64\"", b"]"])
+    };
+    if json::first(&header, "/crit").is_some_and(|crit| !is_known(crit)) {
         return Err(Check::Algorithm.into());
     }
     if rules.format() == Format::DetachedJws && !payload.is_empty() {
@@ -44,7 +48,18 @@ pub(super) fn parse(text: &[u8], rules: &Rules) -> Result<Token, Refusal> {
     Token { header, claims, signature, signed: text[..last].to_vec() }.with_known_algorithm(rules)
 }
 
-/// What is signed: the encoded header with its dot, and the payload.
+impl Token {
+    /// What a detached JWS signs: its encoded header with the dot, and the payload, which RFC 7797 may leave unencoded.
+    pub(super) fn with_payload(&self, payload: &[impl AsRef<[u8]>]) -> Vec<u8> {
+        let is_unencoded = json::first(&self.header, "/b64") == Some(b"false")
+            && json::first(&self.header, "/crit").is_some();
+        match is_unencoded {
+            true => [&self.signed[..], &joined(payload)].concat(),
+            false => attach(&self.signed, payload),
+        }
+    }
+}
+
 pub(super) fn attach(header: &[u8], payload: &[impl AsRef<[u8]>]) -> Vec<u8> {
     [header, Encoding::Base64Url.encode(&joined(payload)).as_bytes()].concat()
 }

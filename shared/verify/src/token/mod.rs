@@ -250,7 +250,7 @@ impl Scheme {
             for url in &message.urls {
                 let parts = message.parts(url, timestamp.as_deref())?;
                 key = match rules.format() {
-                    Format::DetachedJws => signer(&[jws::attach(&token.signed, &parts).into()]),
+                    Format::DetachedJws => signer(&[token.with_payload(&parts).into()]),
                     _ => signer(&parts),
                 };
                 if key.is_some() {

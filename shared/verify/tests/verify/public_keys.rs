@@ -102,6 +102,37 @@ fn a_url_that_a_request_names_must_be_the_pinned_one() {
 }
 
 #[test]
+fn sns_is_asked_only_in_the_region_of_the_topic() {
+    let (_, case) = case("amazon-sns", "plain");
+    for (place, host) in [
+        ("aws:sns:eu-west-1", "eu-west-1.amazonaws.com"),
+        ("aws-cn:sns:cn-north-1", "cn-north-1.amazonaws.com.cn"),
+    ] {
+        let topic = format!("arn:{place}:000000000000:fake-topic");
+        let scheme = builtin("amazon-sns")
+            .with_values(&[("topic_arn".into(), topic.as_str().into())].into())
+            .unwrap();
+        let request = edited(&case.request(), "aws:sns:us-east-1", place);
+        assert_eq!(wanted(&scheme, &request).err(), Some(Check::KeyUrl.into()));
+        let request = edited(&request, "us-east-1.amazonaws.com", host);
+        assert!(
+            wanted(&scheme, &request)
+                .unwrap()
+                .url()
+                .unwrap()
+                .starts_with(&format!("https://sns.{host}/"))
+        );
+    }
+}
+
+#[test]
+fn the_manuals_example_is_a_valid_scheme() {
+    let page = include_str!("../../../../docs/public-keys.md");
+    let (example, _) = page.split_once("[schemes.acme-id]").unwrap().1.split_once("```").unwrap();
+    assert_eq!(described(example).unwrap().settings().count(), 1);
+}
+
+#[test]
 fn no_pattern_lets_an_id_steer_a_fetch() {
     let scheme = "signature = 'header:S'\nalgorithm = 'ed25519'\n[public_key]\nyours_alone = true\nid_at = 'header:K'\nid_pattern = '.*'\n";
     let request = |id| with_header(with_header(unsigned(Method::POST, "", ""), "s", "00"), "k", id);

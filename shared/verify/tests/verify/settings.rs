@@ -5,6 +5,8 @@ use serde_json::json;
 
 use crate::{support::*, vectors::case};
 
+const TOPIC: &str = "arn:aws:sns:eu-west-1:123456789012:mail";
+
 fn with(scheme: &str, settings: &str) -> Result<Scheme, Invalid> {
     Scheme::builtin(scheme).unwrap().with_values(&toml::from_str(settings).unwrap())
 }
@@ -66,6 +68,44 @@ fn any_of_a_list_of_accounts_will_do() {
         let expected = (!accepted).then_some(Check::Recipient.into());
         assert_eq!(judge(&scheme, json!({ "subscription_id": id })), expected, "{id}");
     }
+}
+
+#[test]
+fn a_senders_test_is_answered_before_the_account_is_known() {
+    let (wise, circle) = (builtin("wise"), builtin("circle"));
+    assert_eq!(
+        judge(&wise, json!({ "subscription_id": "00000000-0000-0000-0000-000000000000" })),
+        None
+    );
+    assert_eq!(
+        judge(&circle, json!({ "subscriptionId": "new", "notificationType": "webhooks.test" })),
+        None
+    );
+    assert!(judge(&circle, json!({ "subscriptionId": "new", "notificationType": "a" })).is_some());
+}
+
+#[test]
+fn an_sns_message_for_another_topic_cannot_be_cut_up_to_name_ours() {
+    let (scheme, key) = (
+        with("amazon-sns", &format!("topic_arn = '{TOPIC}'")).unwrap(),
+        LocalKey::from_seed(&[1; 32]),
+    );
+    let message = |text: &str, topic: &str, kind: &str| json!({ "Message": text, "MessageId": "1", "Timestamp": "t", "TopicArn": topic, "Type": kind, "SignatureVersion": "2", "Signature": "" });
+    let tail =
+        |topic| format!("\nMessageId\n1\nTimestamp\nt\nTopicArn\n{topic}\nType\nNotification");
+    let theirs = message(&format!("a{}", tail(TOPIC)), "theirs", "Notification").to_string().into();
+    let event = Outgoing { id: "1", event_type: "", body: &theirs, url: None };
+    let scheme = scheme.local().unwrap();
+    let mut signed = key.sign(&scheme, &event, NOW).unwrap();
+    let mut forged = message("a", TOPIC, &format!("Notification{}", tail("theirs")));
+    forged["Signature"] =
+        serde_json::from_slice::<serde_json::Value>(&signed.body).unwrap()["Signature"].take();
+    signed.body = forged.to_string().into();
+    let keys = Keys { signing: key.public(), ..Keys::default() };
+    assert_eq!(
+        scheme.verify(&signed.request(None), keys, NOW).err(),
+        Some(Check::Recipient.into())
+    );
 }
 
 #[test]

@@ -67,6 +67,27 @@ fn a_jwt_is_held_to_its_lifetime_its_audience_and_the_schemes_algorithm() {
 }
 
 #[test]
+fn a_detached_payload_is_unencoded_only_if_the_header_insists() {
+    let scheme = described("signature = 'header:S'\nformat = 'detached-jws'").unwrap();
+    for (header, payload, expected) in [
+        (json!({ "alg": "HS256" }), "e30", None),
+        (json!({ "alg": "HS256", "b64": false, "crit": ["b64"] }), "{}", None),
+        (json!({ "alg": "HS256", "b64": false }), "{}", Some(Refusal::Signature)),
+        (
+            json!({ "alg": "HS256", "b64": false, "crit": ["b64", "x"] }),
+            "{}",
+            Some(Check::Algorithm.into()),
+        ),
+    ] {
+        let start = URL_SAFE_NO_PAD.encode(header.to_string());
+        let token =
+            format!("{start}..{}", URL_SAFE_NO_PAD.encode(mac(&format!("{start}.{payload}"))));
+        let request = with_header(unsigned(Method::POST, "", "{}"), "s", &token);
+        assert_eq!(refusal(&scheme, &request), expected, "{header}");
+    }
+}
+
+#[test]
 fn a_message_signature_is_found_among_others_and_must_cover_the_required_headers() {
     let scheme = "signature = 'header:Signature'\nformat = 'http-message-signature'\n\
                   expect = [{ at = 'claim:/keyid', equals = 'ours' }]\n";
