@@ -2,21 +2,26 @@
 
 import base64
 import json
+import socket
+import ssl
 import threading
 import time
 import uuid
 import zlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
 
 import httpx
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import AuthorityInformationAccessOID, NameOID
 
-from harness.loopback import Handler, Server, http
+from harness.loopback import HOST, Handler, Server, http
 
 TOPIC = "arn:aws:sns:eu-west-1:123456789012:mail"
 WEBHOOK_ID = "WEBHOOK0001"
@@ -31,10 +36,23 @@ class KeyServers(Server):
     def __init__(self) -> None:
         self.answers: dict[str, tuple[int, dict[str, str], bytes]] = {}
         self.asked: list[str] = []
+        self.tls: ssl.SSLContext | None = None
         self.answering = threading.Event()
         """Requests wait until it is set."""
         self.answering.set()
         super().__init__(Answerer)
+
+    def use_tls(self, pair: "Pair", folder: Path) -> None:
+        key = pair.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        (folder / "server.pem").write_bytes(key + pair.pem)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(folder / "server.pem")
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, address = super().get_request()
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_side=True)
+        return connection, address
 
     def serve(self, url: str, body: bytes, status: int = 200, **headers: str) -> None:
         self.answers[url] = (status, headers, body)
@@ -67,6 +85,7 @@ class Pair:
             .not_valid_after(now + timedelta(days=1))
             .add_extension(x509.BasicConstraints(is_ca, None), critical=True)
             .add_extension(x509.AuthorityInformationAccess([access]), critical=False)
+            .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), False)
             .sign(signer.key, hashes.SHA256())
         )
         self.pem = self.certificate.public_bytes(Encoding.PEM)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.dev import Project
 from harness.key_servers import (
     ACCOUNT,
     AUDIENCE,
@@ -178,3 +179,29 @@ def test_a_stack_has_no_local_key(stack):
     ran = stack.pokea.run("send", "paypal")
     assert ran.returncode != 0
     assert "only the sender" in ran.stderr
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_keys_come_only_from_a_server_that_tls_vouches_for(binaries, tmp_path, root, is_trusted):
+    pair = Pair("signer")
+    with KeyServers() as servers:
+        servers.use_tls(Pair("server", root if is_trusted else None), tmp_path)
+        url = f"{servers.url.replace('http', 'https')}/keys"
+        servers.serve(url, key_set(pair))
+        text = f"""
+environment = "test"
+schemes.own = {{ extends = "google-pubsub", public_key = {{ url = "{url}", id_at = "jws:/kid" }} }}
+[sources.play]
+scheme = "own"
+settings = {{ audience = "{AUDIENCE}", service_account_email = "{ACCOUNT}" }}
+"""
+        project = Project(binaries, tmp_path, text, {})
+        (tmp_path / "roots.pem").write_bytes(root.pem)
+        project.set_variables(SSL_CERT_FILE=str(tmp_path / "roots.pem"))
+        with project.dev() as dev:
+            if is_trusted:
+                assert retry(pubsub(pair), dev.url("play")) == 200
+            else:
+                assert pubsub(pair).send(dev.url("play")).status_code == 503
+                eventually(lambda: "connect" in project.log.read_text(), "the failed connection")
+                assert servers.asked == []
