@@ -63,7 +63,8 @@ def test_init_gives_productions_settings_to_production_alone(user):
     assert read(user, "pokea.toml")["sources"]["pay"]["settings"] == {"webhook_id": "OURS1"}
     assert b"# Replace this example." in files(user)["pokea.toml"]
     sandbox = read(user, "pokea.sandbox.toml")["sources"]["pay"]["settings"]
-    assert sandbox["environment"] == "sandbox" and sandbox["webhook_id"] != "OURS1"
+    assert sandbox["environment"] == "sandbox"
+    assert sandbox["webhook_id"] != "OURS1"
 
 
 def test_init_asks_on_a_terminal(user):
