@@ -52,9 +52,9 @@ class Inbox(ABC):
         assert response.status_code in (200, 409), f"{response} for {request.body[:200]}"
         return str(response.headers.get("pokea-outcome", response.status_code))
 
-    def events(self) -> dict[str, dict[str, Any]]:
+    def events(self, *filters: str) -> dict[str, dict[str, Any]]:
         """Those that this version can read, by their keys."""
-        lines = self.pokea.run("events", "list", "--json").stdout.splitlines()
+        lines = self.pokea.run("events", "list", "--json", *filters).stdout.splitlines()
         return {event["key"]: event for event in map(json.loads, lines)}
 
     def states(self, event_id: str) -> list[str]:

@@ -255,6 +255,7 @@ def test_a_flood_of_unsigned_requests_writes_nothing(new_project, app):
         }
 
     with project.dev() as dev, ThreadPoolExecutor(8) as pool:
+        eventually(lambda: b"sources:" in b"".join(files().values()), "the sweeper's first write")
         before = files()
         assert set(pool.map(lambda it: it.send(dev.url()).status_code, forged * 300)) == {401}
         assert files() == before

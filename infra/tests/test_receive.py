@@ -49,7 +49,9 @@ def test_a_signed_event_is_answered_200_and_forwarded_as_a_standard_webhook(
     assert delivery.headers["pokea-environment"] == "production"
     assert delivery.headers["pokea-source"] == source
     assert delivery.headers["content-type"] == "application/json"
-    assert not [name for name in delivery.headers if name.startswith(("x-myaza", "x-alkax"))]
+    senders = [name for name in delivery.headers if name.startswith(("x-myaza", "x-alkax"))]
+    assert [name for name in senders if "signature" in name] == []
+    assert webhook.id in (delivery.headers[name] for name in senders)
 
 
 def test_one_changed_byte_is_answered_401(stack):

@@ -33,6 +33,14 @@ def today(binaries):
     return Version(ROOT, binaries)
 
 
+def assert_filters_find(inbox, events):
+    """Filters read the indexes, which another version has written."""
+    for field in ("state", "source", "type"):
+        for value in {event[field] for event in events.values()} - {""}:
+            wanted = {key for key, event in events.items() if event[field] == value}
+            assert inbox.events(f"--{field}", value).keys() & events.keys() == wanted, value
+
+
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today, app, tmp_path):
     fixture = tmp_path / "fixture"
@@ -58,6 +66,7 @@ def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today
         with inbox.without_worker():
             inbox.restore(fixture)
             assert history.contents(inbox) == notes["contents"]
+            assert_filters_find(inbox, notes["contents"]["events"])
             resend_all()
 
         # The same deliveries, under the same keys, as the release went on to make.
@@ -134,6 +143,8 @@ def test_a_rollback_with_pending_events_loses_none_and_changes_no_key(inbox, tod
 
     with inbox.running(release):
         assert [is_paused(name) for name in ("paused", "audit", "app")] == [True, True, False]
+        readable = inbox.events()
+        assert_filters_find(inbox, {key: readable[key] for key in old_keys})
         assert {inbox.send(request) for request in old} == {"duplicate"}
         for request in new:
             answer = request.signed().post(inbox.url(request.path))
