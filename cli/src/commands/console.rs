@@ -19,7 +19,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
-        let target = common.target.open().await?;
+        let mut target = common.target.open().await?;
+        target.identify_caller().await;
         let interrupted = pokea_local::interrupted();
         let console = crate::console::start(target.operator, self.listen, None).await?;
         if common.json {

@@ -19,7 +19,7 @@ use url::Url;
 pub use self::{account::Account, stack::Stack};
 use crate::{
     config_file,
-    error::{problem, unknown},
+    error::{problem, unknown, warn},
     input,
     output::text::shell_word,
 };
@@ -181,6 +181,19 @@ impl Target {
         match known.contains_key(name) {
             true => Ok(()),
             false => Err(unknown("destination", name, known.keys().map(String::as_str))),
+        }
+    }
+
+    /// Makes what is done to a stack's events carry the caller's ARN. An incident must not wait for
+    /// STS, so a failure is only a warning.
+    pub async fn identify_caller(&mut self) {
+        let Location::Stack(stack) = &self.place else { return };
+        match aws_sdk_sts::Client::new(&stack.sdk).get_caller_identity().send().await {
+            Ok(caller) => self.operator = self.operator.clone().acting_as(caller.arn),
+            Err(error) => warn(
+                format!("cannot tell who you are: {}", pokea_aws::unavailable("STS", &error)),
+                "the events' timelines will not name you",
+            ),
         }
     }
 

@@ -58,7 +58,13 @@ enum Action {
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
-        let target = &common.target.open().await?;
+        let target = &mut common.target.open().await?;
+        if matches!(
+            self.action,
+            Action::Replay(_) | Action::Release(_) | Action::Dismiss(_) | Action::Erase(_)
+        ) {
+            target.identify_caller().await;
+        }
         match self.action {
             Action::List(args) => args.run(common, target).await?,
             Action::Show(args) => args.run(common, target).await?,
