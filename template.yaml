@@ -397,6 +397,7 @@ Resources:
           POKEA_BUCKET: !Ref Bucket
           POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
           POKEA_DESTINATION_SECRET: !GetAtt DestinationSecret.Id
+          POKEA_WORKERS: !Ref WorkerConcurrency
       VpcConfig: !If
         - InVpc
         - { SubnetIds: !Ref WorkerSubnetIds, SecurityGroupIds: !Ref WorkerSecurityGroupIds }
@@ -434,6 +435,9 @@ Resources:
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
                 Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub ${Table.Arn}/index/open
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/*
@@ -1255,6 +1259,21 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Oldest overdue work (s)", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
               ["Pokea", "OverdueSeconds", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Backlog by destination", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              [{"id": "e1", "expression": "SEARCH('{Pokea,Destination,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Backlog\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Deliveries a second, while paced", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              [{"id": "e1", "expression": "SEARCH('{Pokea,Destination,Stack} Stack=\"${AWS::StackName}\" MetricName=\"PerSecond\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Limit on requests at once", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              [{"id": "e1", "expression": "SEARCH('{Pokea,Destination,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Limit\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Until the backlog is through (s)", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              [{"id": "e1", "expression": "SEARCH('{Pokea,Destination,Stack} Stack=\"${AWS::StackName}\" MetricName=\"SecondsLeft\"', 'Maximum', 60)"}]]}},
+          {"type": "log", "width": 8, "height": 6, "properties": {
+            "title": "Why destinations are paced", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${SweepLog}' | filter ispresent(reason) | stats latest(reason) as why, latest(Backlog) as waiting by Destination"}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Messages waiting", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${Queue.QueueName}", {"label": "queue"}],

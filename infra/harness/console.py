@@ -21,7 +21,7 @@ CONFIG = """
 environment = "sandbox"
 sources.kyc.scheme = "myaza"
 sources.returns.scheme = "alkax"
-destinations.app = {{ url = "{url}/hooks", retries = [] }}
+destinations.app = {{ url = "{url}/hooks", retries = [], give_up_on = [503] }}
 routes = [{{ source = "kyc", to = "app" }}, {{ source = "returns", to = "app" }}]
 """
 

@@ -75,7 +75,8 @@ def watched():
     }
     [dashboard] = template.resources("AWS::CloudWatch::Dashboard").values()
     for widget in json.loads(dashboard["DashboardBody"]["Fn::Sub"])["widgets"]:
-        metrics |= {(row[1],) for row in widget["properties"]["metrics"] if row[0] == "Pokea"}
+        rows = widget["properties"].get("metrics", [])
+        metrics |= {(row[1],) for row in rows if row[0] == "Pokea"}
     return sorted(metrics)
 
 

@@ -18,7 +18,7 @@ def stack(new_stack, app):
         environment = "production"
         sources.kyc.scheme = "myaza"
         sources.returns.scheme = "alkax"
-        destinations.billing = {{ url = "{app.url}/billing", retries = ["1s"] }}
+        destinations.billing = {{ url = "{app.url}/billing", give_up_on = [502] }}
         destinations.audit.url = "{app.url}/audit"
         routes = [
             {{ source = "kyc", to = "billing" }},
@@ -38,7 +38,7 @@ def keys(stack):
     return {added["name"]: added["key"] for [added] in generated}
 
 
-def test_events_die_in_an_outage_and_after_a_replay_each_has_arrived_once(stack, app, keys):
+def test_after_a_replay_each_event_that_was_given_up_has_arrived_once(stack, app, keys):
     pokea = stack.pokea
 
     def listed(state):

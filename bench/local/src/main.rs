@@ -1,5 +1,6 @@
 //! Measures verification, `pokea dev` and the operator on SQLite, and prints Markdown tables.
 
+mod application;
 mod backlog;
 mod bodies;
 mod dev;
@@ -10,6 +11,7 @@ mod key_pair;
 mod list;
 mod load;
 mod mechanisms;
+mod pace;
 mod report;
 mod search;
 mod verify;
@@ -48,6 +50,7 @@ enum Part {
     Backlog,
     List,
     Search,
+    Pace,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -65,6 +68,7 @@ async fn main() -> Result<()> {
             Part::Backlog => backlog::measure(&bench).await?,
             Part::Search => search::measure(&bench).await?,
             Part::List => list::measure(&bench).await?,
+            Part::Pace => pace::measure(&bench).await?,
         }
     }
     let load = fs::read_to_string("/proc/loadavg")?;

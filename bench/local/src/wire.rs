@@ -17,7 +17,7 @@ impl Connection {
         Self::new(TcpStream::connect(address).await?)
     }
 
-    fn new(stream: TcpStream) -> Result<Self> {
+    pub fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
         Ok(Self(BufReader::new(stream)))
     }
@@ -28,8 +28,14 @@ impl Connection {
         Ok(self.read().await?.split(' ').nth(1).context("no status")?.parse()?)
     }
 
+    /// Answers a request. Each line of `headers` has its line end.
+    pub async fn answer(&mut self, status: u16, headers: &str) -> Result<()> {
+        let head = format!("HTTP/1.1 {status} \r\n{headers}content-length: 0\r\n\r\n");
+        Ok(self.0.write_all(head.as_bytes()).await?)
+    }
+
     /// Reads a whole message, and gives its head.
-    async fn read(&mut self) -> Result<String> {
+    pub async fn read(&mut self) -> Result<String> {
         let (mut head, mut length) = (String::new(), 0);
         while !head.ends_with("\r\n\r\n") {
             let start = head.len();

@@ -80,11 +80,35 @@ function destinations(inbox, status) {
           ),
       ],
       ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
+      ["Pace", "", (row) => pace(row.pace)],
       ["Backlog", "number", backlog],
       ["Dead", "number", (row) => figure(row.dead, { destination: row.name, state: "dead" })],
       ["", "actions", actions],
     ]),
   );
+}
+
+const REASONS = {
+  failing: "Probes only",
+  throttled: "Throttled",
+  rate: "Set rate",
+  concurrency: "Set concurrency",
+  slow: "Slow",
+  backlog: "Catching up",
+};
+
+/** @param {Pace} pace */
+function pace({ reason, limit, per_second, seconds_left }) {
+  if (!reason) return h("span", { class: "muted" }, "At once");
+  if (reason === "failing") return REASONS.failing;
+  /** @param {number} rate */
+  const speed = (rate) => (rate < 1 ? `${(rate * 60).toFixed(1)}/m` : `${rate.toFixed(rate < 10 ? 1 : 0)}/s`);
+  const figures = [limit && `${limit} at once`, per_second && speed(per_second)].filter(Boolean).join(" · ");
+  return [
+    REASONS[reason],
+    figures !== "" && h("small", {}, figures),
+    seconds_left !== null && h("small", {}, `through in ${duration(seconds_left * 1000)}`),
+  ];
 }
 
 /** @param {Inbox} inbox @param {Status} status */

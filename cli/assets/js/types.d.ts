@@ -32,6 +32,15 @@ interface DestinationStatus {
   paused: string | null;
   health: "well" | "failing" | "stalled";
   removed: boolean;
+  pace: Pace;
+}
+
+interface Pace {
+  reason: "failing" | "throttled" | "rate" | "concurrency" | "slow" | "backlog" | null;
+  limit: number | null;
+  per_second: number | null;
+  due: number;
+  seconds_left: number | null;
 }
 
 interface Status {

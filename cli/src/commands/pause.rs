@@ -42,7 +42,7 @@ impl Resume {
         if common.json {
             return output::json(&json!({ "destination": name, "paused": false }));
         }
-        say!("Resumed {name}. What has waited goes out from the sweeper's next round.");
+        say!("Resumed {name}. What has waited goes out at the destination's pace.");
         Ok(())
     }
 }

@@ -1,7 +1,13 @@
+use std::time::Duration;
+
 use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
-use pokea_inbox::{record::State, status::Health};
+use pokea_inbox::{
+    dispatcher::{Pace, Reason},
+    record::State,
+    status::Health,
+};
 use pokea_operator::{Count, DestinationSummary, Status};
 
 use super::Common;
@@ -46,7 +52,7 @@ fn print_tables(status: &Status) {
     }
     table.print();
     say!();
-    let mut table = Table::new(["DESTINATION", "BACKLOG", "OLDEST", "DEAD", "STATUS"]);
+    let mut table = Table::new(["DESTINATION", "BACKLOG", "OLDEST", "DEAD", "STATUS", "PACE"]);
     for (name, destination) in &status.destinations {
         table.row([
             Line(name).to_string(),
@@ -54,6 +60,7 @@ fn print_tables(status: &Status) {
             age(destination.oldest_pending),
             cell(destination.dead, State::Dead),
             condition(destination),
+            pace(&destination.pace),
         ]);
     }
     table.print();
@@ -76,4 +83,30 @@ fn condition(destination: &DestinationSummary) -> String {
         (None, Health::TimingOut) => style("timing out".into()).red(),
     };
     text.to_string()
+}
+
+/// Such as `throttled, 10 at once, 96/s, through in 3m 5s`.
+fn pace(pace: &Pace) -> String {
+    let reason = match pace.reason {
+        None => return "-".into(),
+        Some(Reason::Failing) => return "probes only".into(),
+        Some(Reason::Throttled) => "throttled",
+        Some(Reason::Rate) => "set rate",
+        Some(Reason::Concurrency) => "set concurrency",
+        Some(Reason::Slow) => "slow",
+        Some(Reason::Backlog) => "catching up",
+    };
+    let rate = pace.per_second.map(|rate| match rate {
+        10.0.. => format!("{rate:.0}/s"),
+        1.0.. => format!("{rate:.1}/s"),
+        _ => format!("{:.1}/m", rate * 60.0),
+    });
+    let left = pace.seconds_left.map(|seconds| words::span(Duration::from_secs(seconds)));
+    let parts = [
+        Some(reason.to_owned()),
+        pace.limit.map(|limit| format!("{limit} at once")),
+        rate,
+        left.map(|span| format!("through in {span}")),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }

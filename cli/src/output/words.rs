@@ -85,7 +85,7 @@ pub fn wait(wait: Wait) -> &'static str {
         Wait::Paused => "the destination is paused",
         Wait::NoKey => "the destination lacks a key",
         Wait::BusyEntity => "another event of its entity is being delivered",
-        Wait::SlowDestination => "the destination is busy or slow",
+        Wait::SlowDestination => "in line for the destination",
     }
 }
 

@@ -1,19 +1,23 @@
 //! A batch of messages, each with its own fate.
 
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use futures_util::future::join_all;
-use pokea_inbox::{Telemetry, ports::Observer};
+use pokea_inbox::{QueueMessage, Telemetry, ports::Observer};
 use serde::de::DeserializeOwned;
 
 /// Works on all the messages at once, and names the messages that must come again: those whose
 /// `work` returns false, and garbage, which so ends up in the dead-letter queue.
-pub(crate) async fn settle<M: DeserializeOwned>(
+pub(crate) async fn settle<M: DeserializeOwned + AsMut<QueueMessage>>(
     batch: SqsEvent,
     observer: &dyn Observer,
     work: impl AsyncFn(M) -> bool,
 ) -> SqsBatchResponse {
-    let unfinished = batch.records.into_iter().map(async |record| {
-        let finished = match serde_json::from_str(&record.body.unwrap_or_default()) {
+    let read =
+        |record: &SqsMessage| serde_json::from_str::<M>(record.body.as_deref().unwrap_or_default());
+    let mut messages: Vec<_> = batch.records.iter().map(read).collect();
+    QueueMessage::share_longest_chain(messages.iter_mut().flatten().map(M::as_mut));
+    let unfinished = batch.records.into_iter().zip(messages).map(async |(record, message)| {
+        let finished = match message {
             Ok(message) => work(message).await,
             Err(_) => {
                 observer.observe(Telemetry::Fault {
@@ -34,7 +38,7 @@ pub(crate) async fn settle<M: DeserializeOwned>(
 mod tests {
     use std::time::Duration;
 
-    use pokea_inbox::{QueueMessage, record::event_key};
+    use pokea_inbox::record::event_key;
     use serde_json::{Value, json};
     use tokio::sync::Barrier;
 
@@ -60,6 +64,16 @@ mod tests {
         let response =
             settle(batch(&bodies), &(), async |it: QueueMessage| it.event.group == "fine").await;
         assert_eq!(failed(response), ["m1", "m2", "m3"]);
+    }
+
+    #[tokio::test]
+    async fn a_new_message_inherits_the_chain_of_an_old_one_in_its_batch() {
+        let old = json!({ "event": "old/e", "hops": 7 }).to_string().into();
+        let new = json!({ "event": "new/e" }).to_string().into();
+        assert!(
+            failed(settle(batch(&[new, old]), &(), async |it: QueueMessage| it.hops == 7).await)
+                .is_empty()
+        );
     }
 
     #[tokio::test]

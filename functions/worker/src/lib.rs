@@ -19,7 +19,7 @@ compile_error!(
 mod batch;
 mod probe;
 
-use std::sync::Arc;
+use std::{env, sync::Arc};
 
 pub use lambda_runtime::Error;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
@@ -29,6 +29,9 @@ use pokea_delivery::{HttpClient, Worker};
 use pokea_inbox::Telemetry;
 
 use crate::probe::ProbeWorker;
+
+/// For a template that does not say how many workers there may be.
+const FEWEST_WORKERS: usize = 2;
 
 /// Works through the queue's batches until Lambda ends the process.
 pub async fn run(handlers: Handlers) -> Result<(), Error> {
@@ -63,5 +66,7 @@ async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<(Worker, ProbeWork
     function.warm_up(&keys).await;
     let probes = ProbeWorker { probes: function.probes()?, destination_keys: keys.clone() };
     let worker = Worker::new(function.ledger, keys, Arc::new(http));
+    let workers = env::var("POKEA_WORKERS").ok().and_then(|text| text.parse().ok());
+    let worker = worker.among(workers.unwrap_or(FEWEST_WORKERS));
     Ok((worker.with_services(Arc::new(services)).with_handlers(handlers), probes))
 }

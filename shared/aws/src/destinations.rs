@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use aws_config::{Region, SdkConfig, timeout::TimeoutConfig};
+use aws_config::{Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use aws_sdk_lambda::primitives::Blob;
 use aws_sdk_sqs::{
@@ -37,7 +37,9 @@ impl Destinations {
     /// Makes no call. `bucket` is the one that holds large bodies, and `account` the worker's own.
     pub fn new(sdk: &SdkConfig, bucket: impl Into<String>, account: impl Into<String>) -> Self {
         // Each destination has its own timeout, and a slow function must not be invoked twice.
-        let sdk = sdk.to_builder().timeout_config(TimeoutConfig::disabled()).build();
+        // The SDK's retries would hide throttling, and make requests that no limit counts.
+        let sdk = sdk.to_builder().timeout_config(TimeoutConfig::disabled());
+        let sdk = sdk.retry_config(RetryConfig::disabled()).build();
         Self { sdk, bucket: bucket.into(), account: account.into(), buses_seen: Mutex::default() }
     }
 

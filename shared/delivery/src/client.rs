@@ -4,12 +4,14 @@ use std::{sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use pokea_inbox::record::Reply;
 use reqwest::{Client, redirect, retry};
 
 use crate::transport::{Failure, FailureClass, Http};
 
 /// Reading a short reply to its end lets the connection be used again.
 const MAX_UNWANTED_REPLY: u64 = 16 * 1024;
+const WAIT_FOR_FAILING_REPLY: Duration = Duration::from_millis(250);
 
 /// Sends over HTTP/1.1, trusting the system's root certificates.
 #[derive(Debug, Default)]
@@ -64,6 +66,9 @@ impl Http for HttpClient {
         *response.status_mut() = reply.status();
         *response.headers_mut() = std::mem::take(reply.headers_mut());
 
+        if !reply.status().is_success() {
+            return Ok(with_start_of(reply, response).await);
+        }
         if read_limit == 0 {
             // The status is the verdict, so a body that stalls or breaks must not change it.
             if reply.content_length().is_some_and(|length| length <= MAX_UNWANTED_REPLY) {
@@ -80,6 +85,24 @@ impl Http for HttpClient {
         }
         Ok(response.map(|_| body.into()))
     }
+}
+
+/// Adds what soon arrives of a failing answer's body. The status is the verdict either way.
+async fn with_start_of(
+    mut reply: reqwest::Response,
+    response: http::Response<Bytes>,
+) -> http::Response<Bytes> {
+    let is_short = reply.content_length().is_some_and(|length| length <= MAX_UNWANTED_REPLY);
+    let mut body = Vec::new();
+    let read = async {
+        while (is_short || body.len() < Reply::MAX_BYTES)
+            && let Ok(Some(chunk)) = reply.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    let _ = tokio::time::timeout(WAIT_FOR_FAILING_REPLY, read).await;
+    response.map(|_| body.into())
 }
 
 /// An error's own text holds the URL, which may hold payload values.

@@ -5,6 +5,7 @@
 //! is a destination written in Rust, whose writes happen exactly once.
 
 pub mod order;
+pub mod pace;
 pub mod plan;
 pub mod transport;
 

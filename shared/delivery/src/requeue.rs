@@ -23,6 +23,11 @@ pub(crate) async fn send(
     }
 }
 
+/// Whether [`send`] would send, and the sweeper would not do as well.
+pub(crate) fn is_worth_sending(cause: &QueueMessage, wait: Duration) -> bool {
+    cause.hops < MAX_HOPS && wait <= SHORT_WAIT
+}
+
 /// Comes back to a delivery whose wait is too short to leave to the sweeper.
 pub(crate) async fn after(
     ledger: &Ledger,
@@ -30,7 +35,7 @@ pub(crate) async fn after(
     destination: &str,
     wait: Duration,
 ) {
-    if wait <= SHORT_WAIT {
+    if is_worth_sending(cause, wait) {
         let again = QueueMessage::to_delivery(cause.event.clone(), destination);
         send(ledger, cause, vec![again], wait).await;
     }

@@ -9,7 +9,7 @@ pub use pokea_inbox::record::{Failure, FailureClass};
 #[async_trait]
 pub trait Http: Send + Sync {
     /// Sends the request. A reply over `read_limit` bytes is a failure, unless the limit is zero:
-    /// then the reply's body is not wanted.
+    /// then the body of a success is not wanted. Of any other reply, its start will do.
     async fn send(
         &self,
         request: http::Request<Bytes>,

@@ -20,6 +20,7 @@
 
 pub mod callbacks;
 pub mod config;
+pub mod dispatcher;
 pub mod ingest;
 pub mod keys;
 pub mod ports;

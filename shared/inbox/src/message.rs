@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::ports::Key;
 
+const NO_EVENT: &str = "none";
+
 /// A hint that an event, or one of its deliveries, is due. It travels as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct QueueMessage {
@@ -15,16 +17,46 @@ pub struct QueueMessage {
     /// How many workers in a row have passed it on. Lambda cuts long chains.
     #[serde(default)]
     pub hops: u8,
+    /// It is for the destination's dispatcher. A release that knows no dispatchers takes it for
+    /// a message about a delivery, or about an event that does not exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wakes: bool,
 }
 
 impl QueueMessage {
     /// Points at an event that has yet to be routed.
     pub fn to_event(event: Key) -> Self {
-        Self { event, destination: None, hops: 0 }
+        Self { event, destination: None, hops: 0, wakes: false }
     }
 
     /// Points at one delivery.
     pub fn to_delivery(event: Key, destination: &str) -> Self {
-        Self { event, destination: Some(destination.to_owned()), hops: 0 }
+        Self { destination: Some(destination.to_owned()), ..Self::to_event(event) }
+    }
+
+    /// Wakes a destination's dispatcher. `first` is an event whose delivery has just been parked,
+    /// which the index may not show yet.
+    pub fn to_dispatcher(destination: &str, first: Option<Key>) -> Self {
+        let event = first.unwrap_or_else(|| Key::new(NO_EVENT, NO_EVENT));
+        Self { wakes: true, ..Self::to_delivery(event, destination) }
+    }
+
+    /// Lambda counts a chain for a whole invocation, so each message of a batch may inherit the
+    /// longest.
+    pub fn share_longest_chain<'a>(batch: impl IntoIterator<Item = &'a mut Self>) {
+        let batch = Vec::from_iter(batch);
+        let hops = batch.iter().map(|message| message.hops).max().unwrap_or_default();
+        batch.into_iter().for_each(|message| message.hops = hops);
+    }
+
+    /// The event that it names, if any.
+    pub fn named_event(&self) -> Option<&Key> {
+        Some(&self.event).filter(|key| key.group != NO_EVENT)
+    }
+}
+
+impl AsMut<Self> for QueueMessage {
+    fn as_mut(&mut self) -> &mut Self {
+        self
     }
 }

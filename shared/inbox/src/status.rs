@@ -1,21 +1,82 @@
 //! The status of each destination: one record that workers, the sweeper and operators share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Ledger, Time, ports::Key, record::RecordKind};
+use crate::{Fault, Ledger, Time, config::Destination, ports::Key, record::RecordKind};
+
+/// No attempt starts on a status that was read longer ago than this.
+pub const STATUS_LIFE: Duration = Duration::from_secs(1);
 
 /// Every destination that has ever had work, so that the sweeper finds a removed one's lane.
 pub type Statuses = BTreeMap<String, DestinationStatus>;
 
-/// One destination's pause and health.
+/// One destination's pause and health. A field that is added must be optional, so that an
+/// earlier release still reads the record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DestinationStatus {
     /// Since when an operator has had it paused.
     pub paused: Option<Time>,
     /// What workers have seen of it lately.
     pub health: Health,
+    /// Since when it has not been healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Time>,
+    /// Set from a sign of overload until its dispatcher has caught up and seen no more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slowdown: Option<Slowdown>,
+    /// What the latest bulk replay asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_rate: Option<ReplayRate>,
+}
+
+impl DestinationStatus {
+    /// Whether even new events wait for a dispatcher.
+    pub fn is_paced(&self, destination: &Destination) -> bool {
+        destination.rate.is_some()
+            || destination.concurrency.is_some()
+            || self.health != Health::Healthy
+            || self.slowdown.is_some()
+    }
+
+    /// Opens or closes the circuit breaker.
+    pub fn set_health(&mut self, health: Health, now: Time) {
+        self.health = health;
+        self.failing_since = (health != Health::Healthy).then(|| self.failing_since.unwrap_or(now));
+    }
+}
+
+/// A sign that a destination has more than it can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slowdown {
+    /// What was seen.
+    pub cause: SlowdownCause,
+    /// When it was seen, plus any wait that the destination asked for.
+    pub until: Time,
+}
+
+/// The signs of overload, the weaker first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SlowdownCause {
+    /// Its answers take long enough to tie up workers.
+    Slow,
+    /// It has asked for fewer requests.
+    Throttled,
+}
+
+/// A limit on the attempts of replayed deliveries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplayRate {
+    /// The most that start in a second.
+    pub per_second: NonZeroU32,
+    /// When the limit ends.
+    pub until: Time,
 }
 
 /// What workers have seen of a destination lately. One success makes it healthy again.
@@ -26,9 +87,9 @@ pub enum Health {
     #[default]
     #[serde(rename = "well")]
     Healthy,
-    /// Attempts keep failing, or it has no key. The sweeper sends it only probes.
+    /// Attempts keep failing, or it has no key. It gets only probes.
     Failing,
-    /// Attempts keep timing out. New events wait too, so that it ties up no workers.
+    /// Attempts keep timing out. It gets only probes.
     #[serde(rename = "stalled")]
     TimingOut,
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::{
+    dispatcher::Pace,
     ports::Key,
     record::{Attempt, DeliveryState, Hold, Wait},
 };
@@ -104,6 +105,13 @@ pub enum Telemetry<'a> {
         /// An error's text, which is safe to log.
         cause: &'a str,
     },
+    /// The sweeper found deliveries waiting for a destination's dispatcher.
+    Paced {
+        /// The destination's name.
+        destination: &'a str,
+        /// How fast they go, and why.
+        pace: Pace,
+    },
     /// The sweeper finished a round.
     Swept(Sweep),
 }
@@ -121,6 +129,6 @@ pub struct Sweep {
     pub dead: usize,
     /// Held events, counted up to a hundred.
     pub held: usize,
-    /// Destinations that get only probes.
+    /// Destinations that get only probes, or have throttled every request for a minute.
     pub failing: usize,
 }

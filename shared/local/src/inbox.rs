@@ -142,6 +142,7 @@ impl Inbox {
         }
         self.server.close();
         self.local.queue.close();
+        self.worker.stop();
         let finish = async {
             while connections.join_next().await.is_some() {}
             while working.join_next().await.is_some() {}
@@ -175,7 +176,8 @@ impl Inbox {
 
     async fn sweep(&self) {
         // This queue drops a copy of a message that it has, so new events need no head start.
-        let sweeper = Sweeper::new(self.ledger.clone()).with_grace(Duration::ZERO);
+        let sweeper =
+            Sweeper::new(self.ledger.clone()).with_grace(Duration::ZERO).every(SWEEP_EVERY);
         let mut rounds = interval(SWEEP_EVERY);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

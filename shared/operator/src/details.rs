@@ -218,6 +218,14 @@ impl Operator {
         Ok(self.ledger.body(&self.load(key).await?).await?)
     }
 
+    /// The start of the latest failing reply of each destination that gave one.
+    pub async fn replies(&self, key: &Key) -> Result<BTreeMap<String, String>, Error> {
+        let loaded = self.load(key).await?;
+        let deliveries = loaded.event().deliveries.iter();
+        let replies = deliveries.filter_map(|(name, it)| Some((name, it.reply.as_ref()?)));
+        Ok(replies.map(|(name, reply)| (name.clone(), reply.expose().to_owned())).collect())
+    }
+
     /// Everything about the event but its content.
     pub async fn details(&self, key: &Key) -> Result<EventDetails, Error> {
         let loaded = self.load(key).await?;

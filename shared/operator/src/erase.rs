@@ -135,6 +135,7 @@ impl Operator {
             event.give_up_body();
             let (mut cancelled, mut under_way) = (0, 0);
             for delivery in event.deliveries.values_mut() {
+                delivery.reply = None;
                 if delivery.allows(&Transition::Cancel) {
                     cancelled += 1;
                     under_way += usize::from(delivery.lease.is_some());

@@ -36,6 +36,7 @@ mod erase;
 mod filter;
 mod follow;
 mod list;
+mod pause;
 mod release;
 mod replay;
 mod routes;
@@ -128,22 +129,6 @@ impl Operator {
     /// The ledger that it works on.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
-    }
-
-    /// Stops attempts to a destination within a second or so. Receiving goes on.
-    pub async fn pause(&self, destination: &str) -> Result<(), Error> {
-        self.require_destination(destination)?;
-        let now = self.ledger.now();
-        self.ledger.change_status(destination, |it| it.paused = it.paused.or(Some(now))).await?;
-        Ok(())
-    }
-
-    /// Lets a destination's work go on, from the sweeper's next round.
-    pub async fn resume(&self, destination: &str) -> Result<(), Error> {
-        self.require_destination(destination)?;
-        // Whatever was wrong with it has presumably been mended.
-        self.ledger.change_status(destination, |it| *it = Default::default()).await?;
-        Ok(())
     }
 
     /// A record that a handler keeps.

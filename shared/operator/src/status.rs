@@ -1,10 +1,11 @@
-//! How much is waiting, and for what, read off the open index alone.
+//! How much is waiting, and for what, read off the open index and the dispatchers' records.
 
 use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use pokea_inbox::{
     Fault, Scan, Time,
+    dispatcher::Pace,
     ports::{Entry, Order},
     record::{DeliveryKey, Lane, untag},
     status::Health,
@@ -76,6 +77,8 @@ pub struct DestinationSummary {
     pub health: Health,
     /// The configuration no longer has it.
     pub removed: bool,
+    /// How fast its deliveries go, and why.
+    pub pace: Pace,
 }
 
 impl Operator {
@@ -100,6 +103,16 @@ impl Operator {
             self.count(lane, &mut status).await?;
         }
         self.recount_dead(&mut status, MAX_COUNTED).await?;
+        for (name, summary) in &mut status.destinations {
+            let Some(destination) = config.destinations.get(name) else { continue };
+            let state = self.ledger.dispatch_state(name).await?.value.unwrap_or_default();
+            let (mut due, now) = (summary.pace.due, self.ledger.now());
+            if due == MAX_COUNTED as u64 {
+                due = due.max(state.estimated_backlog(now));
+            }
+            let stored = statuses.get(name).copied().unwrap_or_default();
+            summary.pace = state.pace(destination, &stored, due, now);
+        }
         status.destinations.retain(|_, it| !it.removed || it.backlog.count + it.dead.count > 0);
         Ok(status)
     }
@@ -109,6 +122,7 @@ impl Operator {
         let mut entries = self.ledger.take(scan, MAX_COUNTED + 1).await?.entries;
         let more = entries.len() > MAX_COUNTED;
         entries.truncate(MAX_COUNTED);
+        let now = self.ledger.now();
 
         for Entry { position, tag } in &entries {
             let delivery = DeliveryKey::parse(&position.key);
@@ -121,6 +135,7 @@ impl Operator {
             if let Some(delivery) = delivery {
                 let tally = status.destinations.entry(delivery.destination).or_default();
                 if *lane == Lane::Dead { &mut tally.dead } else { &mut tally.backlog }.count += 1;
+                tally.pace.due += u64::from(*lane != Lane::Dead && position.at <= now.0);
                 note_arrival(&mut tally.oldest_pending, lane, arrived);
             }
         }

@@ -9,6 +9,7 @@
 //! ```
 
 pub mod damage;
+pub mod pace;
 pub mod recovery;
 
 mod actors;

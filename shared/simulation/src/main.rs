@@ -1,14 +1,19 @@
-//! Runs the simulation over many seeds, traces one, or measures a recovery.
+//! Runs the simulation over many seeds, traces one, or measures a recovery or the pace.
 
 use std::{env, ops::Range, process::ExitCode, time::Instant};
 
-use pokea_simulation::{Counts, Options, recovery, run};
+use pokea_simulation::{
+    Counts, Options,
+    pace::{Scenario, scenarios},
+    recovery, run,
+};
 
 const USAGE: &str = "\
 usage: pokea-simulation seeds COUNT [FIRST]   check this many seeds
        pokea-simulation trace SEED            print all that happens in one
        pokea-simulation recovery EVENTS       pile events up behind a dead destination, then drain them
-       pokea-simulation overdue EVENTS        sweep events whose messages were all lost";
+       pokea-simulation overdue EVENTS        sweep events whose messages were all lost
+       pokea-simulation pace [LARGEST]        measure the pace, with backlogs of up to this many events";
 
 fn main() -> ExitCode {
     let mut arguments = env::args().skip(1);
@@ -32,6 +37,8 @@ fn main() -> ExitCode {
             println!("{recovery:#?}");
             recovery.is_sound()
         }
+        ("pace", Some(&[])) => measure_pace(usize::MAX),
+        ("pace", Some(&[largest])) => measure_pace(largest as usize),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -56,4 +63,32 @@ fn check(seeds: Range<u64>) -> bool {
     totals.iter().for_each(|(what, count)| println!("{count:>12}  {what}"));
     println!("seeds {seeds:?}: {failures} failed, in {:.0?}", began.elapsed());
     failures == 0
+}
+
+fn measure_pace(largest: usize) -> bool {
+    println!(
+        "| Case | Requests | Failed | A second: all, second half | Most in a second, at once | Dead | Quick one's delay | Lambda time |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    let mut is_sound = true;
+    for scenario in scenarios::QUICK.into_iter().chain(scenarios::LARGE) {
+        let outcome = Scenario { backlog: scenario.backlog.min(largest), ..scenario }.run(1);
+        let end = scenario.seconds as i64;
+        println!(
+            "| {} | {} in {end} s | {:.1}% | {:.2}, {:.2} | {}, {} | {} | {} ms | {:.0?} |",
+            scenario.name,
+            outcome.requests(0..end),
+            outcome.failed_share() * 100.0,
+            outcome.rate(0..end),
+            outcome.rate(end / 2..end),
+            outcome.peak_rate(),
+            outcome.peak_concurrency(),
+            outcome.status.total.dead,
+            outcome.quick_delay,
+            outcome.lambda_time,
+        );
+        outcome.violations.iter().for_each(|it| println!("{it:?} does not hold"));
+        is_sound &= outcome.violations.is_empty();
+    }
+    is_sound
 }

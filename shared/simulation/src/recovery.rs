@@ -1,4 +1,4 @@
-//! Recovery from a backlog that is larger than the sweeper lets the queue become. No faults strike.
+//! Recovery from a long outage, and from the loss of every message. No faults strike.
 
 use std::{
     collections::BTreeSet,

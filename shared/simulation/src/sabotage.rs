@@ -75,7 +75,10 @@ impl Saboteur {
             }),
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {
-                    if let Some(ours) = lock(&self.leases).get(&name) {
+                    // On one that has ended, the state machine's own assertion would catch it.
+                    let is_open =
+                        matches!(delivery["state"].as_str(), Some("pending" | "retrying"));
+                    if let Some(ours) = lock(&self.leases).get(&name).filter(|_| is_open) {
                         delivery["lease"] = ours.clone();
                     }
                 }

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use pokea_inbox::{
     About, Outcome, Telemetry,
     ports::Observer,
-    record::{DeliveryState, State},
+    record::{DeliveryState, State, Wait},
 };
 use serde::Serialize;
 use tokio::sync::oneshot;
@@ -79,11 +79,12 @@ impl Observer for Printer {
     fn observe(&self, telemetry: Telemetry<'_>) {
         self.refusals.observe(telemetry);
         let is_trouble = match telemetry {
-            Telemetry::Swept(_) => return,
+            Telemetry::Swept(_) | Telemetry::Paced { .. } => return,
             Telemetry::Received { outcome, .. } => outcome == Outcome::Variant,
             Telemetry::Attempted {
                 state: DeliveryState::Done | DeliveryState::Superseded, ..
             }
+            | Telemetry::Waiting { wait: Wait::SlowDestination, .. }
             | Telemetry::Handshake { .. }
             | Telemetry::Split { .. } => false,
             _ => true,
@@ -183,7 +184,7 @@ fn describe(telemetry: Telemetry<'_>) -> Option<Entry> {
         Telemetry::Fault { during, cause } => {
             ("fault", State::Dead, only(""), format!("{during}: {cause}"))
         }
-        Telemetry::Swept(_) => return None,
+        Telemetry::Swept(_) | Telemetry::Paced { .. } => return None,
     };
     let [source, id, event_type] = [event.source, event.id, event.event_type].map(str::to_owned);
     Some(Entry { time: Timestamp::now(), what, source, id, event_type, detail, like })

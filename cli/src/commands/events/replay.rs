@@ -55,7 +55,7 @@ pub struct Args {
     /// List what would be replayed, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// At most this many events a second
+    /// At most this many attempts a second at each destination, their retries included
     #[arg(long, value_name = "N", default_value = "50")]
     rate: NonZeroU32,
     #[command(flatten)]
@@ -107,6 +107,9 @@ impl Args {
         }
 
         target.operator.begin(&run).await?;
+        for destination in destinations.iter().filter(|_| self.id.is_none()) {
+            target.operator.limit_replays(destination, self.rate, plan.len()).await?;
+        }
         let bar = ProgressBar::new(plan.len() as u64)
             .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len}, {eta} left")?);
         let outcome = tokio::select! {

@@ -34,6 +34,9 @@ pub struct Args {
     /// Show the lines in which each variant's body differs
     #[arg(long, conflicts_with = "body")]
     diff: bool,
+    /// Add the start of each destination's latest failing reply
+    #[arg(long, conflicts_with = "body")]
+    replies: bool,
 }
 
 impl Args {
@@ -60,8 +63,15 @@ impl Args {
             false => None,
         };
         let verdicts = operator.verdicts(&event.key).await?;
+        let replies =
+            if self.replies { operator.replies(&event.key).await? } else { Default::default() };
         if common.json {
             let mut json = serde_json::to_value(&details)?;
+            for (index, delivery) in details.deliveries.iter().enumerate().filter(|_| self.replies)
+            {
+                json["deliveries"][index]["reply"] =
+                    replies.get(&delivery.destination).cloned().into();
+            }
             json["routes"] = serde_json::to_value(&verdicts)?;
             if let Some(context) = &context {
                 json["context"] = serde_json::to_value(context)?;
@@ -75,7 +85,13 @@ impl Args {
         print_arrival(&details);
         context.iter().for_each(print_context);
         super::verdicts::print(&verdicts);
-        details.deliveries.iter().for_each(print_delivery);
+        for delivery in &details.deliveries {
+            print_delivery(delivery);
+            if let Some(reply) = replies.get(&delivery.destination) {
+                say!("  {}", style("latest failing reply").dim());
+                reply.lines().for_each(|line| say!("    {}", Line(line)));
+            }
+        }
         print_actions(&details.actions);
         for (index, variant) in details.variants.iter().enumerate() {
             print_variant(variant);

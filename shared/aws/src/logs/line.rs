@@ -10,7 +10,8 @@ use serde_json::{Serializer, ser::Formatter};
 pub(super) struct Line {
     members: Vec<u8>,
     metrics: Vec<&'static str>,
-    by_reason: bool,
+    /// The sets of dimensions, if not the stack alone.
+    dimensions: Option<&'static str>,
 }
 
 impl Line {
@@ -39,18 +40,28 @@ impl Line {
 
     /// Each reason is a billed metric, so it is never text that a caller chose.
     pub(super) fn count_by_reason(self, metric: &'static str, reason: &'static str) -> Self {
-        Self { by_reason: true, ..self }.count(metric).field("Reason", reason)
+        let dimensions = Some(r#"["Stack"],["Stack","Reason"]"#);
+        Self { dimensions, ..self }.count(metric).field("Reason", reason)
+    }
+
+    /// Makes its metrics those of one configured destination.
+    pub(super) fn of_destination(self, name: &str) -> Self {
+        Self { dimensions: Some(r#"["Stack","Destination"]"#), ..self }.field("Destination", name)
+    }
+
+    pub(super) fn maybe_gauge(self, metric: &'static str, value: Option<impl Serialize>) -> Self {
+        value.into_iter().fold(self, |line, value| line.gauge(metric, value))
     }
 
     pub(super) fn finish(self, stack: &str, unix_millis: i64) -> Vec<u8> {
-        let Self { mut members, metrics, by_reason } =
+        let Self { mut members, metrics, dimensions } =
             if self.metrics.is_empty() { self } else { self.field("Stack", stack) };
         if !metrics.is_empty() {
-            let reason = if by_reason { r#",["Stack","Reason"]"# } else { "" };
+            let dimensions = dimensions.unwrap_or(r#"["Stack"]"#);
             let names = metrics.join(r#""},{"Name":""#);
             let declared = write!(
                 members,
-                r#","_aws":{{"Timestamp":{unix_millis},"CloudWatchMetrics":[{{"Namespace":"Pokea","Dimensions":[["Stack"]{reason}],"Metrics":[{{"Name":"{names}"}}]}}]}}"#
+                r#","_aws":{{"Timestamp":{unix_millis},"CloudWatchMetrics":[{{"Namespace":"Pokea","Dimensions":[{dimensions}],"Metrics":[{{"Name":"{names}"}}]}}]}}"#
             );
             declared.expect("text can be written to memory");
         }

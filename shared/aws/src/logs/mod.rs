@@ -90,6 +90,13 @@ fn describe(telemetry: Telemetry<'_>) -> Line {
         Telemetry::Fault { during, cause } => {
             error().count("Fault").field("during", during).field("cause", cause)
         }
+        Telemetry::Paced { destination, pace } => line
+            .of_destination(destination)
+            .gauge("Backlog", pace.due)
+            .maybe_gauge("Limit", pace.limit)
+            .maybe_gauge("PerSecond", pace.per_second)
+            .maybe_gauge("SecondsLeft", pace.seconds_left)
+            .maybe("reason", pace.reason),
         Telemetry::Swept(sweep) => line
             .count("Swept")
             .gauge("OverdueSeconds", sweep.overdue_seconds)

@@ -75,6 +75,13 @@ pub enum Envelope {
     Ordinary(QueueMessage),
 }
 
+impl AsMut<QueueMessage> for Envelope {
+    fn as_mut(&mut self) -> &mut QueueMessage {
+        let (Self::Probe { message, .. } | Self::Ordinary(message)) = self;
+        message
+    }
+}
+
 /// Ends each event's id, so that the destination can tell whether the body is whole.
 pub fn fingerprint(body: &[u8]) -> String {
     hex::encode(&Sha256::digest(body)[..8])

@@ -2,54 +2,54 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use pokea_handlers::Changes;
 use pokea_inbox::{
-    About, Fault, Loaded, QueueMessage, SaveError, Telemetry,
+    About, Fault, QueueMessage, SaveError, Telemetry,
     ports::Key,
     record::{Attempt, Delivery, DeliveryState, Event, Failure, FailureClass, Transition, Wait},
-    status::Health,
 };
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Dispatch,
-    breaker::Outcome,
-    claim::{Claim, Claimed},
+    claim::Claim,
+    dispatcher::Permit,
     ordering::{Lock, Turn},
     send::{Job, Sent},
     timing,
+    verdict::Verdict,
 };
 use crate::requeue;
 
 /// How often a handler runs within one attempt while the records that it reads keep changing.
 const HANDLER_RUNS: usize = 8;
 
-impl Dispatch {
-    /// Makes the attempts side by side.
-    pub async fn attempt_all(
-        &self,
-        loaded: Loaded,
-        message: &QueueMessage,
-        Claimed { claims, payload }: Claimed<'_>,
-    ) -> Result<(), Fault> {
-        let job =
-            Job { message, event: loaded.event().clone(), payload, loaded: Mutex::new(loaded) };
-        join_all(claims.iter().map(|claim| self.attempt(&job, claim))).await.into_iter().collect()
-    }
+/// What became of a claim.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Ended {
+    /// `None` if nothing was sent.
+    pub verdict: Option<Verdict>,
+    /// How long until the delivery is due again, if it is still open.
+    pub again_in: Option<Duration>,
+}
 
-    async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<(), Fault> {
-        let Some(_in_flight) = self.breakers.admit(&claim.name).await else {
-            return self.postpone(job, claim, Wait::SlowDestination).await;
-        };
+impl Ended {
+    /// Whether nothing was sent, and the delivery is still in its place in line.
+    pub fn is_put_back(&self) -> bool {
+        self.verdict.is_none() && self.again_in == Some(Duration::ZERO)
+    }
+}
+
+impl Dispatch {
+    pub(super) async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Ended, Fault> {
         match self.take_turn(job, claim).await {
-            Ok(Turn::Free) => self.run(job, claim, None).await,
+            Ok(Turn::Free) => self.start(job, claim, None).await,
             Ok(Turn::Unordered) => {
                 self.ledger.emit(Telemetry::Unordered(job.event.about()));
-                self.run(job, claim, None).await
+                self.start(job, claim, None).await
             }
             Ok(Turn::Ours(lock)) => {
-                let result = self.run(job, claim, Some(&lock)).await;
+                let result = self.start(job, claim, Some(&lock)).await;
                 self.unlock(lock).await;
                 result
             }
@@ -57,9 +57,34 @@ impl Dispatch {
                 if self.end(job, claim, Transition::Supersede(by)).await? {
                     self.report_end(job.event.about(), &claim.name, DeliveryState::Superseded);
                 }
-                Ok(())
+                Ok(Ended::default())
             }
-            Ok(Turn::Busy) => self.postpone(job, claim, Wait::BusyEntity).await,
+            Ok(Turn::Busy) => self.put_back(job, claim, Wait::BusyEntity).await,
+            Err(fault) => {
+                self.end(job, claim, Transition::Unclaim).await?;
+                Err(fault)
+            }
+        }
+    }
+
+    /// Asks for leave at the last moment, since a pause or a refusal may have come since the claim.
+    async fn start(
+        &self,
+        job: &Job<'_>,
+        claim: &Claim<'_>,
+        lock: Option<&Lock>,
+    ) -> Result<Ended, Fault> {
+        let leave = match job.admission {
+            Some(admission) => admission.permit().await.map(|permit| permit.map(Some)),
+            None => self.statuses.current(&claim.name).await.map(|status| match status.paused {
+                Some(_) => Err(Wait::Paused),
+                None if status.is_paced(claim.route.destination) => Err(Wait::SlowDestination),
+                None => Ok(None),
+            }),
+        };
+        match leave {
+            Ok(Ok(permit)) => self.run(job, claim, lock, permit).await,
+            Ok(Err(wait)) => self.put_back(job, claim, wait).await,
             Err(fault) => {
                 self.end(job, claim, Transition::Unclaim).await?;
                 Err(fault)
@@ -72,22 +97,35 @@ impl Dispatch {
         job: &Job<'_>,
         claim: &Claim<'_>,
         lock: Option<&Lock>,
-    ) -> Result<(), Fault> {
+        mut permit: Option<Permit<'_>>,
+    ) -> Result<Ended, Fault> {
         let (started, clock) = (self.ledger.now(), Instant::now());
-        let deadline = clock + claim.route.destination.timeout;
+        let (destination, delivery) = (claim.route.destination, &job.event.deliveries[&claim.name]);
         let attempt = |status, error| Attempt {
-            number: job.event.deliveries[&claim.name].attempts,
+            number: delivery.attempts,
             at: started,
             millis: clock.elapsed().as_millis() as u64,
             status,
             error,
         };
+        // The destination's place is free once it has answered, however long the store then takes.
+        let mut answered = |verdict| {
+            if let Some(permit) = permit.take() {
+                permit.end(verdict, &job.message.event.group, delivery.spent() == 1);
+            }
+        };
         let mut failure = Failure::new(FailureClass::Contended);
         for _ in 0..HANDLER_RUNS {
-            match self.send(job, claim, lock, deadline).await {
+            match self.send(job, claim, lock, clock + destination.timeout).await {
                 Ok(Sent { status, changes }) => {
+                    if changes.writes.is_empty() {
+                        answered(Verdict::Success);
+                    }
                     match self.succeed(job, claim, attempt(status, None), changes).await {
-                        Ok(()) => return Ok(()),
+                        Ok(()) => {
+                            answered(Verdict::Success);
+                            return Ok(Ended { verdict: Some(Verdict::Success), again_in: None });
+                        }
                         Err(SaveError::Fault(fault)) => return Err(fault),
                         Err(SaveError::Accompanying(_)) => {}
                     }
@@ -98,7 +136,11 @@ impl Dispatch {
                 }
             }
         }
-        self.fail(job, claim, attempt(failure.status, Some(failure.class.clone())), &failure).await
+        let verdict = Verdict::of(&failure, destination);
+        answered(verdict);
+        let attempt = attempt(failure.status, Some(failure.class.clone()));
+        let again_in = self.fail(job, claim, attempt, &failure, verdict).await?;
+        Ok(Ended { verdict: Some(verdict), again_in })
     }
 
     /// Commits the "done" mark together with whatever a handler wrote.
@@ -121,53 +163,65 @@ impl Dispatch {
         }
         let effects = effects.into_iter().map(QueueMessage::to_event).collect();
         requeue::send(&self.ledger, job.message, effects, Duration::ZERO).await;
-        self.breakers.observe(&claim.name, Outcome::Success).await;
         Ok(())
     }
 
+    /// Says how long it is until the next attempt, if there is to be one.
     async fn fail(
         &self,
         job: &Job<'_>,
         claim: &Claim<'_>,
         attempt: Attempt,
         failure: &Failure,
-    ) -> Result<(), Fault> {
-        let (spent, random) = (job.event.deliveries[&claim.name].spent(), self.ledger.random());
-        let retry_in =
-            timing::retry_wait(claim.route.destination, spent, failure.retry_after, random);
-        let retry_in = retry_in.filter(|_| !failure.class.is_expression());
-        let (transition, state) = match retry_in {
-            Some(wait) => (
-                Transition::Retry(attempt.clone(), self.ledger.now() + wait),
-                DeliveryState::Retrying,
-            ),
-            None => (Transition::Fail(attempt.clone()), DeliveryState::Dead),
+        verdict: Verdict,
+    ) -> Result<Option<Duration>, Fault> {
+        let (delivery, asked) = (&job.event.deliveries[&claim.name], failure.retry_after);
+        let is_excused = matches!(verdict, Verdict::Throttled(_) | Verdict::OurFault);
+        let retry_in = match verdict {
+            Verdict::Final => None,
+            _ if is_excused => Some(timing::excused_wait(delivery, &attempt, asked)),
+            _ => {
+                let random = self.ledger.random();
+                timing::retry_wait(claim.route.destination, delivery.spent(), asked, random)
+            }
         };
-        if !self.end(job, claim, transition).await? {
-            return Ok(());
-        }
+        let transition = match retry_in.map(|wait| self.ledger.now() + wait) {
+            Some(due) if is_excused => Transition::Excuse(attempt.clone(), due),
+            Some(due) => Transition::Retry(attempt.clone(), due),
+            None => Transition::Fail(attempt.clone()),
+        };
+        let reply = failure.reply.as_ref().map(|it| it.without(&claim.credentials.secrets));
+        let record = |event: &mut Event| {
+            let delivery = owned(event, claim)?;
+            delivery.apply(transition.clone());
+            delivery.reply.clone_from(&reply);
+            Some(delivery.state)
+        };
+        let state = self.ledger.update(&mut *job.loaded.lock().await, record).await?;
+        let Some(state) = state else { return Ok(None) };
         self.report_attempt(job, claim, &attempt, state, retry_in);
-        if failure.class.is_expression() {
-            return Ok(());
-        }
-
-        let timed_out = failure.class == FailureClass::Timeout;
-        let outcome = if timed_out { Outcome::Timeout } else { Outcome::Failure };
-        let health = self.breakers.observe(&claim.name, outcome).await;
-        if let Some(wait) = retry_in.filter(|_| health != Health::TimingOut) {
-            requeue::after(&self.ledger, job.message, &claim.name, wait).await;
-        }
-        Ok(())
+        Ok(retry_in)
     }
 
-    async fn postpone(&self, job: &Job<'_>, claim: &Claim<'_>, wait: Wait) -> Result<(), Fault> {
-        let pause = timing::busy_wait(job.message.hops, self.ledger.random());
-        if self.end(job, claim, Transition::Postpone(wait, self.ledger.now() + pause)).await? {
-            let (event, destination) = (job.event.about(), claim.name.as_str());
-            self.ledger.emit(Telemetry::Waiting { event, destination, wait });
-            requeue::after(&self.ledger, job.message, destination, pause).await;
+    /// Gives the lease back, unused. Unless its entity is busy, the delivery keeps its place.
+    pub(super) async fn put_back(
+        &self,
+        job: &Job<'_>,
+        claim: &Claim<'_>,
+        wait: Wait,
+    ) -> Result<Ended, Fault> {
+        let (pause, due) = if wait == Wait::BusyEntity {
+            let pause = timing::busy_wait(self.ledger.random());
+            (pause, self.ledger.now() + pause)
+        } else {
+            (Duration::ZERO, job.event.deliveries[&claim.name].due)
+        };
+        if !self.end(job, claim, Transition::Postpone(wait, due)).await? {
+            return Ok(Ended::default());
         }
-        Ok(())
+        let (event, destination) = (job.event.about(), claim.name.as_str());
+        self.ledger.emit(Telemetry::Waiting { event, destination, wait });
+        Ok(Ended { verdict: None, again_in: (wait != Wait::Paused).then_some(pause) })
     }
 
     /// Ends the lease by this transition, unless another worker or an operator has taken the lease

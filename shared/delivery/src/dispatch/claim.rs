@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use pokea_inbox::{
     Fault, Loaded, QueueMessage, Telemetry,
-    record::{Delivery, DeliveryState, Event, Lease, Phase, Transition},
+    record::{Delivery, DeliveryState, Event, Lease, Phase, Transition, Wait},
 };
 use tokio::time::Instant;
 
-use super::{Dispatch, eligibility::Eligibility, timing};
+use super::{
+    Dispatch,
+    eligibility::{Eligibility, Path},
+    timing,
+};
 use crate::{
     Unfinished,
     outbound::Credentials,
@@ -18,6 +22,8 @@ use crate::{
 
 pub(crate) struct Claimed<'a> {
     pub(super) claims: Vec<Claim<'a>>,
+    /// The destinations whose dispatcher the delivery now waits for.
+    pub(super) parked: Vec<String>,
     /// `None` if nothing could be claimed, or the body has been lost.
     pub(super) payload: Option<Payload>,
 }
@@ -40,6 +46,7 @@ impl Dispatch {
         &self,
         loaded: &mut Loaded,
         message: &QueueMessage,
+        path: Path,
         deadline: Instant,
         read: Option<Payload>,
         prepare: impl Fn(&mut Event) -> T,
@@ -47,20 +54,24 @@ impl Dispatch {
         // Whatever can fail on our side fails here, before an attempt is counted.
         let mut preview = loaded.event().clone();
         prepare(&mut preview);
-        let candidates = self.candidates(&preview, message).await?;
+        let candidates = self.candidates(&preview, message, path).await?;
         let payload = self.payload_in_time(loaded, read, &candidates, deadline).await?;
 
         let owner = self.leases.new_owner();
         let change = |event: &mut Event| {
             let prepared = prepare(event);
             let changed = event.deliveries.iter_mut().filter_map(|(name, delivery)| {
-                self.advance(delivery, candidates.get(name)?, owner).then(|| name.clone())
+                self.advance(delivery, candidates.get(name)?, path, owner).then(|| name.clone())
             });
             (prepared, Vec::from_iter(changed))
         };
         let (prepared, changed) = self.ledger.update(loaded, change).await?;
 
-        let mut claims = Vec::new();
+        let is_parked = |it: &Eligibility<'_>| {
+            matches!(it, Eligibility::Waits(Wait::SlowDestination | Wait::NoKey))
+        };
+        let parked = candidates.iter().filter(|(_, it)| is_parked(it)).map(|it| it.0.clone());
+        let (parked, mut claims) = (parked.collect(), Vec::new());
         for (name, eligibility) in candidates.into_iter().filter(|(name, _)| changed.contains(name))
         {
             let (event, delivery) = (loaded.event().about(), &loaded.event().deliveries[&name]);
@@ -76,22 +87,25 @@ impl Dispatch {
                 }
             }
         }
-        Ok((prepared, Claimed { claims, payload }))
+        Ok((prepared, Claimed { claims, parked, payload }))
     }
 
     async fn candidates(
         &self,
         event: &Event,
         message: &QueueMessage,
+        path: Path,
     ) -> Result<Candidates<'_>, Fault> {
         let mut candidates = BTreeMap::new();
         for (name, delivery) in &event.deliveries {
             if !message.destination.as_ref().map_or(delivery.is_fresh(), |meant| meant == name) {
                 continue;
             }
-            if self.is_due(delivery) {
-                candidates.insert(name.clone(), self.eligibility(event, name, message).await?);
-            } else if let Some(wait) = self.slightly_early(delivery) {
+            if self.is_due(delivery) || path.expedites(delivery) {
+                candidates.insert(name.clone(), self.eligibility(event, name, path).await?);
+            } else if let Some(wait) = self.slightly_early(delivery)
+                && path == Path::Direct
+            {
                 requeue::after(&self.ledger, message, name, wait).await;
             }
         }
@@ -122,12 +136,20 @@ impl Dispatch {
     }
 
     /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.
-    fn advance(&self, delivery: &mut Delivery, eligibility: &Eligibility<'_>, owner: u64) -> bool {
+    fn advance(
+        &self,
+        delivery: &mut Delivery,
+        eligibility: &Eligibility<'_>,
+        path: Path,
+        owner: u64,
+    ) -> bool {
         if delivery.is_owned_by(owner) {
             // Our write went through, though the store did not say so.
             return true;
         }
-        if !self.is_due(delivery) {
+        if path.expedites(delivery) && matches!(eligibility, Eligibility::Ready(..)) {
+            delivery.apply(Transition::Expedite(self.ledger.now()));
+        } else if !self.is_due(delivery) {
             return false;
         }
         let transition = match eligibility {

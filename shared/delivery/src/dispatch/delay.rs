@@ -34,7 +34,7 @@ impl Dispatch {
         let mut all = Vec::new();
         for (to, delay) in plan.delayed() {
             // Gives it a status, by which the sweeper finds its lane even once it is removed.
-            self.breakers.status(to).await?;
+            self.statuses.get(to).await?;
             let route = ResolvedRoute::new(event, to, &self.ledger.config);
             let position = match route.zip(content).map(|(route, it)| route.place(event, &it.body))
             {

@@ -3,14 +3,33 @@
 use std::time::Duration;
 
 use pokea_inbox::{
-    Fault, QueueMessage,
+    Fault, Time,
     keys::KeyRing,
-    record::{Delivery, Event, Wait},
-    status::Health,
+    record::{Delivery, DeliveryState, Event, Phase, Wait},
 };
 
-use super::{Dispatch, breaker::Outcome, timing};
-use crate::{outbound::Credentials, plan::ResolvedRoute};
+use super::{Dispatch, timing};
+use crate::{outbound::Credentials, pace::Evidence, plan::ResolvedRoute};
+
+/// Who wants to attempt a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    /// The worker that has the message.
+    Direct,
+    /// The destination's dispatcher.
+    Paced,
+    /// The dispatcher, ahead of the delivery's time, because an outage ended at this time.
+    Recovery(Time),
+}
+
+impl Path {
+    /// Whether it ends the delivery's back-off.
+    pub(super) fn expedites(self, delivery: &Delivery) -> bool {
+        let Self::Recovery(outage_ended) = self else { return false };
+        (delivery.phase(), delivery.state) == (Phase::Queued, DeliveryState::Retrying)
+            && delivery.history.last().is_some_and(|attempt| attempt.at < outage_ended)
+    }
+}
 
 pub(super) enum Eligibility<'a> {
     Ready(ResolvedRoute<'a>, Box<Credentials>),
@@ -38,23 +57,25 @@ impl Dispatch {
         &self,
         event: &Event,
         name: &str,
-        message: &QueueMessage,
+        path: Path,
     ) -> Result<Eligibility<'_>, Fault> {
         let Some(route) = ResolvedRoute::new(event, name, &self.ledger.config) else {
             return Ok(Eligibility::Removed);
         };
-        let status = self.breakers.status(name).await?;
+        let status = self.statuses.get(name).await?;
         if status.paused.is_some() {
             return Ok(Eligibility::Waits(Wait::Paused));
         }
-        // A message for the delivery itself is a probe or a replay, and goes through.
-        if status.health == Health::TimingOut && message.destination.is_none() {
-            return Ok(Eligibility::Waits(Wait::SlowDestination));
-        }
+        let now = self.ledger.now();
         let Some(credentials) = self.credentials(name, &route).await else {
-            self.breakers.observe(name, Outcome::NoKey).await;
+            self.observe(name, Evidence::NoKey, now).await;
             return Ok(Eligibility::Waits(Wait::NoKey));
         };
+        let delivery = &event.deliveries[name];
+        let is_backlog = delivery.replay.is_some() || now.since(delivery.due) > timing::LATE;
+        if path == Path::Direct && (is_backlog || status.is_paced(route.destination)) {
+            return Ok(Eligibility::Waits(Wait::SlowDestination));
+        }
         Ok(Eligibility::Ready(route, Box::new(credentials)))
     }
 

@@ -29,7 +29,12 @@ impl Leases {
     }
 
     pub fn is_live(&self, lease: Lease) -> bool {
-        Time::from(self.host.now()) < lease.until
-            && self.sole_process.is_none_or(|process| lease.owner & PROCESS_BITS == process)
+        self.holds(lease.owner, lease.until)
+    }
+
+    /// Whether a lease of any kind, with this owner and end, is live.
+    pub fn holds(&self, owner: u64, until: Time) -> bool {
+        Time::from(self.host.now()) < until
+            && self.sole_process.is_none_or(|process| owner & PROCESS_BITS == process)
     }
 }

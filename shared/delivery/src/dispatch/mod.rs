@@ -2,44 +2,66 @@
 //!
 //! A delivery changes only by the [transitions](pokea_inbox::record::Transition) of its state
 //! machine. This module decides which transition is next, and saves it on condition of the lease.
+//!
+//! An attempt comes by one of two paths. On the [`direct`] one, the worker that gets the message
+//! attempts at once. Otherwise the delivery is parked in its destination's lane, which a
+//! [`dispatcher`] drains at the destination's pace.
 
 mod attempt;
-mod breaker;
 mod claim;
 mod delay;
+mod direct;
+mod dispatcher;
 mod eligibility;
 mod lease;
 mod ordering;
 mod send;
+mod statuses;
 mod timing;
+mod verdict;
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+};
 
-use pokea_inbox::{Ledger, keys::KeyCache};
+use pokea_inbox::{Ledger, MemoryBudget, keys::KeyCache};
 
-pub(crate) use self::timing::BOOKKEEPING;
-use self::{breaker::CircuitBreakers, lease::Leases};
+use self::{direct::Direct, lease::Leases, statuses::StatusCache};
+pub(crate) use self::{dispatcher::Pool, eligibility::Path, timing::BOOKKEEPING};
 use crate::{
     Handlers,
     plan::Planner,
     transport::{Http, Services},
 };
 
+/// For the bodies of all that a worker's dispatchers have in flight.
+const DISPATCHERS_MEMORY: usize = 64 * 1024 * 1024;
+
 pub(crate) struct Dispatch {
     ledger: Ledger,
     keys: Arc<KeyCache>,
     http: Arc<dyn Http>,
-    breakers: CircuitBreakers,
+    statuses: StatusCache,
+    /// For each configured destination.
+    direct: BTreeMap<String, Direct>,
+    memory: MemoryBudget,
     pub services: Option<Arc<dyn Services>>,
     pub handlers: Handlers,
     pub leases: Leases,
     pub planner: Planner,
+    /// `None` where dispatchers take nothing from other work.
+    pub pool: Option<Pool>,
+    pub is_stopping: AtomicBool,
 }
 
 impl Dispatch {
     pub fn new(ledger: Ledger, keys: Arc<KeyCache>, http: Arc<dyn Http>) -> Self {
+        let names = ledger.config.destinations.keys();
         Self {
-            breakers: CircuitBreakers::new(ledger.clone()),
+            statuses: StatusCache::new(ledger.clone()),
+            direct: names.map(|name| (name.clone(), Direct::new())).collect(),
+            memory: MemoryBudget::new(DISPATCHERS_MEMORY),
             leases: Leases::new(ledger.host().clone()),
             planner: Planner::new(ledger.config.clone()),
             ledger,
@@ -47,6 +69,13 @@ impl Dispatch {
             http,
             services: None,
             handlers: Handlers::builtin(),
+            pool: None,
+            is_stopping: AtomicBool::new(false),
         }
     }
+}
+
+/// One attempt's panic must not end the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Dispatch, claim::Claim, ordering::Lock, timing::CLOCK_MARGIN};
+use super::{Dispatch, claim::Claim, dispatcher::Admission, ordering::Lock, timing::CLOCK_MARGIN};
 use crate::{
     outbound::{self, Outbound, Transformed},
     plan::Payload,
@@ -30,6 +30,25 @@ pub(super) struct Job<'a> {
     pub payload: Option<Payload>,
     /// Deliveries end one at a time, so that they need not race for the event's record.
     pub loaded: Mutex<Loaded>,
+    /// `None` on the direct path.
+    pub admission: Option<&'a Admission<'a>>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        message: &'a QueueMessage,
+        loaded: Loaded,
+        payload: Option<Payload>,
+        admission: Option<&'a Admission<'a>>,
+    ) -> Self {
+        Self {
+            message,
+            event: loaded.event().clone(),
+            payload,
+            loaded: Mutex::new(loaded),
+            admission,
+        }
+    }
 }
 
 /// A success.
@@ -73,6 +92,9 @@ impl Dispatch {
             }
             None => None,
         };
+        if let (Some(admission), Some(_)) = (job.admission, &state) {
+            admission.after_reconciling().await;
+        }
         let transform = |by| Transformed::new(&self.planner, by, &job.event, payload, state.take());
         let transformed = route.transformed_by.map(transform).transpose()?;
         let (event, Content { body, context }) = match &transformed {

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use pokea_inbox::{config::Destination, record::Delivery};
+use pokea_inbox::{
+    config::Destination,
+    record::{Attempt, Delivery},
+};
+
+use crate::pace::MAX_RETRY_AFTER;
 
 /// Time for the store's calls on either side of an attempt.
 pub(crate) const BOOKKEEPING: Duration = Duration::from_secs(10);
@@ -13,7 +18,11 @@ pub(super) const CLOCK_MARGIN: Duration = Duration::from_secs(10);
 /// A message this early is taken for a delayed one whose clock ran fast, and is sent again.
 pub(super) const SLIGHTLY_EARLY: Duration = Duration::from_secs(5);
 
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
+/// Answers that take this long tie up the workers that wait for them.
+pub(super) const SLOW: Duration = Duration::from_secs(1);
+
+/// A delivery this overdue is part of a backlog, which must not reach its destination all at once.
+pub(super) const LATE: Duration = Duration::from_secs(30);
 
 /// Attempts that crashes cut short may overdraw the budget by this much. So a crash costs no
 /// delivery its only try, and an event that itself crashes the worker still comes to rest.
@@ -39,7 +48,18 @@ pub(super) fn retry_wait(
     Some(jittered.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER)))
 }
 
-/// The wait for a busy entity or destination: about a second at first, longer as the chain grows.
-pub(super) fn busy_wait(hops: u8, random: u64) -> Duration {
-    Duration::from_millis(500 + random % 500) * (u32::from(hops) + 1)
+/// The wait after an attempt that does not count: a second, doubling while that keeps happening.
+pub(super) fn excused_wait(
+    delivery: &Delivery,
+    attempt: &Attempt,
+    asked: Option<Duration>,
+) -> Duration {
+    let is_alike = |it: &&Attempt| (it.status, &it.error) == (attempt.status, &attempt.error);
+    let repeats = delivery.history.iter().rev().take_while(is_alike).count().min(9);
+    Duration::from_secs(1 << repeats).max(asked.unwrap_or_default().min(MAX_RETRY_AFTER))
+}
+
+/// The wait for an entity that another worker is delivering.
+pub(super) fn busy_wait(random: u64) -> Duration {
+    Duration::from_millis(500 + random % 500)
 }

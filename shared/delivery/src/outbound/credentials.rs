@@ -13,7 +13,7 @@ use pokea_inbox::{
 };
 use pokea_verify::{Invalid, Scheme};
 use secrecy::{ExposeSecret, SecretString};
-use url::Url;
+use url::{Position, Url};
 
 use super::webhook::SCHEME;
 use crate::plan::ResolvedRoute;
@@ -28,6 +28,8 @@ pub(crate) struct Credentials {
     pub sender: Option<Scheme>,
     pub headers: HeaderMap,
     pub reconcile_headers: HeaderMap,
+    /// The secrets that requests carry as they are, which a reply may quote.
+    pub secrets: Vec<SecretString>,
 }
 
 impl Credentials {
@@ -47,6 +49,10 @@ impl Credentials {
                     Address::parse_secret(ring.live(name, now).first()?.expose_secret()).ok()?
                 }
             });
+            if let (Address::Secret(_), Some(url)) = (url, &credentials.url) {
+                let parts = url[Position::BeforePath..].split(['/', '?', '&', '=']);
+                credentials.secrets.extend(parts.map(SecretString::from));
+            }
             if route.destination.signs_as_sender() {
                 // A source that has been renamed reaches the destination under its new name.
                 let source = route.source.or_else(|| config.sources_of(name).next())?;
@@ -56,20 +62,28 @@ impl Credentials {
             credentials.signing = ring.live(name, now);
             credentials.signing.retain(|key| scheme.can_decode(key));
             credentials.signing.first()?;
-            credentials.headers = resolve(headers, ring, now)?;
+            credentials.headers = resolve(headers, ring, now, &mut credentials.secrets)?;
         }
         if let Some(reconcile) = route.reconcile {
-            credentials.reconcile_headers = resolve(&reconcile.headers, ring, now)?;
+            credentials.reconcile_headers =
+                resolve(&reconcile.headers, ring, now, &mut credentials.secrets)?;
         }
         Some(credentials)
     }
 }
 
-fn resolve(headers: &[Header], ring: &KeyRing, now: Timestamp) -> Option<HeaderMap> {
+fn resolve(
+    headers: &[Header],
+    ring: &KeyRing,
+    now: Timestamp,
+    secrets: &mut Vec<SecretString>,
+) -> Option<HeaderMap> {
     let resolve_one = |Header { name, prefix, secret }: &Header| {
         let mut text = prefix.clone();
         if let Some(secret) = secret {
-            text.push_str(ring.live(secret, now).first()?.expose_secret());
+            let secret = ring.live(secret, now).into_iter().next()?;
+            text.push_str(secret.expose_secret());
+            secrets.push(secret);
         }
         let mut value = HeaderValue::try_from(text).ok()?;
         value.set_sensitive(true);

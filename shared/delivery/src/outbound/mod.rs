@@ -14,7 +14,7 @@ use http::{HeaderMap, Response, header::RETRY_AFTER};
 use jiff::fmt::rfc2822::DateTimeParser;
 use pokea_inbox::{
     RequestContext, Time,
-    record::{Event, Version},
+    record::{Event, Reply, Version},
 };
 use serde_json::value::RawValue;
 
@@ -69,5 +69,6 @@ pub(crate) fn judge(response: &Response<Bytes>, now: Time) -> Result<(), Failure
         seconds.or_else(|| Some(Time::from(until()?).since(now)))
     });
     let class = if status.is_redirection() { FailureClass::Redirect } else { FailureClass::Status };
-    Err(Failure { class, status: Some(status.as_u16()), retry_after })
+    let reply = Reply::new(response.body());
+    Err(Failure { class, status: Some(status.as_u16()), retry_after, reply })
 }

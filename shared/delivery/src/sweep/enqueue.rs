@@ -1,4 +1,4 @@
-//! Sends overdue work to the queue without multiplying a backlog.
+//! Sends to the queue the overdue work that no dispatcher sees to, without multiplying a backlog.
 //!
 //! An entry stays in its lane while its message waits in the queue. So each lane has a mark, beyond
 //! which the next round goes on, and the marks go back to the start only when that is cheap or
@@ -13,7 +13,6 @@ use pokea_inbox::{
     Fault, Keyed, QueueMessage, Scan, Sweep, Time,
     ports::{Entry, Order, Position},
     record::{DeliveryKey, Lane, RecordKind},
-    status::Health,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -28,9 +27,6 @@ const NEARLY_EMPTY: usize = 100;
 const REWIND_EVERY: Duration = Duration::from_secs(30 * 60);
 /// Lanes take turns by the page, so that one backlog does not starve the others.
 const PAGE: usize = 500;
-/// A failing destination gets this many of its oldest, and of its newest, due deliveries. The
-/// newest tell a destination that is down from one that refuses some old events.
-const PROBES: usize = 5;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
@@ -45,34 +41,27 @@ impl Sweeper {
         let room = MAX_DEPTH.saturating_sub(depth);
         let statuses = ledger.statuses().await?;
 
-        let mut lanes = vec![(Lane::New, Health::Healthy)];
+        let (mut lanes, mut woken) = (vec![Lane::New], Ok(()));
         for name in ledger.known_destinations(&statuses) {
-            // A removed destination's work all goes, to be marked dead.
-            let configured = ledger.config.destinations.contains_key(&name);
-            let status = statuses.get(&name).copied().filter(|_| configured).unwrap_or_default();
-            if status.paused.is_none() {
-                lanes.push((Lane::Destination(name), status.health));
+            let status = statuses.get(&name).copied().unwrap_or_default();
+            match ledger.config.destinations.get(&name) {
+                // A removed destination's work all goes, to be marked dead.
+                None => lanes.push(Lane::Destination(name)),
+                Some(_) if status.paused.is_some() => {}
+                Some(it) => woken = woken.and(self.wake(&name, it, &status, sweep).await),
             }
         }
 
         let mut backlogs = VecDeque::new();
-        for (lane, health) in lanes {
-            let oldest =
-                ledger.take(self.due(&lane, Order::OldestFirst, now), PROBES).await?.entries;
-            sweep.failing += usize::from(health != Health::Healthy);
-            let Some(first) = oldest.first() else { continue };
-            let overdue = now.since(Time(first.position.at)).as_secs();
-            sweep.overdue_seconds = sweep.overdue_seconds.max(overdue);
-            if health == Health::Healthy {
+        for lane in lanes {
+            if let Some(first) = ledger.take(self.due(&lane, now), 1).await?.entries.first() {
+                let overdue = now.since(Time(first.position.at)).as_secs();
+                sweep.overdue_seconds = sweep.overdue_seconds.max(overdue);
                 backlogs.push_back(lane);
-            } else if sweep.enqueued < room {
-                let newest = ledger.take(self.due(&lane, Order::NewestFirst, now), PROBES).await?;
-                let others = newest.entries.iter().filter(|entry| !oldest.contains(entry));
-                self.send(oldest.iter().chain(others), sweep).await?;
             }
         }
         if backlogs.is_empty() {
-            return Ok(());
+            return woken;
         }
 
         let seen: Keyed<Progress> =
@@ -84,7 +73,7 @@ impl Sweeper {
         let drained = self.drain(backlogs, &mut progress, room, sweep, stop).await;
         // If another round has written its marks meanwhile, those will do.
         ledger.try_write(vec![ledger.put(&seen, &progress)]).await?;
-        drained
+        woken.and(drained)
     }
 
     async fn drain(
@@ -100,7 +89,7 @@ impl Sweeper {
             && Instant::now() < stop
             && let Some(lane) = lanes.pop_front()
         {
-            let mut scan = self.due(&lane, Order::OldestFirst, now);
+            let mut scan = self.due(&lane, now);
             scan.after = progress.marks.get(&lane.to_string()).cloned();
             let share = (room - sweep.enqueued).div_ceil(lanes.len() + 1);
             let page = self.ledger.scan(&scan, share.min(PAGE)).await?;
@@ -115,8 +104,8 @@ impl Sweeper {
         Ok(())
     }
 
-    fn due(&self, lane: &Lane, order: Order, now: Time) -> Scan {
-        let mut scan = Scan::new(order).lane(lane, "");
+    fn due(&self, lane: &Lane, now: Time) -> Scan {
+        let mut scan = Scan::new(Order::OldestFirst).lane(lane, "");
         scan.within = 0..=if *lane == Lane::New { now - self.grace } else { now }.0;
         scan
     }

@@ -2,6 +2,7 @@
 
 mod enqueue;
 mod purge;
+mod wake;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -19,12 +20,18 @@ const MAX_COUNTED: usize = 100;
 pub struct Sweeper {
     ledger: Ledger,
     grace: Duration,
+    interval: Duration,
 }
 
 impl Sweeper {
-    /// A sweeper that gives a new event's own message half a minute.
+    /// A sweeper that comes each minute, and gives a new event's own message half a minute.
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, grace: Duration::from_secs(30) }
+        Self { ledger, grace: Duration::from_secs(30), interval: Duration::from_mins(1) }
+    }
+
+    /// Declares how often it comes instead. Each round arranges for what is due before the next.
+    pub fn every(self, interval: Duration) -> Self {
+        Self { interval, ..self }
     }
 
     /// Gives a new event's own message this long instead.

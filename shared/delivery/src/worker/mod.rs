@@ -3,7 +3,11 @@
 mod batch;
 mod precheck;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use pokea_inbox::{
@@ -15,7 +19,7 @@ use tokio::time::Instant;
 
 use crate::{
     Handlers,
-    dispatch::Dispatch,
+    dispatch::{Dispatch, Path, Pool},
     plan::{Payload, Plan},
     transport::{Http, Services},
 };
@@ -88,6 +92,18 @@ impl Worker {
         self
     }
 
+    /// Declares it one of at most this many workers, each of which a batch of messages occupies.
+    /// Dispatchers then take a third of the workers at most, and spread a large backlog over those.
+    pub fn among(mut self, workers: usize) -> Self {
+        self.dispatch.pool = Some(Pool::new(self.ledger.clone(), (workers / 3).max(1)));
+        self
+    }
+
+    /// Makes its dispatchers start nothing more, and end once their attempts have.
+    pub fn stop(&self) {
+        self.dispatch.is_stopping.store(true, Relaxed);
+    }
+
     /// Does what the message hints at, and returns within `time_left`.
     ///
     /// A failed attempt is no error here: it is recorded, and its retry is arranged.
@@ -119,6 +135,9 @@ impl Worker {
     }
 
     async fn handle(&self, message: &QueueMessage, deadline: Instant) -> Result<(), Unfinished> {
+        if message.wakes {
+            return self.dispatch.wake(message, deadline).await;
+        }
         let Some(mut loaded) = self.ledger.load(&message.event).await? else { return Ok(()) };
         let reservation = self.memory.reserve(loaded.event().size, WAIT_FOR_MEMORY).await;
         let Some(_reservation) = reservation else { return Ok(()) };
@@ -145,8 +164,10 @@ impl Worker {
         };
 
         // The plan and the first leases share one write.
-        let (is_recorded, claimed) =
-            self.dispatch.claim(&mut loaded, message, deadline, payload, record_decision).await?;
+        let (is_recorded, claimed) = self
+            .dispatch
+            .claim(&mut loaded, message, Path::Direct, deadline, payload, record_decision)
+            .await?;
         if is_recorded {
             self.report_stop(loaded.event());
             self.dispatch.start_delays(loaded.event(), message, delays).await;

@@ -6,7 +6,7 @@ use super::{
     Address, Destination, Service, Target,
     error::{Checked, Path},
     file::{self, OrTable},
-    headers, names, urls,
+    headers, limits, names, urls,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -18,10 +18,17 @@ const MAX_RETRIES: usize = 1_000;
 pub fn resolve(mut destination: file::Destination, at: &Path) -> Checked<Destination> {
     let timeout = destination.timeout.take().map(|text| timeout(&text, &at.key("timeout")));
     let retries = destination.retries.take().map(|list| retries(list, &at.key("retries")));
+    let rate = destination.rate.take().map(|text| limits::rate(&text, &at.key("rate")));
+    let concurrency =
+        destination.concurrency.map(|number| limits::concurrency(number, &at.key("concurrency")));
+    let give_up_on = destination.give_up_on.clone().unwrap_or_default();
     Ok(Destination {
         target: target(destination, at)?,
         timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
         retries: retries.transpose()?.unwrap_or_else(default_retries),
+        rate: rate.transpose()?,
+        concurrency: concurrency.transpose()?,
+        give_up_on: limits::final_statuses(give_up_on, &at.key("give_up_on"))?,
     })
 }
 
@@ -83,6 +90,7 @@ fn target(destination: file::Destination, at: &Path) -> Checked<Target> {
     for (key, is_set, owner) in [
         ("headers", destination.headers.is_some(), "url"),
         ("sign_as", destination.sign_as.is_some(), "url"),
+        ("give_up_on", destination.give_up_on.is_some(), "url"),
         ("settings", destination.settings.is_some(), "handler"),
     ] {
         if is_set && kind != owner {

@@ -105,6 +105,12 @@ pub struct Destination {
     pub timeout: Option<String>,
     /// The wait before each retry, such as ["5s", "1m"]. By default they last about seven days.
     pub retries: Option<Vec<String>>,
+    /// The most attempts to start, such as "5/s", "30/m" or "100/h". By default the pace adapts.
+    pub rate: Option<String>,
+    /// The most attempts at once. By default the limit adapts.
+    pub concurrency: Option<i64>,
+    /// HTTP statuses that end a delivery at once, such as [410, 422]. By default all are retried.
+    pub give_up_on: Option<Vec<i64>>,
 }
 
 /// A URL that is itself a secret.

@@ -5,6 +5,7 @@ mod error;
 mod expression;
 mod file;
 mod headers;
+mod limits;
 mod names;
 mod order;
 mod overlap;
@@ -28,6 +29,7 @@ pub(crate) use self::names::suggests_a_secret;
 pub use self::{
     error::ConfigError,
     expression::{ExpressionKey, ExpressionMistake},
+    limits::Rate,
     route_id::RouteId,
     sign_as::SignAs,
     urls::Address,
@@ -211,6 +213,12 @@ pub struct Destination {
     pub timeout: Duration,
     /// The wait before each retry, before jitter. A delivery dies when they run out.
     pub retries: Vec<Duration>,
+    /// The most attempts that start in a span of time, over the whole stack.
+    pub rate: Option<Rate>,
+    /// The most attempts at once, over the whole stack.
+    pub concurrency: Option<u32>,
+    /// The statuses after which a delivery is dead at once.
+    pub give_up_on: Vec<u16>,
 }
 
 impl Destination {

@@ -71,7 +71,9 @@ fn reword(message: &str) -> (String, String) {
         (format!("`{key}` is missing"), help)
     } else if found.starts_with("invalid type") || found.starts_with("invalid value") {
         let (expected, help) = match expected {
-            "a string" => ("text", r#"put it in quotes; a length of time has a unit, like "30s""#),
+            "a string" => {
+                ("text", r#"put it in quotes; a time or a rate has a unit: "30s", "5/s""#)
+            }
             "a sequence" => ("a list", r#"write a list as ["a", "b"], and a route as [[routes]]"#),
             "a map" | "a table" => (
                 "a table",

@@ -6,8 +6,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Fault, Ledger};
 use crate::{
+    dispatcher::Shards,
     ports::{Index, Order, Page, Position, Query},
-    record::{Lane, State, delivery_log, partitions},
+    record::{Lane, State, delivery_log, partition},
 };
 
 const CONCURRENT_QUERIES: usize = 32;
@@ -23,13 +24,16 @@ pub struct Scan {
     pub after: Option<Position>,
     /// See [`Query::tag_pattern`].
     pub tag_pattern: Option<String>,
+    /// Only entries in these shards.
+    pub shards: Shards,
     order: Order,
 }
 
 impl Scan {
     /// A walk through nothing yet.
     pub fn new(order: Order) -> Self {
-        Self { parts: Vec::new(), within: 0..=i64::MAX, after: None, tag_pattern: None, order }
+        let (within, shards) = (0..=i64::MAX, Shards::ALL);
+        Self { parts: Vec::new(), within, after: None, tag_pattern: None, shards, order }
     }
 
     /// Adds the entries of a lane whose tag starts so.
@@ -52,17 +56,23 @@ impl Scan {
 }
 
 impl Ledger {
+    /// How many of the store's shards are among these.
+    pub fn shard_count(&self, shards: Shards) -> usize {
+        (0..self.ports.store.shards().get()).filter(|shard| shards.contains(*shard)).count()
+    }
+
     /// Up to `limit` of the walk's next entries. Set `after` to the page's `next` to go on.
     pub async fn scan(&self, scan: &Scan, limit: usize) -> Result<Page, Fault> {
         // Entries spread evenly over a lane's shards, so a fraction from each nearly always fills
         // the page.
         let shards = self.ports.store.shards();
-        let share =
-            limit.min((limit / usize::from(shards.get())).saturating_mul(2).saturating_add(8));
+        let count = self.shard_count(scan.shards).max(1);
+        let share = limit.min((limit / count).saturating_mul(2).saturating_add(8));
         let queries = scan.parts.iter().flat_map(|(index, name, tag_prefix)| {
-            partitions(name, shards).map(|partition| Query {
+            let chosen = (0..shards.get()).filter(|shard| scan.shards.contains(*shard));
+            chosen.map(move |shard| Query {
                 index: *index,
-                partition,
+                partition: partition(name, shard),
                 within: scan.within.clone(),
                 after: scan.after.clone(),
                 tag_prefix: tag_prefix.clone(),

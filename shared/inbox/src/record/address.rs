@@ -127,11 +127,6 @@ pub(crate) fn delivery_log(state: State, destination: &str) -> String {
     format!("{state}:{destination}")
 }
 
-/// The index partitions that make up a lane, or a source's log.
-pub(crate) fn partitions(name: &str, shards: NonZeroU8) -> impl Iterator<Item = String> {
-    (0..shards.get()).map(move |shard| partition(name, shard))
-}
-
 /// Where a record stands in a lane, or in a source's log.
 pub(crate) fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: Time) -> IndexKey {
     // A group ends in a digest, whose last byte spreads evenly.
@@ -140,6 +135,7 @@ pub(crate) fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: T
     IndexKey { partition: partition(name, shard), at: at.0.max(0) }
 }
 
-fn partition(name: impl fmt::Display, shard: u8) -> String {
+/// One shard of a lane, or of a log.
+pub(crate) fn partition(name: impl fmt::Display, shard: u8) -> String {
     format!("{name}#{shard}")
 }

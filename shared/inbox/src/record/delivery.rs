@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FailureClass, is_default};
+use super::{FailureClass, Reply, is_default};
 use crate::{Time, config::RouteId, ports::Key};
 
 /// One event to one destination. It changes only through [`Self::apply`].
@@ -17,7 +17,8 @@ pub struct Delivery {
     pub due: Time,
     /// How many attempts have ever started.
     pub attempts: u32,
-    /// How many of them came before the last replay, and so no longer count against the budget.
+    /// How many of them do not count against the budget: those before the last replay, those that
+    /// were throttled or that Pokea itself spoiled, and those made early after an outage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgiven: u32,
     /// Who is attempting it.
@@ -29,6 +30,9 @@ pub struct Delivery {
     /// The first attempt and the latest ones, oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Vec<Attempt>,
+    /// The start of the answer to the latest attempt that failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply: Option<Reply>,
     /// Changes the idempotency key, when an operator asks for a new one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub salt: u64,
@@ -79,7 +83,7 @@ pub enum Wait {
     NoKey,
     /// Another event of its entity is being delivered.
     BusyEntity,
-    /// The destination has all the requests that it can take, or keeps timing out.
+    /// Its turn with the destination's dispatcher.
     SlowDestination,
 }
 
@@ -125,6 +129,7 @@ impl Delivery {
             lease: None,
             wait: None,
             history: Vec::new(),
+            reply: None,
             salt: 0,
             replay: None,
             superseded_by: None,

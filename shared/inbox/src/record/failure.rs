@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use super::Reply;
 use crate::Fault;
 
 /// Keeps a delivery's history within its kilobyte.
@@ -184,12 +185,14 @@ pub struct Failure {
     pub status: Option<u16>,
     /// How long the other side asked us to wait.
     pub retry_after: Option<Duration>,
+    /// The start of the answer's body.
+    pub reply: Option<Reply>,
 }
 
 impl Failure {
     /// A failure with no answer. A handler gives a short name of its own, such as `no_amount`.
     pub fn new(class: impl Into<FailureClass>) -> Self {
-        Self { class: class.into(), status: None, retry_after: None }
+        Self { class: class.into(), status: None, retry_after: None, reply: None }
     }
 }
 

@@ -48,6 +48,10 @@ kinds! {
     ContentGuard = "content", version 1;
     /// Every destination's pause and health.
     DestinationStatuses = "board", version 1;
+    /// The workers that run dispatchers.
+    DispatcherPool = "dispatchers", version 1;
+    /// One destination's dispatchers, and what they have learned.
+    DispatchState = "dispatch", version 1;
     /// The event that emitted an effect.
     EffectName = "effect", version 1;
     /// How often a source's published keys have been fetched in this minute.

@@ -7,6 +7,7 @@ mod event;
 mod failure;
 mod kind;
 mod marks;
+mod reply;
 mod state;
 mod tag;
 mod transition;
@@ -20,13 +21,14 @@ pub use self::{
     failure::{Failure, FailureClass},
     kind::RecordKind,
     marks::{Comparison, Mark, Marks, Series},
+    reply::Reply,
     state::State,
     tag::{BATCH_TYPE, tag, tag_suffix, untag},
     transition::{Phase, Transition},
     version::Version,
 };
 pub(crate) use self::{
-    address::{LATER_PREFIX, SCOPE_DIGITS, delivery_log, first_key, later_key, partitions, place},
+    address::{LATER_PREFIX, SCOPE_DIGITS, delivery_log, first_key, later_key, partition, place},
     tag::UNDELIVERED,
 };
 

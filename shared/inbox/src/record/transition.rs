@@ -38,11 +38,15 @@ pub enum Transition {
     Reject(FailureClass, Time),
     /// Its route's `delay` makes it due at this time.
     Delay(Time),
+    /// An outage has ended at this time, and so does its back-off. The extra attempt is free.
+    Expedite(Time),
 
     /// The attempt succeeded.
     Succeed(Attempt),
     /// The attempt failed, and the next one is due at this time.
     Retry(Attempt, Time),
+    /// The same, but the delivery was not at fault, so the attempt does not count.
+    Excuse(Attempt, Time),
     /// The attempt failed, and was the last.
     Fail(Attempt),
     /// The lease ran out with no word from its holder. The attempt stays counted.
@@ -82,11 +86,15 @@ impl Transition {
     /// The phases in which it may be applied.
     pub fn starts_from(&self) -> &'static [Phase] {
         match self {
-            Self::Claim(_) | Self::Wait(_) | Self::GiveUp | Self::Reject(..) | Self::Delay(_) => {
-                &[Phase::Queued]
-            }
+            Self::Claim(_)
+            | Self::Wait(_)
+            | Self::GiveUp
+            | Self::Reject(..)
+            | Self::Delay(_)
+            | Self::Expedite(_) => &[Phase::Queued],
             Self::Succeed(_)
             | Self::Retry(..)
+            | Self::Excuse(..)
             | Self::Fail(_)
             | Self::Interrupt
             | Self::Unclaim
@@ -143,11 +151,18 @@ impl Delivery {
                 self.end_attempt(attempt, DeliveryState::Dead);
             }
             Transition::Delay(due) => (self.due, self.delayed) = (due, true),
+            Transition::Expedite(now) => {
+                (self.due, self.forgiven) = (now, self.forgiven.saturating_add(1));
+            }
 
             Transition::Succeed(attempt) => self.end_attempt(attempt, DeliveryState::Done),
             Transition::Retry(attempt, due) => {
                 self.end_attempt(attempt, DeliveryState::Retrying);
                 self.due = due;
+            }
+            Transition::Excuse(attempt, due) => {
+                self.end_attempt(attempt, DeliveryState::Retrying);
+                (self.due, self.forgiven) = (due, self.forgiven.saturating_add(1));
             }
             Transition::Fail(attempt) => self.end_attempt(attempt, DeliveryState::Dead),
             Transition::Interrupt => self.interrupt(),

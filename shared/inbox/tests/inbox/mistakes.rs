@@ -45,6 +45,23 @@ fn a_misspelt_word_gets_the_nearest_one() {
 }
 
 #[test]
+fn a_limit_that_could_not_be_kept_is_refused() {
+    let refuses = |key: &str, expected| {
+        refuses_destination(&format!("url = 'https://x.example'\n{key}"), expected);
+    };
+    for rate in ["5", "5/d", "0.5/s", "-1/s", "/s", "5 per second"] {
+        refuses(&format!("rate = «'{rate}'»"), r#""5/s", "30/m""#);
+    }
+    refuses("rate = «5»", r#""5/s""#);
+    refuses("rate = «'0/s'»", "pokea pause");
+    refuses("concurrency = «0»", "from 1 to 4096");
+    refuses("concurrency = «-3»", "from 1 to 4096");
+    refuses("give_up_on = [410, «200»]", "from 300 to 599");
+    refuses("give_up_on = «410»", "expected a list");
+    refuses_destination("handler = 'x'\n«give_up_on» = [410]", "with `url`");
+}
+
+#[test]
 fn a_value_of_the_wrong_shape_is_explained() {
     refuses("window = «300»", "has a unit");
     refuses("window = «'300'»", "a number and a unit");

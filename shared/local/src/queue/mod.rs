@@ -30,6 +30,8 @@ pub struct LocalQueue {
 struct Contents {
     is_open: bool,
     ready: VecDeque<QueueMessage>,
+    /// For dispatchers. They go first, and a copy of one that is running may be its successor's.
+    wakes: VecDeque<QueueMessage>,
     delayed: BTreeMap<(Instant, u64), QueueMessage>,
     delayed_so_far: u64,
     known: HashMap<Work, Stage>,
@@ -52,6 +54,9 @@ fn work(message: &QueueMessage) -> Work {
 
 impl Contents {
     fn offer(&mut self, message: QueueMessage, was_delayed: bool) {
+        if message.wakes {
+            return self.wakes.extend((self.wakes.len() < CAPACITY).then_some(message));
+        }
         match self.known.entry(work(&message)) {
             Entry::Vacant(entry) if self.ready.len() < CAPACITY => {
                 entry.insert(Stage::Ready);
@@ -72,6 +77,9 @@ impl Contents {
         while let Some(due) = self.delayed.first_entry().filter(|first| first.key().0 <= now) {
             let message = due.remove();
             self.offer(message, true);
+        }
+        if let Some(wake) = self.wakes.pop_front() {
+            return Ok(wake);
         }
         let first_delay = self.delayed.first_key_value().map(|((due, _), _)| *due);
         let message = self.ready.pop_front().ok_or(first_delay)?;
@@ -122,6 +130,9 @@ impl Taken {
 
 impl Drop for Taken {
     fn drop(&mut self) {
+        if self.message.wakes {
+            return;
+        }
         let mut state = self.queue.state();
         if let Some(Stage::Running { again: Some(again) }) =
             state.known.remove(&work(&self.message))

@@ -65,3 +65,12 @@ async fn it_holds_no_more_than_its_capacity_and_nothing_while_closed() {
     queue.send(&messages, NOW).await.unwrap();
     assert_eq!(queue.depth().await, Ok(0));
 }
+
+#[tokio::test]
+async fn a_wake_goes_first_and_also_while_its_copy_runs() {
+    let (queue, wake) = (open(), QueueMessage::to_dispatcher("app", None));
+    queue.send(&[message(1), wake.clone()], NOW).await.unwrap();
+    let running = queue.next().await;
+    queue.send(std::slice::from_ref(&wake), NOW).await.unwrap();
+    assert_eq!([&running.message, &queue.next().await.message], [&wake; 2]);
+}

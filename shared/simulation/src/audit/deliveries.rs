@@ -68,7 +68,10 @@ impl Audit {
             if after.lease.is_some() {
                 require(
                     Lease,
-                    before.is_fresh() || before.due <= latest_now,
+                    // An attempt that is made early after an outage must be free.
+                    before.is_fresh()
+                        || before.due <= latest_now
+                        || after.spent() <= before.spent(),
                     "cut a back-off short",
                 );
                 record.holders.insert(to.to_owned(), actor);

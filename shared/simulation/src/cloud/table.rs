@@ -24,6 +24,27 @@ pub struct LaggingIndex {
     changed: Mutex<BTreeMap<(Time, usize), Key>>,
 }
 
+impl LaggingIndex {
+    /// The item's latest change shows from `at` on. `serial` tells it from others at that time.
+    pub fn changes(&self, key: Key, at: Time, serial: usize) {
+        lock(&self.changed).insert((at, serial), key);
+    }
+
+    pub fn query(&self, items: &MemoryStore, query: &Query, now: Time) -> Page {
+        let Self { copy, changed } = self;
+        let mut changed = lock(changed);
+        while let Some(change) = changed.first_entry().filter(|it| it.key().0 <= now) {
+            let key = change.remove();
+            if let Some(item) = at_once(items.get(&key)) {
+                copy.plant(item);
+            } else if let Some(stale) = at_once(copy.get(&key)) {
+                at_once(copy.write(vec![Write::Delete(key, stale.revision)]));
+            }
+        }
+        at_once(copy.query(query))
+    }
+}
+
 impl World {
     /// Applies the writes, and audits what they did.
     pub fn write(&self, actor: Actor, writes: &[Write]) -> Result<(), WriteError> {
@@ -37,25 +58,14 @@ impl World {
             }
             let lags = self.strikes("fault: lagging index", 8);
             let lag = self.millis(0..if lags { MAX_LAG.as_millis() as u64 } else { 500 });
-            lock(&self.index.changed)
-                .insert((self.now() + lag, self.serial()), write.key().clone());
+            self.index.changes(write.key().clone(), self.now() + lag, self.serial());
         }
         self.audit().written(self, actor, writes);
         Ok(())
     }
 
     pub fn query(&self, query: &Query) -> Page {
-        let LaggingIndex { copy, changed } = &self.index;
-        let mut changed = lock(changed);
-        while let Some(change) = changed.first_entry().filter(|it| it.key().0 <= self.now()) {
-            let key = change.remove();
-            if let Some(item) = at_once(self.memory.store.get(&key)) {
-                copy.plant(item);
-            } else if let Some(stale) = at_once(copy.get(&key)) {
-                at_once(copy.write(vec![Write::Delete(key, stale.revision)]));
-            }
-        }
-        at_once(copy.query(query))
+        self.index.query(&self.memory.store, query, self.now())
     }
 
     /// Removes one in `odds` of the items that have expired.

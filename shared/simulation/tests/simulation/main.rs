@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod pace;
 mod records;
 mod recovery;
 mod seeds;

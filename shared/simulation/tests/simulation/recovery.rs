@@ -1,17 +1,13 @@
 use pokea_simulation::recovery::{after_lost_messages, after_outage};
 
-/// The sweeper fills the queue no further than this.
-const CAP: usize = 10_000;
-
 #[test]
 fn a_backlog_behind_a_dead_destination_drains_without_being_multiplied() {
-    let events = CAP + 1_500;
-    let recovery = after_outage(events, Some(r#"["10m", "1h", "1h", "1h"]"#));
+    let recovery = after_outage(1_000, Some(r#"["10m", "1h", "1h", "1h"]"#));
     assert!(recovery.is_sound(), "{recovery:#?}");
-    assert!(recovery.longest_queue <= CAP, "{recovery:#?}");
-    // One attempt each, and then only ten probes a minute.
+    assert!(recovery.longest_queue < 100, "{recovery:#?}");
+    // A few attempts open the circuit breaker, and then only ten probes go each minute.
     let probes = recovery.outage.seconds.div_ceil(60) as usize * 10;
-    assert!(recovery.outage.attempts <= events + probes, "{recovery:#?}");
+    assert!(recovery.outage.attempts <= 50 + probes, "{recovery:#?}");
 }
 
 #[test]

@@ -123,7 +123,11 @@ impl Store for MemoryStore {
         };
         let Some(partition) = index.get(&query.partition) else { return Ok(Page::default()) };
         let after = query.after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let first = Position { at: *query.within.start(), key: Key::new("", "") };
         let beyond: Box<dyn Iterator<Item = _>> = match query.order {
+            Order::OldestFirst if query.after.as_ref() < Some(&first) => {
+                Box::new(partition.range(&first..))
+            }
             Order::OldestFirst => Box::new(partition.range((after, Bound::Unbounded))),
             Order::NewestFirst => Box::new(partition.range((Bound::Unbounded, after)).rev()),
         };

@@ -163,9 +163,11 @@ async fn a_hanging_destination_holds_up_neither_its_siblings_nor_later_events() 
     tokio::join!(world.work(), meanwhile);
     assert_eq!(start.elapsed(), 15 * SECOND, "a batch takes one timeout, not ten");
 
-    // From now on it is known to hang, and ties up no worker.
+    // From now on it is known to hang, and only its dispatcher waits for it.
     let start = Instant::now();
-    world.deliver(&world.myaza("evt_10")).await;
+    world.post(&world.myaza("evt_10")).await;
+    let message = QueueMessage::to_event(world.key("kyc", "evt_10"));
+    world.worker.work(&message, TURN).await.unwrap();
     assert_eq!((world.outside.seen("app").len(), start.elapsed()), (11, Duration::ZERO));
     let waiting = &world.event("kyc", "evt_10").await.deliveries["audit"];
     assert_eq!((waiting.wait, waiting.attempts), (Some(Wait::SlowDestination), 0));
@@ -262,8 +264,10 @@ async fn the_only_worker_resumes_at_once_after_a_restart() {
 async fn an_event_that_crashes_every_worker_comes_to_rest() {
     let world = World::new(&format!("destinations.app.retries = []\n{TO_APP}"));
     world.post(&world.myaza("evt_1")).await;
+    world.outside.answer("app", Answer::status(200).after(HOUR));
     for _ in 0..6 {
-        crash_in_an_attempt(&world).await;
+        world.sweep().await;
+        tokio::time::timeout(SECOND, world.work()).await.unwrap_err();
         world.wait(MINUTE).await;
     }
     world.run_for(MINUTE).await;

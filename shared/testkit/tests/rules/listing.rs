@@ -7,8 +7,8 @@ use serde_json::json;
 use crate::world::*;
 
 const TO_BOTH: &str = r#"
-    destinations.app = { url = "https://app.example.com/hooks", retries = [] }
-    destinations.audit = { url = "https://audit.example.com/hooks", retries = [] }
+    destinations.app = { url = "https://app.example.com/hooks", give_up_on = [500] }
+    destinations.audit = { url = "https://audit.example.com/hooks", give_up_on = [500] }
     routes = [{ source = "kyc", to = "app" }, { source = "kyc", to = "audit" }]
 "#;
 
@@ -76,6 +76,7 @@ async fn filters_combine() {
 async fn status_counts_by_source_and_destination_up_to_a_thousand() {
     let world = World::new(TO_BOTH);
     world.outside.answer("app", Answer::status(500));
+    let paused = Some(world.ledger.now().into());
     world.operator.pause("audit").await.unwrap();
     let first = Some(world.ledger.now().into());
     world.deliver(&world.myaza("first")).await;
@@ -85,7 +86,7 @@ async fn status_counts_by_source_and_destination_up_to_a_thousand() {
     let status = world.operator.status().await.unwrap();
     let (app, audit) = (&status.destinations["app"], &status.destinations["audit"]);
     assert_eq!((app.dead.count, app.backlog.count, app.oldest_pending), (1, 0, None));
-    assert_eq!((audit.backlog.count, audit.oldest_pending, audit.paused), (1, first, first));
+    assert_eq!((audit.backlog.count, audit.oldest_pending, audit.paused), (1, first, paused));
     assert_eq!(
         (status.sources["kyc"].dead.count, status.sources["returns"].unrouted.count),
         (1, 1)

@@ -20,6 +20,7 @@ mod listing;
 mod myaza;
 mod odd_json;
 mod ordering;
+mod pace;
 mod paging;
 mod published_keys;
 mod reconciliation;

@@ -42,16 +42,15 @@ async fn a_failing_destination_gets_only_probes_until_one_succeeds() {
     for number in 0..200 {
         world.deliver(&world.myaza(&format!("evt_{number}"))).await;
     }
-    world.wait(2 * MINUTE).await;
-    let sweep = world.sweep().await;
-    assert_eq!((sweep.enqueued, sweep.failing), (10, 1));
+    world.run_for(10 * MINUTE).await;
+    let requests = world.outside.seen("app").len();
+    assert!((90..=125).contains(&requests), "{requests} are not ten a minute");
+    assert_eq!(world.sweep().await.failing, 1);
 
     world.outside.answer("app", Answer::status(200));
-    world.work().await;
-    let sweep = world.sweep().await;
-    assert_eq!((sweep.enqueued, sweep.failing), (190, 0));
-    world.work().await;
-    assert_eq!(world.outside.seen("app").len(), 400);
+    world.run_for(15 * SECOND).await;
+    assert_eq!(world.ids_in(State::Done).await.len(), 200);
+    assert_eq!((world.outside.seen("app").len(), world.sweep().await.failing), (requests + 200, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -70,6 +70,7 @@ impl Answer {
 #[derive(Default)]
 pub struct Outside {
     answers: Mutex<HashMap<String, Answer>>,
+    exceptions: Mutex<Vec<(String, &'static str, Answer)>>,
     seen: Mutex<Vec<(String, Seen)>>,
 }
 
@@ -80,6 +81,11 @@ impl Outside {
 
     pub fn answer(&self, host: &str, answer: Answer) {
         self.answers.lock().unwrap().insert(host.to_owned(), answer);
+    }
+
+    /// Answers otherwise for the events whose id starts so.
+    pub fn answer_if(&self, host: &str, id: &'static str, answer: Answer) {
+        self.exceptions.lock().unwrap().push((host.to_owned(), id, answer));
     }
 
     pub fn seen(&self, host: &str) -> Vec<Seen> {
@@ -93,9 +99,13 @@ impl Outside {
     }
 
     async fn take(&self, host: &str, url: String, headers: HeaderMap, body: Bytes) -> Answer {
+        let id = headers.get("pokea-event-id").map_or("", |id| id.to_str().unwrap());
+        let exceptions = self.exceptions.lock().unwrap().clone();
+        let exception = exceptions.into_iter().find(|it| it.0 == host && id.starts_with(it.1));
         let seen = Seen { url, headers, body, at: Instant::now() };
         self.seen.lock().unwrap().push((host.to_owned(), seen));
         let answer = self.answers.lock().unwrap().get(host).cloned().unwrap_or(Answer::status(200));
+        let answer = exception.map_or(answer, |it| it.2);
         tokio::time::sleep(answer.delay).await;
         answer
     }

@@ -1,0 +1,5 @@
+//! Each destination gets its deliveries at its own pace.
+
+mod breaker;
+mod limiter;
+mod outages;
