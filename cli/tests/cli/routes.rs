@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::Project;
+use crate::{app::App, project::Project};
 
 fn project(route: &str) -> Project {
     Project::new(&format!(
@@ -83,4 +83,34 @@ fn doctor_points_out_a_chats_token_in_the_file() {
     let ran = project.run("doctor");
     assert!(ran.out.contains("holds a chat's token") && ran.out.contains("team-url"), "{ran:?}");
     assert!(!format!("{ran:?}").contains("T0KEN"));
+}
+
+#[test]
+fn stored_and_exported_events_are_tried_with_their_headers_and_a_replay_says_what_it_withholds() {
+    let app = App::answering(200);
+    let project = Project::delivering_to(&app.url);
+    let plain = project.read("pokea.toml");
+    let set = |when: &str| {
+        let route = format!("[[routes]]\nwhen = '{when}'");
+        project.write("pokea.toml", plain.replace("[[routes]]", &route));
+    };
+    set("error");
+    let dev = project.dev();
+    project.send("", "kyc --id a");
+    project.send("", "kyc --id b");
+    project.wait_for("dead", &["a", "b"]);
+    drop(dev);
+
+    set(r#"$headers["x-myaza-event-id"] == "a" and ($headers | has("content-type") | not)"#);
+    project.write("all.jsonl", project.run("events export").ok().out);
+    for command in ["routes test", "routes test all.jsonl"] {
+        let report = &project.json(command)[0];
+        assert_eq!(json!([report["events"], report["unrouted"]]), json!([2, 1]), "{command}");
+    }
+    assert_eq!(project.json("routes test")[0]["changes"][0]["example_id"], "a");
+    project.run("routes test all.jsonl --source returns").fails_with("no event");
+
+    let replayed = project.run("events replay --state dead --yes").ok();
+    assert!(replayed.err.contains("nothing is sent for 1 "), "{replayed:?}");
+    assert_eq!(project.ids("--state unrouted"), ["b"]);
 }

@@ -43,6 +43,8 @@ pub struct Replayed {
     /// Those of them that have had a newer event of its entity, where it therefore ends as
     /// superseded. Only [`Operator::replay`] looks.
     pub overtaken: Vec<String>,
+    /// Those of them that get nothing after all, since today's `when` is false or fails.
+    pub withheld: Vec<String>,
 }
 
 /// One replay. It repeats a finished delivery only once, however often it is interrupted.
@@ -200,7 +202,8 @@ impl Operator {
                 Err(fault) => return Err(fault.into()),
             }
         }
-        Ok(Replayed { summary, destinations, overtaken })
+        let withheld = withheld(loaded.event(), &destinations);
+        Ok(Replayed { summary, destinations, overtaken, withheld })
     }
 
     /// Whether the event came from a source that has been renamed or removed.
@@ -215,8 +218,10 @@ impl Operator {
         plan: &Plan,
         is_meant: impl Fn(&str) -> bool,
     ) -> Replayed {
-        let destinations = self.apply(run, &mut loaded.event().clone(), plan, is_meant);
-        Replayed { summary: loaded.into(), destinations, overtaken: Vec::new() }
+        let mut event = loaded.event().clone();
+        let destinations = self.apply(run, &mut event, plan, is_meant);
+        let withheld = withheld(&event, &destinations);
+        Replayed { summary: loaded.into(), destinations, overtaken: Vec::new(), withheld }
     }
 
     /// Returns the destinations whose delivery has become due, or has been removed.
@@ -278,6 +283,12 @@ impl Operator {
         due.extend(plan.revise(event, &due, is_meant, now));
         due
     }
+}
+
+/// The destinations whose delivery a replay has changed, and yet has not left open.
+fn withheld(event: &Event, changed: &[String]) -> Vec<String> {
+    let is_open = |to: &String| event.deliveries.get(to).is_some_and(Delivery::is_open);
+    changed.iter().filter(|to| !is_open(to)).cloned().collect()
 }
 
 /// Whether an operator has given up the event's delivery to a destination, or the whole event.

@@ -96,6 +96,13 @@ impl Args {
         }
         let destinations = plan.iter().flat_map(|planned| planned.destinations.clone()).collect();
         warn_of_waits(target, &destinations).await?;
+        if let Some(first) = plan.iter().find(|planned| !planned.withheld.is_empty()) {
+            let withheld = words::deliveries(plan.iter().flat_map(|it| &it.withheld));
+            let show = target.args.command(&format!("events show {}", first.summary.key));
+            let message =
+                format!("today's `when` is false or fails, so nothing is sent for {withheld}");
+            warn(message, format!("`{show}` gives the routes' verdicts"));
+        }
         let deliveries = words::deliveries(plan.iter().flat_map(|it| &it.destinations));
         if self.dry_run {
             tell!("This would replay {events}: {deliveries}.");

@@ -4,15 +4,57 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use pokea_inbox::{About, Config, Content, Time, record::Event};
+use http::header::CONTENT_TYPE;
+use pokea_inbox::{About, Config, Content, RequestContext, Time, record::Event};
 use pokea_json as json;
+use pokea_operator::Trial;
 
-use crate::{error::problem, input, target};
+use crate::{
+    commands::send::exported::{self, Export, File},
+    error::problem,
+    target,
+};
 
-const MAX_FILE: usize = 256 << 20;
+/// Adds the file's events to a trial of the routes of `config`.
+pub fn try_all(
+    trial: &mut Trial<'_>,
+    path: &Path,
+    config: &Config,
+    source: Option<&str>,
+    event_type: Option<&str>,
+) -> Result<()> {
+    match exported::open(path)? {
+        File::Export(_) if event_type.is_some() => {
+            bail!(problem("an export's events have their own types", "leave out --type"))
+        }
+        File::Export(export) => try_export(trial, export, source)?,
+        File::Body(file) => {
+            let events = events(file.into(), path, config, source, event_type)?;
+            events.iter().for_each(|(event, content)| trial.add(event, content));
+        }
+    }
+    if trial.events == 0 {
+        bail!(problem("the file has no event to try the routes on", "check it, and --source"));
+    }
+    Ok(())
+}
+
+fn try_export(trial: &mut Trial<'_>, mut export: Export, only: Option<&str>) -> Result<()> {
+    while let Some((source, stored)) = export.next()? {
+        if only.is_none_or(|only| only == source) {
+            let about = About { source: &source, id: &stored.id, event_type: &stored.event_type };
+            let content_type = stored.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+            let event = Event::new(about, content_type, &[], Time::default());
+            let context = RequestContext::restored(stored.query, &stored.headers);
+            trial.add(&event, &Content { body: stored.body, context });
+        }
+    }
+    Ok(())
+}
 
 /// Each is named by its line. Its type is the one that is given, or else the one in its body.
-pub fn events(
+fn events(
+    file: Bytes,
     path: &Path,
     config: &Config,
     source: Option<&str>,
@@ -28,7 +70,6 @@ pub fn events(
     let scheme = &target::source(config, source)?.scheme;
     let chooses_by_type =
         config.routes.iter().any(|it| it.source == source && !it.types.is_empty());
-    let file = Bytes::from(input::read(path, MAX_FILE)?);
 
     let event = |(line, body): (usize, &[u8])| {
         let place = format!("line {line} of {}", path.display());

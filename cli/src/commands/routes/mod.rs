@@ -44,7 +44,7 @@ enum Command {
   pokea routes test --stack pokea --since 7d --example
   pokea routes test invoice.json --source payments")]
 struct Test {
-    /// A body, or one JSON body on each line, in place of stored events; - is standard input
+    /// An export, a body, or one JSON body on each line, in place of stored events; - is standard input
     #[arg(conflicts_with_all = NOT_WITH_ID.into_iter().filter(|name| *name != "event_type"))]
     file: Option<PathBuf>,
     /// Print what each transform makes of one event
@@ -81,14 +81,13 @@ impl Test {
     ) -> Result<ExitCode> {
         let (source, event_type) =
             (self.filter.source.as_deref(), self.filter.event_type.as_deref());
-        let events = file::events(path, planner.config(), source, event_type)?;
         let deployed = match inbox.stack {
             Some(_) => Some(Planner::new(Arc::new(inbox.config().await?))),
             None => None,
         };
         let baseline = deployed.as_ref().map_or(Baseline::None, Baseline::Routes);
         let mut trial = Trial::new(planner, baseline);
-        events.iter().for_each(|(event, content)| trial.add(event, content));
+        file::try_all(&mut trial, path, planner.config(), source, event_type)?;
         self.report(Report { trial: &trial, config: planner.config(), baseline }, common)
     }
 

@@ -1,7 +1,7 @@
 mod edit;
 mod endpoint;
 mod event;
-mod exported;
+pub mod exported;
 mod lambda;
 
 use std::{

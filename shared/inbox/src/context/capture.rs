@@ -60,6 +60,17 @@ impl RequestContext {
         .fit()
     }
 
+    /// An exported event's query and headers, to try routes on.
+    pub fn restored(query: String, headers: &HeaderMap) -> Self {
+        let kept = headers.iter().filter(|(name, _)| !is_transport(name.as_str()));
+        let kept = kept.map(|(name, value)| KeptHeader {
+            name: name.clone(),
+            value: value.clone(),
+            role: Role::Unnamed,
+        });
+        Self { query, headers: kept.collect(), ..Self::default() }
+    }
+
     /// The context of each item of the batch whose context this is.
     pub fn of_items(&self, envelope: &[u8]) -> Self {
         let envelope = json::is_valid(envelope).then(|| ascii_on_one_line(envelope));

@@ -92,6 +92,7 @@ async fn a_replay_asks_todays_condition_of_a_delivery_that_an_earlier_one_killed
     let world = world.deploy(&routes(&[("app", "when = 'any(.data.tags[]; .)'")]));
     let run = world.operator.run(Replay::default()).unwrap();
     for planned in world.operator.plan(&run, &Filter::default()).await.unwrap().events {
+        assert_eq!(planned.withheld.is_empty(), planned.summary.id == "wanted");
         world.replay("kyc", &planned.summary.id, Replay::default()).await;
     }
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["wanted"]);
