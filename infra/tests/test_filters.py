@@ -1,4 +1,4 @@
-"""The guide to filters works as it is written, under `pokea dev` and on a stack."""
+"""The guide to filters as it is written, under `pokea dev` and on a stack; and a delay."""
 
 import json
 import re
@@ -13,6 +13,8 @@ from harness.checkout import ROOT
 from harness.console import press, region, serving
 from harness.destination import Destination
 from harness.dev import Project
+from harness.senders import myaza
+from harness.stack import plain_config
 from harness.wait import eventually
 
 GUIDE = (ROOT / "docs/guides/filters.md").read_text()
@@ -135,3 +137,25 @@ def test_the_guide_on_a_stack(new_stack, app):
     changes = [(it["to"], it["change"], it["events"]) for it in report["changes"]]
     assert changes == [("billing", "gained", 1), ("chat", "reshaped", 2)]
     assert len(app.requests) == requests
+
+
+def test_a_delay_lets_a_burst_settle_on_a_stack(new_stack, app):
+    stack = new_stack("delay")
+    order = 'order = { key = "/data/id", version = "/data/n" }, delay = "20s"'
+    stack.deploy(plain_config(app.url).replace('"kyc", to = "app"', f'"kyc", to = "app", {order}'))
+    stack.set_keys()
+    # Paused, so that a slow machine cannot turn the burst into separate events.
+    stack.pokea("pause", "app")
+    burst = [myaza(data={"id": "ver_1", "n": n}) for n in (1, 3, 2)]
+    for event in burst:
+        assert event.send(stack.url("kyc")).status_code == 200
+
+    def is_planned(event):
+        return stack.pokea.json("events", "show", event.id)[0]["deliveries"]
+
+    eventually(lambda: all(map(is_planned, burst)), "the burst to be planned")
+    stack.pokea("resume", "app")
+    stack.sweep_until(lambda: app.deliveries(burst[1].id), "the newest to be delivered")
+    for older in (burst[0], burst[2]):
+        stack.sweep_until(lambda it=older: stack.pokea.states(it.id) == ["superseded"], "the rest")
+    assert len(app.requests) == 1
