@@ -28,7 +28,10 @@ impl Operator {
                 return;
             }
             let mut action = self.action(ActionKind::Released, event);
-            if matches!(event.stage, Stage::Held(_) | Stage::Superseded) {
+            if event.dismissed && event.stage == Stage::Superseded {
+                // It was dismissed while new, so it has yet to pass the checks for a forged repeat.
+                (event.stage, event.dismissed) = (Stage::New, false);
+            } else if matches!(event.stage, Stage::Held(_) | Stage::Superseded) {
                 event.guarded = false;
                 event.reopen(now);
             } else {

@@ -106,6 +106,17 @@ async fn an_event_that_is_dismissed_before_it_is_routed_can_be_released() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repeat_that_was_dismissed_while_new_is_still_held_after_its_release() {
+    let world = World::new(SETTINGS);
+    world.deliver(&world.status_update("first", "v", "ok", "2027-01-01T00:00:00Z")).await;
+    world.post(&world.status_update("repeat", "v", "ok", "2027-01-01T00:00:00Z")).await;
+    assert_eq!(dismiss(&world, &only(State::Pending)).await, 1);
+    world.operator.release(&world.key("kyc", "repeat")).await.unwrap();
+    world.work().await;
+    assert_eq!(world.state("kyc", "repeat").await, State::Held);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_timeline_has_each_action_and_its_caller_and_an_erasure_takes_the_reason() {
     let world = failing_world().await;
     let operator =
