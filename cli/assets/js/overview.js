@@ -4,7 +4,7 @@ import { pause, resume } from "./actions.js";
 import { get } from "./api.js";
 import { bulk } from "./bulk.js";
 import { h, render } from "./dom.js";
-import { age, count, sentence } from "./format.js";
+import { age, count, duration, sentence } from "./format.js";
 import { watch } from "./live.js";
 import { badge, button, card, empty, eventsLink, table } from "./parts.js";
 import { refusalsCard } from "./refusals.js";
