@@ -18,8 +18,8 @@ TWO_DESTINATIONS = """
 environment = "sandbox"
 sources.kyc.scheme = "myaza"
 sources.returns.scheme = "alkax"
-destinations.app = {{ url = "{url}/hooks", retries = [] }}
-destinations.billing = {{ url = "{url}/billing", retries = [] }}
+destinations.app = {{ url = "{url}/hooks", give_up_on = [503] }}
+destinations.billing = {{ url = "{url}/billing", give_up_on = [503] }}
 routes = [{{ source = "kyc", to = "app" }}, {{ source = "returns", to = "billing" }}]
 """
 

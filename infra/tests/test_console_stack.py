@@ -72,8 +72,6 @@ def test_index_lag_hides_no_id_and_loses_no_copy(stack, operator, proxy, page):
 def test_pause_holds_across_workers_and_a_dismissal_names_its_caller(stack, app, page):
     press(page, "Pause")
     expect(region(page, "Destinations")).to_contain_text("paused")
-    # A worker that has just run may not have read the pause yet.
-    page.wait_for_timeout(3000)
     dismissed, *others = [send(stack, myaza()) for _ in range(6)]
     find(page, dismissed.id)
     expect(region(page, "Timeline")).to_contain_text("The destination is paused.")
@@ -88,19 +86,22 @@ def test_pause_holds_across_workers_and_a_dismissal_names_its_caller(stack, app,
 
 def test_paging_shows_every_unfinished_event_while_they_retry(stack, app, page):
     config = (stack.folder / "pokea.toml").read_text()
-    stack.deploy(config.replace('"1s", "1s"]', '"1s", "1s", "1h", "1h"]'))
+    stack.deploy(config.replace('"1s"', '"1h"'))
+    sent = []
+    for _ in range(13):
+        app.answers["/"] = (503, b"")
+        sent += [send(stack, myaza()).id for _ in range(4)]
+        eventually(lambda: all(map(app.attempts, sent)), "the first attempts")
+        # A success keeps the destination from counting as down.
+        del app.answers["/"]
+        app.wait_for(send(stack, myaza()).id)
     app.answers["/"] = (503, b"")
-    sent = [send(stack, myaza("paged")).id for _ in range(55)]
-
-    def retrying() -> bool:
-        return len(stack.pokea.json("events", "list", "--state", "retrying")) == len(sent)
-
-    stack.sweep_until(retrying, "every first attempt")
     follow(page, "Events")
     page.get_by_label("State").select_option("retrying")
     expect(rows(page)).to_have_count(50)
     listed = page.locator(".row-link").all_inner_texts()
     stack.pokea("events", "replay", "--state", "retrying", "--yes")
+    stack.sweep_until(lambda: any(len(app.attempts(it)) > 1 for it in sent), "a retry")
     follow(page, "Next page")
-    expect(rows(page)).to_have_count(5)
+    expect(rows(page)).to_have_count(2)
     assert listed + page.locator(".row-link").all_inner_texts() == sent[::-1]
