@@ -48,8 +48,11 @@ def troubled(new_stack, app):
     for webhook in (newer, older, repeated, status_update(), myaza(keys=["wrong"])):
         webhook.send(kyc)
     unrouted = alkax(data=1)
-    for webhook in (unrouted, alkax(data=2, id=unrouted.id), alkax("doomed")):
+    doomed = alkax("doomed")
+    for webhook in (unrouted, alkax(data=2, id=unrouted.id), doomed):
         webhook.send(returns)
+    # Once the destination counts as failing, its deliveries keep their attempts.
+    stack.pokea.wait_for(doomed.id, "dead")
 
     # As if a later version had stored it, before a rollback.
     table, dynamodb = stack.outputs["Table"], stack.emulator.dynamodb

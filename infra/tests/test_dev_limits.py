@@ -28,7 +28,7 @@ environment = "test"
 sources.kyc.scheme = "myaza"
 sources.plain.scheme = "plain"
 sources.batches.scheme = "batches"
-destinations.app = {{ url = "{url}", timeout = "60s", retries = [] }}
+destinations.app = {{ url = "{url}", timeout = "60s", retries = []{limits} }}
 routes = [
     {{ source = "kyc", to = "app" }},
     {{ source = "plain", to = "app" }},
@@ -42,8 +42,8 @@ schemes.batches = {{ extends = "myaza", require = [], id = "/id", type = "/event
 @pytest.fixture(scope="module")
 def new_project(binaries, tmp_path_factory):
     keys = {"kyc": MYAZA_KEY, "plain": MYAZA_KEY, "batches": MYAZA_KEY, "app": KEYS["app"]}
-    return lambda url: Project(
-        binaries, tmp_path_factory.mktemp("dev"), CONFIG.format(url=url), keys
+    return lambda url, limits="": Project(
+        binaries, tmp_path_factory.mktemp("dev"), CONFIG.format(url=url, limits=limits), keys
     )
 
 
@@ -127,7 +127,7 @@ class Weigher(Handler):
 def test_more_large_bodies_than_fit_in_memory_are_all_delivered(new_project):
     count = MEMORY_CAP // MAX_BODY + 10
     with Sluggish() as app:
-        project = new_project(app.url)
+        project = new_project(app.url, ", concurrency = 200")
         project.pokea("pause", "app")
         with project.dev() as dev, ThreadPoolExecutor(48) as pool:
             answers = pool.map(
