@@ -127,8 +127,14 @@ class Deployment(Inbox):
         return self.stack.url(path)
 
     def wait_until(self, probe: Callable[[], object], what: str) -> None:
+        def sweep_and_probe() -> object:
+            # On a busy machine a round can time out, and the next one makes up for it.
+            sweeper = self.stack.outputs["SweepFunction"]
+            self.stack.emulator.functions.invoke(FunctionName=sweeper, Payload="{}")
+            return probe()
+
         if not probe():
-            self.stack.sweep_until(probe, what)
+            eventually(sweep_and_probe, what, seconds=400)
 
     def without_worker(self) -> AbstractContextManager[None]:
         return self.stack.proxy["worker"].breaking(lambda _: "error")

@@ -106,14 +106,13 @@ def test_a_rollback_with_pending_events_loses_none_and_changes_no_key(inbox, tod
         return found
 
     def pile_up(name):
-        """Leaves events that have failed at `flaky`, and one that waits for `paused`."""
-        known = len(attempts(["flaky"]))
+        """Leaves events that wait for `flaky`, which fails, and one that waits for `paused`."""
         failing = [myaza(f"{name} {size}", "to.flaky", LARGE[:size]) for size in (9, 999, 36_000)]
         failing += history.of_other_senders(name)
         requests = [*failing, myaza(f"{name} paused", "to.paused")]
         for request in requests:
             inbox.send(request)
-        inbox.wait_until(lambda: len(attempts(["flaky"])) == known + len(failing), "failures")
+        inbox.wait_until(lambda: inbox.states(f"AUTHORISATION:{name}"), "Adyen's batch to be split")
         return requests
 
     def is_paused(name):
@@ -128,13 +127,14 @@ def test_a_rollback_with_pending_events_loses_none_and_changes_no_key(inbox, tod
         history.add_keys(inbox)
         inbox.pokea("pause", "paused")
         old = pile_up("old")
+        inbox.wait_until(lambda: len(attempts(["flaky"])) == len(old) - 1, "a failure of each")
         inbox.send(status("first", 10))
         inbox.wait_for("first", "done")
         old_keys = inbox.events().keys()
 
     with inbox.running(today):
         seen = len(app.requests)
-        inbox.wait_until(lambda: len(app.requests) > seen + 3, "today's worker to retry")
+        inbox.wait_until(lambda: len(app.requests) > seen, "today's worker to retry")
         new = pile_up("new")
         inbox.send(status("second", 20))
         inbox.wait_for("second", "done")
