@@ -51,15 +51,18 @@ class Proxy(Server):
     def __init__(self, upstream: str) -> None:
         self.upstream = urlsplit(upstream).netloc
         self.calls: list[Call] = []
+        self.taken = 0
         self.rule: Rule = lambda _: None
         self.canned: dict[str, tuple[int, bytes]] = {}
         """Answers that replace the emulator's, by IAM action."""
         self.mended = threading.Event()
         super().__init__(Forwarder)
 
-    def requests(self) -> set[Request]:
-        """What IAM would have been asked, but for the calls that a test meant it to refuse."""
-        return {request for call in self.calls if not call.denial for request in call.requests}
+    def take_requests(self) -> set[Request]:
+        """What IAM would have been asked since the last time, but for calls that were refused."""
+        calls = self.calls[self.taken :]
+        self.taken += len(calls)
+        return {request for call in calls if not call.denial for request in call.requests}
 
     @contextmanager
     def breaking(self, rule: Rule) -> Iterator[None]:

@@ -75,6 +75,8 @@ class Stack(ExitStack):
 
     def deploy(self, config: str, **parameters: str) -> None:
         """Creates or updates the stack. Parameters that are not given keep their values."""
+        # A call is judged by the policy that stood when it was made.
+        self.record_calls()
         path = self.folder / "pokea.toml"
         path.write_text(config)
         # As `pokea deploy` would choose for an account of this size.
@@ -86,6 +88,8 @@ class Stack(ExitStack):
             *("--parameter-overrides", *(f'{name}="{text}"' for name, text in overrides.items())),
             cwd=self.folder,
         )
+        for proxy in self.proxy.values():
+            proxy.take_requests()  # Either policy may have stood for these.
         if done.returncode != 0:
             raise DeployFailed(done.stdout)
         [stack] = self.emulator.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
@@ -108,11 +112,11 @@ class Stack(ExitStack):
         for function, proxy in self.proxy.items():
             role = self.resource(f"{function.title()}Role")
             policy = client.get_role_policy(RoleName=role, PolicyName=function)["PolicyDocument"]
-            iam.record(function, [policy], proxy.requests(), outputs=self.outputs)
+            iam.record(function, [policy], proxy.take_requests(), outputs=self.outputs)
         arn = self.outputs["OperatorPolicy"]
         latest = client.get_policy(PolicyArn=arn)["Policy"]["DefaultVersionId"]
         version = client.get_policy_version(PolicyArn=arn, VersionId=latest)["PolicyVersion"]
-        requests = self.operator_proxy.requests()
+        requests = self.operator_proxy.take_requests()
         iam.record("operator", [version["Document"]], requests, outputs=self.outputs)
 
     def delete(self) -> None:

@@ -202,4 +202,4 @@ def test_a_failed_create_is_explained_and_made_good(user, packages, aws, emulato
     set_quota(aws, 10)
     assert "this deploys 5" in user.deploy(*packages).stderr
     assert user.describe("checked", "Parameter")["WorkerConcurrency"] == "5"
-    iam.record("deployer", [], aws.requests(), stack="checked")
+    iam.record("deployer", [], aws.take_requests(), stack="checked")
