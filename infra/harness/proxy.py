@@ -113,9 +113,11 @@ class Forwarder(Handler):
 
         if canned := self.server.canned.get(requests[0].action):
             return self.reply(canned[0], {"content-type": "application/json"}, canned[1])
-        if call.fault in (None, "reset_after_effect", "error_after_effect"):
+        # Only an index can lag. Any other call would be answered 200 without having happened.
+        is_sound = call.fault is None or (call.fault == "lag" and not call.index)
+        if is_sound or call.fault in ("reset_after_effect", "error_after_effect"):
             answer = self.forward(call, body)
-            if call.fault is None:
+            if is_sound:
                 return self.reply(*answer)
         if call.fault in ("error", "error_after_effect"):
             return self.refuse(call, 500, "InternalError")
