@@ -271,6 +271,18 @@ def test_destination_without_a_key_says_so(inbox, page):
     expect(region(page, "Destinations")).to_contain_text("active")
 
 
+def test_console_takes_new_routes_for_a_replay(inbox, blank):
+    make_dead(inbox, "a")
+    config = (inbox.pokea.cwd / "pokea.toml").read_text()
+    changed = config.replace('"kyc", to = "app"', '"kyc", to = "app", when = ".data.wanted"')
+    with serving(inbox.pokea, "console") as console:
+        reload_config(inbox, changed + 'sources.later.scheme = "myaza"')
+        eventually(lambda: "later" in console.get("/api/inbox").json()["sources"], "the new file")
+        blank.goto(console.link)
+        press(blank, "Replay dead")
+        expect(blank.get_by_role("dialog")).to_contain_text("Nothing to replay")
+
+
 def test_links_lead_on_and_explain_themselves(inbox, blank):
     event = inbox.send(myaza())
     blank.goto(f"{inbox.console.origin}/#/find?id={event.id}")

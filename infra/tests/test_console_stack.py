@@ -87,10 +87,10 @@ def test_pause_holds_across_workers_and_a_dismissal_names_its_caller(stack, app,
 def test_paging_shows_every_unfinished_event_while_they_retry(stack, app, page):
     config = (stack.folder / "pokea.toml").read_text()
     stack.deploy(config.replace('"1s"', '"1h"'))
-    sent = []
+    sent: list[str] = []
     for _ in range(13):
         app.answers["/"] = (503, b"")
-        sent += [send(stack, myaza()).id for _ in range(4)]
+        sent.extend(send(stack, myaza()).id for _ in range(4))
         eventually(lambda: all(map(app.attempts, sent)), "the first attempts")
         # A success keeps the destination from counting as down.
         del app.answers["/"]

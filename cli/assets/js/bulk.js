@@ -92,13 +92,14 @@ async function run(dialog, action, events, options) {
 function describe(action, plan, filter) {
   const { events, paused } = plan;
   const deliveries = Map.groupBy(
-    events.flatMap((event) => event.destinations),
+    events.flatMap((event) => event.destinations.filter((to) => !event.withheld.includes(to))),
     (name) => name,
   );
   const lines = [...deliveries].map(([name, { length }]) => {
     const wait = action === "replay" && paused.includes(name) && ", to wait while it is paused";
     return line(name, [plural(length, "delivery", "deliveries"), wait]);
   });
+  const withheld = events.flatMap((event) => event.withheld).length;
   const whole = events.filter((event) => event.destinations.length === 0).length;
   const conditions = Object.entries(filter).flatMap(([name, value]) => {
     if (!value || name === "oldest_first") return [];
@@ -107,6 +108,12 @@ function describe(action, plan, filter) {
   return [
     conditions.length > 0 && h("p", {}, "All that match: ", h("strong", {}, conditions.join(" · "))),
     h("ul", { class: "plan" }, lines, whole > 0 && line("Held or new", plural(whole, "event"))),
+    withheld > 0 &&
+      h(
+        "p",
+        {},
+        `Today's when is false or fails, so nothing is sent for ${plural(withheld, "delivery", "deliveries")}.`,
+      ),
     h("p", {}, WORDS[action].effect),
     leftOut(plan),
   ];

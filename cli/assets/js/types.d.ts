@@ -172,6 +172,7 @@ interface Diff {
 
 interface Planned {
   key: string;
+  withheld: string[];
   destinations: string[];
 }
 

@@ -1,10 +1,13 @@
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::Common;
-use crate::output;
+use crate::{console::Console, error::warn, output, target::Target};
+
+const REREAD_FILE: Duration = Duration::from_secs(1);
+const REREAD_STACK: Duration = Duration::from_secs(15);
 
 /// Serve the web console, on this machine only
 #[derive(clap::Args)]
@@ -22,14 +25,39 @@ impl Args {
         let mut target = common.target.open().await?;
         target.identify_caller().await;
         let interrupted = pokea_local::interrupted();
-        let console = crate::console::start(target.operator, self.listen, None).await?;
+        let console = crate::console::start(target.operator.clone(), self.listen, None).await?;
         if common.json {
             output::json(&json!({ "console": console.url() }))?;
         } else {
             say!("{}", console.url());
             tell!("Anyone on this machine who has that link can use it. Press Ctrl-C to stop.");
         }
-        interrupted.await;
+        tokio::select! {
+            () = interrupted => {}
+            () = follow_config(&target, &console) => {}
+        }
         Ok(())
+    }
+}
+
+/// A replay goes by today's routes, so the console must not keep those that it started with.
+async fn follow_config(target: &Target, console: &Console) {
+    let mut has_warned = false;
+    loop {
+        tokio::time::sleep(if target.args.stack.is_some() { REREAD_STACK } else { REREAD_FILE })
+            .await;
+        match target.args.config().await {
+            Ok(config) if config.environment == target.config().environment => {
+                console.switch_to(target.operator.with_config(config));
+                has_warned = false;
+            }
+            _ if has_warned => {}
+            _ => {
+                let help =
+                    "the console keeps the last one that it read; `pokea doctor` names the cause";
+                warn("cannot read this environment's configuration", help);
+                has_warned = true;
+            }
+        }
     }
 }

@@ -41,6 +41,9 @@ pub struct Plan {
 struct Planned {
     key: Key,
     destinations: Vec<String>,
+    /// Those of them that get nothing, since today's `when` is false or fails.
+    #[serde(default)]
+    withheld: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -60,14 +63,14 @@ pub struct ByDestination {
 }
 
 impl From<Replayed> for Planned {
-    fn from(Replayed { summary, destinations, .. }: Replayed) -> Self {
-        Self { key: summary.key, destinations }
+    fn from(Replayed { summary, destinations, withheld, .. }: Replayed) -> Self {
+        Self { key: summary.key, destinations, withheld }
     }
 }
 
 impl From<Dismissal> for Planned {
     fn from(Dismissal { summary, destinations }: Dismissal) -> Self {
-        Self { key: summary.key, destinations }
+        Self { key: summary.key, destinations, withheld: Vec::new() }
     }
 }
 
@@ -115,9 +118,9 @@ pub async fn replay(
     Json(Batch { events, to, again, new_key, .. }): Json<Batch>,
 ) -> Answer<usize> {
     let (run, mut count) = (operator.run(Replay { to, again, new_key })?, 0);
-    for Planned { key, destinations } in &events {
+    for Planned { key, destinations, .. } in &events {
         let replayed = unless_gone(operator.replay_to(&run, key, destinations).await)?;
-        count += usize::from(replayed.is_some_and(|it| !it.destinations.is_empty()));
+        count += usize::from(replayed.is_some_and(|it| it.destinations.len() > it.withheld.len()));
     }
     Ok(Json(count))
 }
@@ -128,7 +131,7 @@ pub async fn dismiss(
     Json(Batch { events, reason, .. }): Json<Batch>,
 ) -> Answer<usize> {
     let mut count = 0;
-    for Planned { key, destinations } in &events {
+    for Planned { key, destinations, .. } in &events {
         let dismissed = unless_gone(operator.dismiss(key, destinations, reason.as_deref()).await)?;
         count += usize::from(dismissed.flatten().is_some());
     }

@@ -8,7 +8,7 @@ use pokea_verify::{Keys, Request, Scheme};
 use serde_json::Value;
 
 use crate::{
-    app::{App, Received},
+    app::{App, HANG, Received},
     project::{Project, Running, SHIPPED, eventually},
 };
 
@@ -136,6 +136,20 @@ fn dev_takes_a_changed_configuration_and_keeps_the_last_good_one() {
     project.run("secret add later --generate").ok();
     project.send("", "later --id b");
     project.wait_for("done", &["a", "b"]);
+}
+
+#[test]
+fn a_reload_lets_an_attempt_run_to_its_end() {
+    let app = App::answering(HANG);
+    let destination = format!("{:?}\ntimeout = '8s'\nretries = ['1h']", app.url);
+    let config = SHIPPED.replace("\"http://127.0.0.1:0/demo\"", &destination);
+    let project = Project::new(&config);
+    let _dev = project.dev();
+    project.send("", "kyc --id a");
+    eventually("the attempt to begin", || !app.attempts("a").is_empty());
+    project.write("pokea.toml", config + "\n# A change.");
+    eventually("the reload", || project.read("dev.log").contains("Reloaded"));
+    assert_eq!(project.json("events show a")[0]["deliveries"][0]["history"][0]["error"], "timeout");
 }
 
 #[test]

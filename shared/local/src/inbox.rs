@@ -130,19 +130,38 @@ impl Inbox {
 
     /// Runs until `shutdown` completes. What is unfinished then resumes at the next start.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        self.run_until(shutdown, std::future::pending()).await;
+    }
+
+    /// [`Self::run`], which also ends once `hand_over` has completed and every attempt under way has
+    /// ended. Until then it goes on receiving, so no sender waits and no attempt is made twice.
+    pub async fn run_until(
+        self,
+        shutdown: impl Future<Output = ()>,
+        hand_over: impl Future<Output = ()>,
+    ) {
+        let (mut shutdown, mut is_handing_over) = (std::pin::pin!(shutdown), false);
         let (mut connections, mut working) = (JoinSet::new(), JoinSet::new());
         self.local.queue.open();
         tokio::select! {
-            () = shutdown => {}
+            () = &mut shutdown => {}
+            () = hand_over => is_handing_over = true,
             () = self.server.accept(&mut connections) => {}
             () = self.work(&mut working) => {}
             () = self.sweep() => {}
             () = self.expire() => {}
             () = self.watch_files() => {}
         }
-        self.server.close();
         self.local.queue.close();
         self.worker.stop();
+        if is_handing_over {
+            tokio::select! {
+                () = &mut shutdown => {}
+                () = self.server.accept(&mut connections) => {}
+                () = async { while working.join_next().await.is_some() {} } => {}
+            }
+        }
+        self.server.close();
         let finish = async {
             while connections.join_next().await.is_some() {}
             while working.join_next().await.is_some() {}

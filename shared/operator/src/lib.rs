@@ -121,6 +121,13 @@ impl Operator {
         Self { identity, ..self }
     }
 
+    /// The same operator under another configuration of its environment.
+    pub fn with_config(&self, config: pokea_inbox::Config) -> Self {
+        let mut ledger = self.ledger.clone();
+        ledger.config = Arc::new(config);
+        Self::new(ledger).acting_as(self.identity.clone())
+    }
+
     /// Tells `observer` of each step of a listing.
     pub fn with_progress(self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(observer)), ..self }

@@ -109,6 +109,7 @@ impl Operator {
     /// An effect may be a refund, so it is repeated, or given a new key, only if the filter names
     /// its source. The same goes for the events of a removed source, which no route vouches for.
     /// Dismissed work is taken only if the filter asks for that state, and then nothing else is.
+    /// A route's delay is ended only if the filter asks for pending events.
     pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Selection<Replayed>, Error> {
         let is_spared = |event: &Event| {
             let repeats_an_effect = matches!(event.origin, Origin::Effect { .. })
@@ -120,6 +121,7 @@ impl Operator {
             let is_meant = |to: &str| {
                 filter.destination.as_ref().is_none_or(|only| only == to)
                     && is_dismissed(loaded.event(), to) == wants_dismissed
+                    && (filter.state == Some(State::Pending) || !is_delayed(loaded.event(), to))
             };
             let planned = self.preview(run, &loaded, &self.todays_plan(&loaded).await?, is_meant);
             Ok(Some(planned).filter(|it| !it.destinations.is_empty()))
@@ -157,13 +159,15 @@ impl Operator {
 
     /// What the run would do to one event. Changes nothing.
     ///
-    /// A dismissed delivery is taken if the run names its destination, or no other is unfinished.
+    /// A dismissed or delayed delivery is taken if the run names its destination, or no other
+    /// delivery is in a worse state.
     pub async fn plan_one(&self, run: &Run, key: &Key) -> Result<Replayed, Error> {
         let loaded = self.load(key).await?;
-        let takes_dismissed = run.replay.to.is_some() || loaded.event().state() == State::Dismissed;
+        let takes = |state| run.replay.to.is_some() || loaded.event().state() == state;
         let plan = self.todays_plan(&loaded).await?;
         Ok(self.preview(run, &loaded, &plan, |to| {
-            takes_dismissed || !is_dismissed(loaded.event(), to)
+            (takes(State::Dismissed) || !is_dismissed(loaded.event(), to))
+                && (takes(State::Pending) || !is_delayed(loaded.event(), to))
         }))
     }
 
@@ -289,6 +293,11 @@ impl Operator {
 fn withheld(event: &Event, changed: &[String]) -> Vec<String> {
     let is_open = |to: &String| event.deliveries.get(to).is_some_and(Delivery::is_open);
     changed.iter().filter(|to| !is_open(to)).cloned().collect()
+}
+
+/// Whether the event's delivery to a destination waits for its route's delay.
+fn is_delayed(event: &Event, to: &str) -> bool {
+    event.deliveries.get(to).is_some_and(|it| it.state == DeliveryState::Pending && it.delayed)
 }
 
 /// Whether an operator has given up the event's delivery to a destination, or the whole event.

@@ -85,23 +85,31 @@ impl Args {
 
         loop {
             let (socket, (stop, stopped)) = (inbox.socket(), oneshot::channel::<()>());
+            let (hand_over, handed_over) = oneshot::channel::<()>();
             // On this thread, every event would have to wake it.
-            let mut running = tokio::spawn(inbox.run(async { _ = stopped.await }));
-            let target = tokio::select! {
-                () = &mut shutdown => None,
-                target = watch.next(&handlers) => Some(target),
-                // Only a panic ends it.
-                ended = &mut running => return Ok(ended?),
+            let mut running = tokio::spawn(
+                inbox.run_until(async { _ = stopped.await }, async { _ = handed_over.await }),
+            );
+            let mut next = None;
+            let reload = async {
+                next = Some(watch.next(&handlers).await);
+                drop(hand_over);
+                std::future::pending::<()>().await;
             };
-            let Some(target) = target else {
+            let ended = tokio::select! {
+                () = &mut shutdown => None,
+                () = reload => None,
+                ended = &mut running => Some(ended),
+            };
+            let Some(ended) = ended else {
                 // Before the inbox lets go of the folder, when the file may be another's.
                 let _ = fs::remove_file(url_file);
                 drop((socket, stop));
                 running.await?;
                 break;
             };
-            drop(stop);
-            running.await?;
+            ended?;
+            let Some(target) = next else { break };
             (inbox, _demo) =
                 bind(&target, Options { socket: Some(socket), ..options.clone() }).await?;
             keys::provide(&target, listen.ip().is_loopback()).await?;

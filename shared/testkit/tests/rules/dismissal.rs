@@ -177,6 +177,15 @@ async fn replaying_one_destinations_dead_sends_it_nothing_that_is_dead_elsewhere
 }
 
 #[tokio::test(start_paused = true)]
+async fn replaying_the_dead_ends_no_delay_at_another_destination() {
+    let world = World::new(&SETTINGS.replace(r#"to = "audit""#, r#"to = "audit", delay = "10m""#));
+    world.outside.answer("app", Answer::status(500));
+    world.deliver(&world.myaza("a")).await;
+    assert_eq!(planned(&world, Replay::default(), &only(State::Dead)).await, ["a app"]);
+    assert_eq!(world.replay("kyc", "a", Replay::default()).await, ["app"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bulk_replay_reports_the_records_that_it_cannot_read() {
     let world = failing_world().await;
     let mut head =
