@@ -22,6 +22,8 @@ use crate::{
 };
 
 const AT_ONCE: usize = 16;
+/// Slower than the dispatcher's own spacing, or replays would pile up in front of new events.
+const A_LONG_SECOND: Duration = Duration::from_millis(1100);
 /// What a shell reports for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
@@ -234,7 +236,7 @@ impl Args {
         plan: &[Replayed],
         bar: &ProgressBar,
     ) -> Result<Vec<Vec<String>>> {
-        let (gap, next) = (Duration::from_secs(1) / self.rate.get(), Cell::new(Instant::now()));
+        let (gap, next) = (A_LONG_SECOND / self.rate.get(), Cell::new(Instant::now()));
         let replay = |planned: &Replayed| {
             // Time lost in a stall is not made up for with a burst.
             let start = next.get().max(Instant::now());

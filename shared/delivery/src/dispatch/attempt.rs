@@ -108,10 +108,14 @@ impl Dispatch {
             status,
             error,
         };
+        // A replay gives a full budget, but the event that failed before is still suspect.
+        let replays_failure = delivery.replay.is_some()
+            && delivery.history.last().is_some_and(|last| last.error.is_some());
+        let is_first = delivery.spent() == 1 && !replays_failure;
         // The destination's place is free once it has answered, however long the store then takes.
         let mut answered = |verdict| {
             if let Some(permit) = permit.take() {
-                permit.end(verdict, &job.message.event.group, delivery.spent() == 1);
+                permit.end(verdict, &job.message.event.group, is_first);
             }
         };
         let mut failure = Failure::new(FailureClass::Contended);

@@ -51,6 +51,9 @@ impl Credentials {
             });
             if let (Address::Secret(_), Some(url)) = (url, &credentials.url) {
                 let parts = url[Position::BeforePath..].split(['/', '?', '&', '=']);
+                // Some services give each user a host, whose first label is the secret.
+                let host = url.host_str().unwrap_or_default();
+                let parts = parts.chain([host]).chain(host.split('.').take(1));
                 credentials.secrets.extend(parts.map(SecretString::from));
             }
             if route.destination.signs_as_sender() {

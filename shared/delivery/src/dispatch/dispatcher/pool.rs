@@ -42,6 +42,8 @@ struct Seat {
     worker: u64,
     /// When its dispatchers start their last requests.
     until: Time,
+    /// When the worker's invocation ends.
+    deadline: Time,
 }
 
 impl Pool {
@@ -91,12 +93,18 @@ impl Pool {
     async fn join(&self, turn: Turn<'_>) -> Result<Option<u64>, Fault> {
         let (owner, now) = (self.ledger.random(), self.ledger.now());
         let until = now + turn.stop.saturating_duration_since(Instant::now()) - SHORTEST_TURN;
+        let deadline = now + turn.deadline.saturating_duration_since(Instant::now());
+        let needs = turn.deadline.saturating_duration_since(turn.stop) + 2 * SHORTEST_TURN;
         let join = |record: &mut Record| {
             record.seats.retain(|seat| now < seat.until && seat.owner != owner);
             let workers = self.workers(record);
-            let has_room = workers.len() < self.most_workers || workers.contains(&self.worker);
+            // A destination with a long timeout may not fit into what is left of any invocation.
+            let would_be_adopted = record.seats.iter().any(|seat| now + needs < seat.deadline);
+            let has_room = workers.len() < self.most_workers
+                || workers.contains(&self.worker)
+                || !would_be_adopted;
             if has_room {
-                record.seats.push(Seat { owner, worker: self.worker, until });
+                record.seats.push(Seat { owner, worker: self.worker, until, deadline });
                 record.wanted.remove(turn.name);
             } else {
                 record.wanted.insert(turn.name.to_owned());

@@ -1,6 +1,7 @@
 //! What failures mean for a delivery and for its destination.
 
 use pokea_inbox::{
+    QueueMessage,
     record::{DeliveryState, State},
     status::Health,
 };
@@ -205,11 +206,11 @@ async fn a_reply_is_kept_without_the_secrets_that_it_quotes() {
     let url = "https://app.example.com/T0/xyzzy1?k=plugh2";
     let keys = json!({ "app": APP_KEY, "api": "api-token", "chat": url });
     world.memory.destination_keys.set(&keys.to_string());
-    let echo = "Cannot POST /T0/xyzzy1?k=plugh2 as Bearer api-token, or api-to";
+    let echo = "app.example.com cannot POST /T0/xyzzy1?k=plugh2 as Bearer api-token, or api-to";
     world.outside.answer("app", Answer::text(echo).with_status(404));
     world.deliver(&world.myaza("evt_1")).await;
     let replies = world.operator.replies(&world.key("kyc", "evt_1")).await.unwrap();
-    assert_eq!(replies["app"], "Cannot POST /T0/****?k=**** as Bearer ****, or ****");
+    assert_eq!(replies["app"], "**** cannot POST /T0/****?k=**** as Bearer ****, or ****");
 }
 
 #[tokio::test(start_paused = true)]
@@ -288,4 +289,42 @@ async fn a_fault_of_our_own_store_spends_no_attempt() {
         excused += delivery.forgiven;
     }
     assert!(excused > 0, "the store never failed within the handler");
+}
+
+#[tokio::test(start_paused = true)]
+async fn replaying_a_few_poison_events_does_not_mark_their_destination() {
+    let world = to_app("destinations.app.retries = []");
+    world.outside.answer_if("app", "poison", Answer::status(500));
+    for number in 0..6 {
+        world.deliver(&world.myaza(&format!("poison_{number}"))).await;
+        world.deliver(&world.myaza(&format!("fine_{number}"))).await;
+    }
+    let run = world.operator.run(Replay::default()).unwrap();
+    for number in 0..6 {
+        world.operator.replay(&run, &world.key("kyc", &format!("poison_{number}"))).await.unwrap();
+    }
+    world.run_for(MINUTE).await;
+    assert_eq!((health(&world).await, world.outside.seen("app").len()), (Health::Healthy, 18));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_timeout_does_not_wait_for_a_worker_that_has_no_time_for_it() {
+    let world = World::new(
+        r#"
+        destinations.app = { url = "https://app.example.com", rate = "1/s" }
+        destinations.audit = { url = "https://audit.example.com", rate = "1/s", timeout = "60s" }
+        routes = [{ source = "kyc", to = "app" }, { source = "kyc", to = "audit" }]
+        "#,
+    );
+    post_many(&world, "evt", 70).await;
+    for message in world.memory.queue.take_due() {
+        world.worker.work(&message, TURN).await.unwrap();
+    }
+    let wake = async |name: &str, after| {
+        world.wait(after).await;
+        let worker = world.worker_on(&world.ledger).among(2);
+        worker.work(&QueueMessage::to_dispatcher(name, None), TURN).await.unwrap();
+    };
+    tokio::join!(wake("app", SECOND), wake("audit", 30 * SECOND));
+    assert!(world.outside.seen("audit").len() >= 15);
 }
