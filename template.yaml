@@ -487,7 +487,7 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: pokea-sweep }
     Properties:
-      Description: Queues overdue work and purges expired bodies
+      Description: Queues overdue work, purges expired bodies and catches up on missing events
       Code: functions/sweep
       MemorySize: 256
       Timeout: 50
@@ -506,6 +506,7 @@ Resources:
           POKEA_QUEUE_URL: !Ref Queue
           POKEA_BUCKET: !Ref Bucket
           POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
+          POKEA_DESTINATION_SECRET: !GetAtt DestinationSecret.Id
 
   # The next round is a minute away; rounds that pile up would only repeat each other.
   SweepFunctionEventInvokeConfig:
@@ -554,11 +555,17 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
-                Action: dynamodb:Query
-                Resource: !Sub ${Table.Arn}/index/open
+                Action: dynamodb:BatchGetItem
+                Resource: !GetAtt Table.Arn
               - Effect: Allow
-                Action: s3:DeleteObject
+                Action: dynamodb:Query
+                Resource: !Sub ${Table.Arn}/index/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/*
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue # For the keys of senders' APIs.
+                Resource: !GetAtt DestinationSecret.Id
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
@@ -866,7 +873,7 @@ Resources:
             Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
             Resource: !GetAtt Table.Arn
           - Effect: Allow
-            Action: [dynamodb:DescribeTimeToLive, dynamodb:DescribeContinuousBackups]
+            Action: [dynamodb:BatchGetItem, dynamodb:DescribeTimeToLive, dynamodb:DescribeContinuousBackups]
             Resource: !GetAtt Table.Arn
           - Effect: Allow
             Action: dynamodb:Query
@@ -1108,6 +1115,57 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  # Each source is a contributor with a state of its own, so the notification names it.
+  SilentSourceAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-silent-source
+      AlarmDescription: !Sub A source has had no event for longer than its expect_every. See ${RunbookUrl}#silent-source
+      Metrics:
+        - Id: silent
+          Expression: !Sub >-
+            SELECT MAX(Silent) FROM SCHEMA(Pokea, "Source", "Stack") WHERE "Stack" = '${AWS::StackName}'
+            GROUP BY "Source" ORDER BY MAX() DESC
+          Period: 60
+          ReturnData: true
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  CaughtUpAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-caught-up
+      AlarmDescription: !Sub Webhooks did not arrive, and their events were fetched from the sender. See ${RunbookUrl}#caught-up
+      Namespace: Pokea
+      MetricName: CaughtUp
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  CatchUpFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-catch-up-failing
+      AlarmDescription: !Sub A sender's API cannot be compared with the inbox. See ${RunbookUrl}#catch-up-failing
+      Namespace: Pokea
+      MetricName: CatchUpFailed
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   # A quiet sender retries minutes apart, so any two bad spells in half an hour count.
   ServerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1337,4 +1395,4 @@ Outputs:
   Environment:
     Value: !Ref Environment
   Version:
-    Value: 0.1.0
+    Value: 0.2.0

@@ -45,6 +45,7 @@ class Call:
 
 
 Rule = Callable[[Call], Fault | None]
+Answer = tuple[int, dict[str, str], bytes]
 
 
 class Proxy(Server):
@@ -82,6 +83,16 @@ class Proxy(Server):
         seen: list[Call] = []
         yield seen
         seen.extend(self.calls[start:])
+
+
+class StaleSecrets(Proxy):
+    """After a secret is written, its next two reads give the value from before."""
+
+    def __init__(self, upstream: str) -> None:
+        super().__init__(upstream)
+        self.RequestHandlerClass = StaleForwarder
+        self.last_read: dict[str, Answer] = {}
+        self.stale: dict[str, list[Answer]] = {}
 
 
 def down(service: str, fault: Fault = "error") -> Rule:
@@ -134,7 +145,7 @@ class Forwarder(Handler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
-    def forward(self, call: Call, body: bytes) -> tuple[int, dict[str, str], bytes]:
+    def forward(self, call: Call, body: bytes) -> Answer:
         headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
         with closing(HTTPConnection(self.server.upstream)) as upstream:
             # A client that takes this for its HTTP proxy sends the whole URL.
@@ -157,3 +168,18 @@ class Forwarder(Handler):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
         self.connection.close()
         self.close_connection = True
+
+
+class StaleForwarder(Forwarder):
+    server: StaleSecrets
+
+    def forward(self, call: Call, body: bytes) -> Answer:
+        answer, server = super().forward(call, body), self.server
+        if call.operation == "PutSecretValue":
+            secret = json.loads(body)["SecretId"]
+            server.stale[secret] = [server.last_read[secret]] * 2
+        elif call.operation == "GetSecretValue":
+            secret = json.loads(body)["SecretId"]
+            server.last_read[secret] = answer
+            return (server.stale.get(secret) or [answer]).pop()
+        return answer

@@ -56,7 +56,7 @@ def test_a_callback_is_answered_503_until_the_senders_secret_is_imported(stack, 
     assert callback.secret is None
     webhook = alkax(key="made-by-alkax")
     assert webhook.post(url(stack, callback)).status_code == 503
-    assert webhook.post(stack.url("returns/unknown")).status_code == 503
+    assert webhook.post(stack.url("returns/unknown")).status_code == 404
 
     assert callbacks.import_secret("customer-2", "first", "made-by-alkax").url == callback.url
     assert webhook.send(url(stack, callback)).status_code == 200

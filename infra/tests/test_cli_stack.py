@@ -2,7 +2,9 @@
 
 import base64
 import json
+from dataclasses import replace
 
+from harness.proxy import StaleSecrets
 from harness.senders import MYAZA_KEY, alkax, myaza
 from harness.wait import eventually
 
@@ -77,6 +79,15 @@ def test_a_key_is_added_beside_those_typed_into_the_console(stack):
     [kyc] = stack.pokea.json("secret", "list", "kyc")
     assert [key["expires"] is None for key in kyc["keys"]] == [True, False]
     assert alkax().send(stack.url("returns")).status_code == 200
+
+
+def test_two_edits_in_a_row_both_stay_when_reads_are_stale(stack, emulator):
+    before = len(stack.pokea.json("secret", "list", "app")[0]["keys"])
+    with StaleSecrets(emulator.url) as stale:
+        pokea = replace(stack.pokea, env={**stack.pokea.env, "AWS_ENDPOINT_URL": stale.url})
+        for _ in range(2):
+            pokea("secret", "add", "app", "--generate")
+    assert len(stack.pokea.json("secret", "list", "app")[0]["keys"]) == before + 2
 
 
 def test_a_secret_that_cannot_be_read_is_not_overwritten(stack, emulator):

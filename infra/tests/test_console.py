@@ -235,7 +235,7 @@ def test_console_works_on_a_stack_with_the_operators_policy(stack, blank):
     with serving(stack.pokea, "console") as console:
         blank.goto(console.link)
         expect(region(blank, "Events received")).to_contain_text("kyc 1")
-        expect(region(blank, "Recent refusals")).to_have_count(0)
+        expect(region(blank, "Recent refusals")).to_be_visible()
         follow(blank, "Events")
         follow(blank, event.id)
         press(blank, "Show body")

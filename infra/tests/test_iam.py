@@ -42,15 +42,15 @@ def forbidden(outputs):
     )
     return [
         ("secretsmanager:GetSecretValue", sources, "receive admin operator"),
-        ("secretsmanager:GetSecretValue", destinations, "worker operator"),
+        ("secretsmanager:GetSecretValue", destinations, "worker sweep operator"),
         ("secretsmanager:PutSecretValue", sources, "operator"),
         ("secretsmanager:PutSecretValue", destinations, "operator"),
         ("secretsmanager:DeleteSecret", sources, ""),
-        ("s3:GetObject", body, "worker operator"),
+        ("s3:GetObject", body, "worker sweep operator"),
         ("s3:GetObject", "arn:aws:s3:::another/x", ""),
         ("s3:PutLifecycleConfiguration", f"arn:aws:s3:::{outputs['Bucket']}", ""),
         ("dynamodb:DeleteItem", table, "worker sweep operator"),
-        ("dynamodb:Query", f"{table}/index/log", "operator"),
+        ("dynamodb:Query", f"{table}/index/log", "sweep operator"),
         ("dynamodb:Scan", table, ""),
         ("dynamodb:DeleteTable", table, ""),
         ("dynamodb:GetItem", ARN.format("dynamodb", "table/another"), ""),

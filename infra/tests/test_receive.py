@@ -4,6 +4,7 @@ import json
 import random
 import time
 from base64 import b64encode
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -187,7 +188,7 @@ def test_each_front_doors_event_is_understood(stack, app, door, in_base64):
     assert app.wait_for(webhook.id).body == webhook.body
 
 
-def test_a_flood_of_unsigned_requests_writes_nothing_and_rarely_fetches_the_keys(new_stack, app):
+def test_a_flood_of_unsigned_requests_rarely_writes_or_fetches_the_keys(new_stack, app):
     stack = new_stack("flood")
     stack.deploy(plain_config(app.url))
     stack.set_keys()
@@ -200,6 +201,8 @@ def test_a_flood_of_unsigned_requests_writes_nothing_and_rarely_fetches_the_keys
         assert {webhook.send(stack.url("kyc")).status_code for webhook in forged} == {401}
     seconds = time.monotonic() - began
 
-    assert {call.operation for call in calls} <= {"GetSecretValue"}
-    assert len(calls) <= 2 + seconds
-    assert stack.emulator.dynamodb.scan(TableName=stack.outputs["Table"])["Count"] == 0
+    operations = Counter(call.operation for call in calls)
+    assert operations.keys() <= {"GetSecretValue", "GetItem", "PutItem"}
+    assert operations["GetSecretValue"] <= 2 + seconds
+    assert operations["PutItem"] <= 2 + seconds / 2
+    assert stack.pokea.json("events", "list") == []

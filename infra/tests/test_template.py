@@ -202,7 +202,7 @@ def test_each_secret_is_read_only_by_the_functions_that_need_it():
         return {function for function in FUNCTIONS if secret in json.dumps(role(function))}
 
     assert readers("SourceSecret") == {"receive", "admin"}
-    assert readers("DestinationSecret") == {"worker"}
+    assert readers("DestinationSecret") == {"worker", "sweep"}
 
 
 def test_an_operator_may_read_the_deployed_configuration_the_schedule_and_every_log():

@@ -17,9 +17,7 @@ export function contextCard(slot, signal) {
 
   /** @param {EventDetails} event @param {Child} tools @param {Child} content */
   function draw(event, tools, content) {
-    const cut =
-      event.cut.length > 0 &&
-      h("p", { class: "note" }, `Over the limit, and not kept: ${event.cut.join(", ")}.`);
+    const cut = event.cut.length > 0 && h("p", { class: "note" }, `Not kept: ${event.cut.join(", ")}.`);
     render(slot, card("Query and headers", h("div", {}, tools), content, cut));
   }
 

@@ -7,25 +7,29 @@ import { h, render } from "./dom.js";
 import { age, count, duration, sentence } from "./format.js";
 import { watch } from "./live.js";
 import { badge, button, card, empty, eventsLink, table } from "./parts.js";
-import { refusalsCard } from "./refusals.js";
+import { arrivalAlerts, lastEvent, refusalsCard } from "./refusals.js";
 import { trafficCard } from "./traffic.js";
 
 /** @param {Visit} visit */
 export function overviewPage(visit) {
   const { page, inbox, signal } = visit;
   const [totals, parties] = [h("div", { class: "totals" }), h("div", { class: "parties" })];
+  const [alerts, refusals] = [h("div", { class: "alerts" }), h("div")];
   render(
     page,
     h("h1", {}, "Overview"),
+    alerts,
     totals,
     trafficCard(visit),
     parties,
-    inbox.dev && refusalsCard(visit),
+    refusals,
   );
   watch(visit, totals, async () => {
-    const status = await get("status", {}, signal);
+    const [status, arrivals] = await Promise.all([get("status", {}, signal), get("arrivals", {}, signal)]);
+    render(alerts, arrivalAlerts(arrivals));
+    render(refusals, refusalsCard(arrivals));
     render(totals, tiles(status.total));
-    render(parties, destinations(inbox, status), sources(inbox, status));
+    render(parties, destinations(inbox, status), sources(inbox, status, arrivals));
   });
 }
 
@@ -111,8 +115,8 @@ function pace({ reason, limit, per_second, seconds_left }) {
   ];
 }
 
-/** @param {Inbox} inbox @param {Status} status */
-function sources(inbox, status) {
+/** @param {Inbox} inbox @param {Status} status @param {Arrivals} arrivals */
+function sources(inbox, status, arrivals) {
   const rows = Object.entries(status.sources).map(([name, it]) => ({ name, ...it }));
   if (rows.length === 0) {
     return card("Sources", null, empty("No sources", ["Add one to ", h("code", {}, "pokea.toml"), "."]));
@@ -124,6 +128,7 @@ function sources(inbox, status) {
     null,
     table(rows, (row) => row.name, [
       ["Name", "clip", (row) => named(link(row.name), inbox.sources[row.name])],
+      ["Last event", "", (row) => lastEvent(arrivals.sources[row.name])],
       ["Backlog", "number", backlog],
       ["Dead", "number", (row) => figure(row.dead, { source: row.name, state: "dead" })],
       ["Held", "number", (row) => figure(row.held, { source: row.name, state: "held" })],

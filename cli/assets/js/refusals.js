@@ -1,53 +1,47 @@
-// Why requests were refused. Only a receiver in the console's own process can tell.
+// Why requests were refused, and what else keeps a source's events from arriving.
 
-import { get } from "./api.js";
-import { h, render } from "./dom.js";
-import { number } from "./format.js";
-import { watch } from "./live.js";
-import { card, empty, mono, table, when } from "./parts.js";
+import { h } from "./dom.js";
+import { number, plural } from "./format.js";
+import { badge, card, empty, mono, table, when } from "./parts.js";
 
-/** @type {Record<string, string>} */
-const MEANINGS = {
-  address: "The caller's address is not in allow_ips.",
-  busy: "Too many large bodies were arriving at once. The sender will try again.",
-  conflict: "A known id came with other content, which is held.",
-  deadline: "The store took too long.",
-  expecting_key: "No key matches, and a new one is expected. Add it with pokea secret add.",
-  id_mismatch: "The header and the body name different events.",
-  malformed: "The signature, the timestamp or the event id cannot be read.",
-  method: "The scheme does not take this HTTP method.",
-  missing: "The signature, the timestamp or the event id is missing.",
-  no_callback_secret: "The callback has no usable secret.",
-  no_key: "The source has no key. Add one with pokea secret add.",
-  no_source: "The path is not /webhooks/ and the name of a source.",
-  secrets: "The keys could not be read.",
-  signature: "No key made this signature. Check the key, and that no proxy alters the body.",
-  store: "The store is unavailable.",
-  timestamp: "The timestamp is outside the window. Check the clock.",
-  too_large: "The body is over 3 MiB.",
-  unconfigured: "The scheme signs a URL or an endpoint id that the source does not give.",
-  unknown_callback: "No callback has this reference.",
-  unusable_key: "The source's key is not one that its scheme can use.",
-};
-
-/** @param {Visit} visit */
-export function refusalsCard(visit) {
-  const slot = h("div");
-  watch(visit, slot, async () => {
-    const refusals = await get("refusals", {}, visit.signal);
-    const advice = "A refused request is not stored, and its sender is not told why. The reason shows here.";
-    render(slot, refusals.length ? list(refusals) : empty("Nothing has been refused", advice));
-  });
-  return card("Recent refusals", null, slot);
-}
-
-/** @param {Refusal[]} refusals */
-function list(refusals) {
-  return table(refusals, (it) => `${it.source} ${it.status} ${it.reason}`, [
+/** @param {Arrivals} arrivals */
+export function refusalsCard({ sources, unknown_paths }) {
+  const rows = [
+    ...Object.entries(sources).flatMap(([source, it]) => it.refusals.map((row) => ({ source, ...row }))),
+    ...unknown_paths.map((row) => ({ source: "–", ...row })),
+  ].sort((a, b) => Date.parse(b.last) - Date.parse(a.last));
+  const advice = "A sender is not told why it is refused. The reasons of the last day show here.";
+  const list = table(rows, (it) => `${it.source} ${it.reason}`, [
     ["Answer", "", (it) => mono(`${it.status} ${it.reason}`)],
-    ["Source", "", (it) => it.source ?? "–"],
-    ["Why", "prose", (it) => MEANINGS[it.reason]],
+    ["Source", "", (it) => it.source],
+    ["Why", "prose", (it) => it.meaning],
     ["Times", "number", (it) => number(it.count)],
     ["Last", "number", (it) => when(it.last)],
   ]);
+  return card("Recent refusals", null, rows.length ? list : empty("Nothing has been refused", advice));
+}
+
+/** A source's last event, and a mark if the next may not come. @param {SourceArrivals} [source] */
+export function lastEvent(source) {
+  if (!source) return "–";
+  const { last_accepted, refusing, silent, quarantined, catch_up_failure } = source;
+  return [
+    refusing ? badge("refusing") : silent && badge("silent"),
+    h(refusing || silent ? "small" : "span", {}, last_accepted ? when(last_accepted) : "None yet"),
+    quarantined > 0 && h("small", {}, `${number(quarantined)} in quarantine`),
+    catch_up_failure && h("small", { title: catch_up_failure }, "Catch-up fails"),
+  ];
+}
+
+/** One line for each source that needs a person now. @param {Arrivals} arrivals */
+export function arrivalAlerts({ sources }) {
+  return Object.entries(sources).flatMap(([name, it]) => {
+    const latest = it.refusals[0];
+    const lines = [
+      it.refusing && latest && `${name} has refused ${plural(latest.count, "request")}. ${latest.meaning}`,
+      it.silent && `${name} has been silent for longer than its expect_every.`,
+      it.catch_up_failure && `${name} cannot catch up: ${it.catch_up_failure}.`,
+    ];
+    return lines.map((text) => text && h("p", { class: "alert", role: "status" }, text));
+  });
 }

@@ -12,10 +12,18 @@ const HOLDS = {
     "An earlier event has this content under another, unsigned, id. This may be a captured request, sent again.",
   reused_signature:
     "Its signature covers only a part of it, and has already vouched for other content. The rest may be forged.",
+  other_shape:
+    "It was fetched in another API version or mode than its source's webhooks have. Resend it from the sender, or release it.",
   unknown_source:
     "Its source is no longer in pokea.toml. Put the source back and release it, or choose a destination for it.",
   unsplit_batch:
     "It is a batch, and its source and scheme are no longer in pokea.toml. Put them back and release it.",
+};
+
+const ARRIVALS = {
+  webhook: "Received from",
+  catch_up: "Caught up from the API of",
+  quarantine: "Recovered from the quarantine of",
 };
 
 const WAITS = {
@@ -41,7 +49,7 @@ export function timeline(event) {
     {
       at: event.received,
       state: "received",
-      title: event.cause ? "Emitted by a handler" : `Received from ${event.source}`,
+      title: event.cause ? "Emitted by a handler" : `${ARRIVALS[event.via ?? "webhook"]} ${event.source}`,
     },
     ...event.deliveries.flatMap(attempts),
     ...earlierHold(event),

@@ -56,12 +56,26 @@ interface Traffic {
   cut_off: string | null;
 }
 
-interface Refusal {
-  source: string | null;
-  status: number;
+interface Refusals {
   reason: string;
+  meaning: string;
+  status: number;
   count: number;
   last: string;
+}
+
+interface SourceArrivals {
+  last_accepted: string | null;
+  silent: boolean;
+  refusals: Refusals[];
+  refusing: boolean;
+  quarantined: number;
+  catch_up_failure: string | null;
+}
+
+interface Arrivals {
+  sources: Record<string, SourceArrivals>;
+  unknown_paths: Refusals[];
 }
 
 interface Summary {
@@ -125,7 +139,8 @@ interface EventDetails extends Summary {
   batch: string | null;
   cause: string | null;
   items: number | null;
-  hold: "variant" | "repeated_content" | "reused_signature" | "unknown_source" | "unsplit_batch" | null;
+  hold: "variant" | "repeated_content" | "reused_signature" | "unknown_source" | "unsplit_batch" | "other_shape" | null;
+  via: "catch_up" | "quarantine" | null;
   repeats: string | null;
   actions: Action[];
   cut: string[];
@@ -186,7 +201,7 @@ interface Plan {
 /** The answer to each GET, by its path under `/api`. */
 interface Answers {
   inbox: Inbox;
-  refusals: Refusal[];
+  arrivals: Arrivals;
   status: Status;
   traffic: Traffic;
   events: Listing;

@@ -25,7 +25,7 @@ impl Args {
         let mut target = common.target.open().await?;
         target.identify_caller().await;
         let interrupted = pokea_local::interrupted();
-        let console = crate::console::start(target.operator.clone(), self.listen, None).await?;
+        let console = crate::console::start(target.operator.clone(), self.listen, false).await?;
         if common.json {
             output::json(&json!({ "console": console.url() }))?;
         } else {

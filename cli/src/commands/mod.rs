@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod callback;
+mod catch_up;
 mod check;
 mod choice;
 mod console;
@@ -10,6 +11,7 @@ mod events;
 mod order;
 mod pause;
 mod records;
+mod recover;
 mod routes;
 mod schemes;
 mod secret;
@@ -72,6 +74,8 @@ enum Command {
     Status(status::Args),
     Pause(pause::Pause),
     Resume(pause::Resume),
+    CatchUp(catch_up::Args),
+    Recover(recover::Args),
     Order(order::Args),
     Console(console::Args),
     Doctor(doctor::Args),
@@ -121,6 +125,8 @@ impl Cli {
             Command::Schemes(args) => args.run(common).await?,
             Command::Pause(args) => args.run(common).await?,
             Command::Resume(args) => args.run(common).await?,
+            Command::CatchUp(args) => return args.run(common).await,
+            Command::Recover(args) => return args.run(common).await,
             Command::Order(args) => return args.run(common).await,
             Command::Console(args) => args.run(common).await?,
             Command::Records(args) => return args.run(common).await,

@@ -8,23 +8,33 @@ use pokea_inbox::{
     record::State,
     status::Health,
 };
-use pokea_operator::{Count, DestinationSummary, Status};
+use pokea_operator::{Arrivals, Count, DestinationSummary, SourceArrivals, Status};
 
-use super::Common;
-use crate::output::{self, table::Table, text::Line, words};
+use super::{Common, doctor};
+use crate::{
+    error::warn,
+    output::{self, table::Table, text::Line, words},
+};
 
-/// Show what is waiting, dead or held, by source and destination
+/// Show what has arrived or been refused, and what is waiting, dead or held
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pokea status --stack pokea")]
 pub struct Args {}
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
-        let status = common.target.open().await?.operator.status().await?;
+        let operator = common.target.open().await?.operator;
+        let (status, arrivals) = tokio::try_join!(operator.status(), operator.arrivals())?;
         if common.json {
-            return output::json(&status);
+            let mut json = serde_json::to_value(&status)?;
+            json["arrivals"] = serde_json::to_value(&arrivals)?;
+            return output::json(&json);
         }
-        print_tables(&status);
+        print_tables(&status, &arrivals);
+        print_refusals(&arrivals);
+        for finding in doctor::arrivals::remedies(&arrivals, &common.target) {
+            finding.help.inspect(|help| warn(&finding.message, help));
+        }
         let Status { total, .. } = status;
         for (count, state) in
             [(total.dead, "dead"), (total.held, "held"), (total.unrouted, "unrouted")]
@@ -38,8 +48,9 @@ impl Args {
     }
 }
 
-fn print_tables(status: &Status) {
-    let mut table = Table::new(["SOURCE", "BACKLOG", "OLDEST", "DEAD", "HELD", "UNROUTED"]);
+fn print_tables(status: &Status, arrivals: &Arrivals) {
+    let mut table =
+        Table::new(["SOURCE", "BACKLOG", "OLDEST", "DEAD", "HELD", "UNROUTED", "LAST EVENT"]);
     for (name, source) in &status.sources {
         table.row([
             Line(name).to_string(),
@@ -48,6 +59,7 @@ fn print_tables(status: &Status) {
             cell(source.dead, State::Dead),
             cell(source.held, State::Held),
             cell(source.unrouted, State::Unrouted),
+            arrivals.sources.get(name).map_or_else(|| "-".into(), last_event),
         ]);
     }
     table.print();
@@ -61,6 +73,36 @@ fn print_tables(status: &Status) {
             cell(destination.dead, State::Dead),
             condition(destination),
             pace(&destination.pace),
+        ]);
+    }
+    table.print();
+}
+
+fn last_event(source: &SourceArrivals) -> String {
+    let trouble = [(source.refusing, ", refusing"), (source.silent, ", silent")];
+    let trouble =
+        String::from_iter(trouble.into_iter().filter_map(|(is, word)| is.then_some(word)));
+    let last = source.last_accepted.map_or_else(|| "none".into(), words::relative);
+    if trouble.is_empty() { last } else { style(last + &trouble).red().to_string() }
+}
+
+fn print_refusals(arrivals: &Arrivals) {
+    let by_source = arrivals.sources.iter().map(|(name, it)| (name.as_str(), &it.refusals));
+    let all = by_source.chain([("-", &arrivals.unknown_paths)]);
+    let rows = Vec::from_iter(all.flat_map(|(name, all)| all.iter().map(move |it| (name, it))));
+    if rows.is_empty() {
+        return;
+    }
+    say!();
+    let mut table = Table::new(["REFUSED AT", "ANSWER", "TIMES", "LAST", "WHY"]);
+    for (source, it) in rows {
+        let answer = format!("{} {}", it.status, Line(&it.reason));
+        table.row([
+            source.into(),
+            answer,
+            it.count.to_string(),
+            words::relative(it.last),
+            it.meaning.into(),
         ]);
     }
     table.print();

@@ -6,11 +6,10 @@ mod bodies;
 mod excerpt;
 mod guard;
 mod problem;
-mod refusals;
 mod routes;
 mod views;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
 use anyhow::Context;
 use axum::{
@@ -23,7 +22,6 @@ use pokea_operator::Operator;
 use tokio::{net::TcpListener, sync::watch};
 
 use self::guard::Token;
-pub use self::refusals::Refusals;
 
 /// A console that serves until the process ends.
 pub struct Console {
@@ -54,12 +52,8 @@ impl Console {
     }
 }
 
-/// Starts a console. `refusals` are those of a receiver in this process.
-pub async fn start(
-    operator: Operator,
-    listen: SocketAddr,
-    refusals: Option<Arc<Refusals>>,
-) -> anyhow::Result<Console> {
+/// Starts a console. `dev` says whether the inbox runs in this process.
+pub async fn start(operator: Operator, listen: SocketAddr, dev: bool) -> anyhow::Result<Console> {
     guard::require_loopback(listen.ip())?;
     let listener = TcpListener::bind(listen)
         .await
@@ -68,18 +62,17 @@ pub async fn start(
     let console = Console { address: listener.local_addr()?, token: Token::random(), operator };
 
     let app = assets::router()
-        .nest("/api", api(Current(current), refusals, console.token.clone()))
+        .nest("/api", api(Current(current), dev, console.token.clone()))
         .layer(from_fn(guard::same_origin))
         .layer(map_response(guard::confine));
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(console)
 }
 
-fn api(current: Current, refusals: Option<Arc<Refusals>>, token: Token) -> Router {
-    let dev = refusals.is_some();
+fn api(current: Current, dev: bool, token: Token) -> Router {
     Router::new()
         .route("/inbox", get(move |operator| views::inbox(operator, dev)))
-        .route("/refusals", get(views::refusals).with_state(refusals.unwrap_or_default()))
+        .route("/arrivals", get(views::arrivals))
         .route("/status", get(views::status))
         .route("/traffic", get(views::traffic))
         .route("/events", get(views::events))

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     num::NonZeroU32,
-    sync::Arc,
 };
 
 use axum::{
@@ -18,11 +17,11 @@ use pokea_inbox::{
     status::Health,
 };
 use pokea_operator::{
-    Error, EventDetails, Filter, Listing, Operator, Search, Status, Summary, Traffic,
+    Arrivals, Error, EventDetails, Filter, Listing, Operator, Search, Status, Summary, Traffic,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Refusals, problem::Answer, refusals::Tally};
+use super::problem::Answer;
 use crate::output::words;
 
 const PAGE: usize = 50;
@@ -128,8 +127,8 @@ fn label(target: &Target) -> String {
     }
 }
 
-pub async fn refusals(State(refusals): State<Arc<Refusals>>) -> Json<Vec<Tally>> {
-    Json(refusals.recent())
+pub async fn arrivals(State(operator): State<Operator>) -> Answer<Arrivals> {
+    Ok(Json(operator.arrivals().await?))
 }
 
 pub async fn status(State(operator): State<Operator>) -> Answer<Overview> {

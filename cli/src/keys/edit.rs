@@ -6,7 +6,7 @@ use anyhow::Result;
 use pokea_inbox::{
     Keyed, Time,
     callbacks::Callbacks,
-    keys::{KeyCache, KeyRing, KeySet, Malformed},
+    keys::{KeyCache, KeyRing, KeySet, Malformed, SEALING},
     ports::Vault,
     record::RecordKind,
 };
@@ -82,6 +82,15 @@ impl Target {
         self.edit_keys(slot, add).await
     }
 
+    /// Makes the sealing key if a source has a quarantine, which must work before anyone thinks of it.
+    pub async fn provide_sealing_key(&self) -> Result<()> {
+        if self.config().sources.values().any(|source| source.quarantine.is_some()) {
+            let lacks = |set: &KeySet| set.live(self.ledger().timestamp()).is_empty();
+            self.generate_if(&self.slot(SEALING)?, lacks).await?;
+        }
+        Ok(())
+    }
+
     /// Changes the keys in one slot.
     pub async fn edit_keys<T>(
         &self,
@@ -90,11 +99,14 @@ impl Target {
     ) -> Result<T> {
         let lock = self.lock_keys().await?;
         let edit = async {
-            let mut ring = self.ring(slot.side).await?;
+            let before = self.newest_ring(slot.side).await?;
+            let mut ring = before.clone();
             let mut set = self.set_in(&ring, slot)?;
             let value = change(&mut set);
             ring.set(&slot.name, set);
             self.vault(slot.side).write(ring.to_secret()).await?;
+            // The key is stored whatever comes of this.
+            let _ = self.note_replaced(slot.side, &before, &ring).await;
             Ok(value)
         };
         let result = edit.await;

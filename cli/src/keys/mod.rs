@@ -1,8 +1,9 @@
 //! The keys that a configuration calls for, and the two documents that hold them.
 
 mod edit;
+mod stale;
 
-use std::{fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -56,7 +57,7 @@ pub enum Purpose {
     UrlSecret(String),
     /// They decrypt a sender's events.
     Decryption(Scheme),
-    /// They encrypt callbacks' secrets, and keys that senders hand over.
+    /// They encrypt callbacks' secrets, keys that senders hand over, and quarantined requests.
     Sealing,
     /// Deliveries are signed with them.
     Destination,
@@ -66,6 +67,8 @@ pub enum Purpose {
     Header,
     /// The newest is the URL of a destination.
     DestinationUrl,
+    /// The newest reads the sender's API, for catch-up: as it is, or as a private key that signs tokens.
+    Api { signs_tokens: bool },
     /// The configuration no longer names them.
     Unused,
 }
@@ -117,11 +120,9 @@ pub fn slots(config: &Config) -> Vec<Slot> {
             );
         }
     }
-    if config
-        .sources
-        .values()
-        .any(|source| source.scheme.callbacks() || source.scheme.hands_over_key())
-    {
+    if config.sources.values().any(|source| {
+        source.quarantine.is_some() || source.scheme.callbacks() || source.scheme.hands_over_key()
+    }) {
         add(SEALING, Side::Source, Purpose::Sealing);
     }
     for name in secrets_needed(config) {
@@ -134,6 +135,14 @@ pub fn slots(config: &Config) -> Vec<Slot> {
             None => Purpose::Header,
         };
         add(name, Side::Destination, purpose);
+    }
+    let apis = config.sources.values().filter_map(|source| source.catch_up.as_ref());
+    let apis = BTreeMap::from_iter(apis.map(|it| (it.secret.as_str(), it.issuer.is_some())));
+    // A header, as that of a reconcile request, may use the same key.
+    for (name, signs_tokens) in
+        apis.into_iter().filter(|(name, _)| !secrets_needed(config).contains(name))
+    {
+        add(name, Side::Destination, Purpose::Api { signs_tokens });
     }
     slots
 }
@@ -163,6 +172,7 @@ impl Slot {
                 | Purpose::Application(_)
                 | Purpose::Header
                 | Purpose::DestinationUrl
+                | Purpose::Api { .. }
         );
         let is_ours = !is_theirs || self.url_of().is_some();
         format!("secret add {}{}", shell_word(&self.name), if is_ours { " --generate" } else { "" })
@@ -189,6 +199,7 @@ impl Slot {
             Purpose::Destination | Purpose::Application(_) => "destination",
             Purpose::Header => "header secret",
             Purpose::DestinationUrl => "destination URL",
+            Purpose::Api { .. } => "API key",
             Purpose::Unused => "unused",
         }
     }
@@ -201,6 +212,7 @@ impl Slot {
             Purpose::VerifyToken => Some("the sender's handshake fails"),
             Purpose::Destination | Purpose::Application(_) => Some("its deliveries wait"),
             Purpose::Header | Purpose::DestinationUrl => Some("the deliveries that need it wait"),
+            Purpose::Api { .. } => Some("missing events are not fetched"),
             Purpose::Sealing | Purpose::Unused => None,
         }
     }
@@ -220,6 +232,12 @@ impl Slot {
             Purpose::DestinationUrl => Address::parse_secret(key.expose_secret())
                 .map(drop)
                 .map_err(|why| problem(why, "paste the whole URL, which starts with https://")),
+            Purpose::Api { signs_tokens: true } if !pokea_catch_up::is_private_key(key) => {
+                Err(problem(
+                    "with `issuer`, the key is an RSA private key",
+                    "pipe in the app's .pem file",
+                ))
+            }
             Purpose::Sealing if key.expose_secret().len() < SHORTEST_SEALING_KEY => {
                 let message =
                     format!("a sealing key has {SHORTEST_SEALING_KEY} characters or more");

@@ -73,6 +73,9 @@ pub fn hold(hold: Hold) -> &'static str {
         Hold::ReusedSignature => {
             "its signature covers only a part of it, and has vouched for other content"
         }
+        Hold::OtherShape => {
+            "it was fetched in another API version or mode than its source's webhooks have"
+        }
         Hold::UnknownSource => "its source is no longer in pokea.toml",
         Hold::UnsplitBatch => {
             "it is a batch, and its source and scheme are no longer in pokea.toml"

@@ -89,6 +89,7 @@ impl Deploy {
 
         let report = async {
             let target = environment.target.open().await?;
+            target.provide_sealing_key().await?;
             summary::urls(&environment, &target, common.json)?;
             if self.generate_keys {
                 summary::generate_keys(&target, common.json).await?;

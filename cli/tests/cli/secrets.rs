@@ -61,6 +61,55 @@ fn a_rotation_refuses_no_honest_request() {
 }
 
 #[test]
+fn a_mistyped_key_does_not_end_the_expectation() {
+    let project = Project::new(SHIPPED);
+    project.pipe("old", "secret add kyc").ok();
+    let _dev = project.dev();
+    project.run("secret expect kyc").ok();
+    project.pipe("mistyped", "secret add kyc").ok();
+    assert_eq!(status_with(&project, "new"), 503);
+    project.pipe("new", "secret add kyc").ok();
+    assert_eq!(status_with(&project, "new"), 200);
+    eventually("a 401", || status_with(&project, "a stranger's") == 401);
+}
+
+#[test]
+fn rotating_one_endpoints_key_leaves_the_others() {
+    let project = Project::new(SHIPPED);
+    for (key, label) in [("platform", ""), ("connect", " --label connect"), ("rolled", "")] {
+        project.pipe(key, &format!("secret add kyc{label}")).ok();
+    }
+    let _dev = project.dev();
+    project.run("secret retire kyc --grace 0s").ok();
+    let statuses = || ["platform", "connect", "rolled"].map(|key| status_with(&project, key));
+    eventually("two keys", || statuses() == [401, 200, 200]);
+    let connect = || project.json("secret list kyc")[0]["keys"][1].clone();
+    eventually("its use", || connect()["last_verified"].is_string());
+    assert_eq!(connect()["label"], "connect");
+}
+
+#[test]
+fn of_several_unlabelled_keys_none_is_retired_by_guess() {
+    let project = Project::new(SHIPPED);
+    for key in ["platform", "connect", "rolled"] {
+        project.pipe(key, "secret add kyc").ok();
+    }
+    project.run("secret retire kyc").fails_with("several older keys");
+}
+
+#[test]
+fn a_made_up_key_is_reported_and_ends_with_the_real_one() {
+    let project = Project::new(SHIPPED);
+    let _dev = project.dev();
+    let is_reported =
+        || project.run("doctor").out.contains(r#""kyc" has only a key that `pokea dev` made up"#);
+    assert!(is_reported());
+    project.pipe("real", "secret add kyc").ok();
+    assert_eq!(stored(&project, "source")["kyc"], json!([{ "key": "real" }]));
+    assert!(!is_reported());
+}
+
+#[test]
 fn the_last_key_is_retired_only_by_name_and_with_consent() {
     let project = Project::new(SHIPPED);
     let added = project.pipe("key", "secret add kyc --json").ok().lines();

@@ -1,19 +1,27 @@
-//! The Lambda function that queues overdue work.
+//! The Lambda function that queues overdue work, and fetches the events that never arrived.
+
+use std::sync::Arc;
 
 use lambda_runtime::{Diagnostic, Error, LambdaEvent, service_fn};
 use pokea_aws::{Function, Logs, sdk::Timeouts, time_left};
-use pokea_delivery::Sweeper;
+use pokea_catch_up::CatchUp;
+use pokea_delivery::{HttpClient, Sweeper};
 use serde::de::IgnoredAny;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let logs = Logs::install();
-    let sweeper = Function::from_env(logs.clone(), Timeouts::STEADY)
+    let parts = Function::from_env(logs.clone(), Timeouts::STEADY)
         .await
-        .map(|function| Sweeper::new(function.ledger))
+        .and_then(|function| {
+            let (keys, http) = (function.destination_keys()?, Arc::new(HttpClient::new()));
+            Ok((CatchUp::new(function.ledger.clone(), keys, http), Sweeper::new(function.ledger)))
+        })
         .inspect_err(|error| error.report(&*logs));
     lambda_runtime::run(service_fn(async |event: LambdaEvent<IgnoredAny>| {
-        let round = sweeper.as_ref()?.sweep(time_left(&event.context)).await;
+        let ((catch_up, sweeper), time_left) = (parts.as_ref()?, time_left(&event.context));
+        // Side by side, so that a slow API delays no delivery.
+        let (round, ()) = tokio::join!(sweeper.sweep(time_left), catch_up.run_due(time_left));
         round.map_err(|fault| Diagnostic::from(fault.to_string()))
     }))
     .await

@@ -95,7 +95,7 @@ impl Function {
         self.keys("POKEA_SOURCE_SECRET")
     }
 
-    /// The destinations' keys, which only the worker may read.
+    /// The destinations' keys, which only the worker and the sweeper may read.
     pub fn destination_keys(&self) -> Result<Arc<KeyCache>, SetupError> {
         self.keys("POKEA_DESTINATION_SECRET")
     }

@@ -5,6 +5,8 @@ use bytes::Bytes;
 use pokea_inbox::config::Service;
 pub use pokea_inbox::record::{Failure, FailureClass};
 
+pub use crate::outbound::{fill_url, judge};
+
 /// An HTTP client that follows no redirect and retries nothing. The caller sets the deadline.
 #[async_trait]
 pub trait Http: Send + Sync {

@@ -18,12 +18,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod activity;
 pub mod callbacks;
 pub mod config;
 pub mod dispatcher;
 pub mod ingest;
 pub mod keys;
 pub mod ports;
+pub mod quarantine;
 pub mod record;
 pub mod status;
 
@@ -41,11 +43,11 @@ mod time;
 pub use self::{
     config::Config,
     context::{MAX_CONTEXT, RequestContext, header_texts},
-    ingest::FollowUp,
     ledger::{Content, Fault, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
     memory::{MemoryBudget, Reservation},
     message::QueueMessage,
-    receive::{Call, MAX_BODY, Receiver, unavailable},
+    receive::{Call, FollowUp, MAX_BODY, Receiver, Recovery, unavailable},
+    sources::{SourceHistories, SourceHistory},
     telemetry::{About, Outcome, Sweep, Telemetry},
     text::digest,
     time::Time,

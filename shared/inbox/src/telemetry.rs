@@ -96,6 +96,31 @@ pub enum Telemetry<'a> {
         /// What it waits for.
         wait: Wait,
     },
+    /// An event that was fetched from its sender's API is on its way. Its webhook never arrived.
+    CaughtUp(About<'a>),
+    /// A comparison with a sender's API has failed.
+    CatchUpFailed {
+        /// A configured source.
+        source: &'a str,
+        /// An error's text, which is safe to log.
+        cause: &'a str,
+    },
+    /// A refused request has been kept.
+    Quarantined {
+        /// A configured source.
+        source: &'a str,
+    },
+    /// The sweeper has looked at a source that has `expect_every`.
+    Silence {
+        /// A configured source.
+        source: &'a str,
+        /// Whether no event has come for longer than that.
+        silent: bool,
+        /// How long none has come.
+        quiet_for: Duration,
+        /// Whether the last round found otherwise.
+        is_news: bool,
+    },
     /// A record is of a newer format, or damaged. It stays where it is.
     Unreadable(&'a Key),
     /// One of our own steps failed, and will be made up for.

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use pokea_catch_up::CatchUp;
 use pokea_delivery::{Handlers, HttpClient, Sweeper, Worker};
 use pokea_fetch::KeyClient;
 use pokea_inbox::{
@@ -149,6 +150,8 @@ impl Inbox {
             () = self.server.accept(&mut connections) => {}
             () = self.work(&mut working) => {}
             () = self.sweep() => {}
+            () = self.catch_up() => {}
+            () = self.server.record_activity() => {}
             () = self.expire() => {}
             () = self.watch_files() => {}
         }
@@ -202,6 +205,16 @@ impl Inbox {
         loop {
             rounds.tick().await;
             let _ = sweeper.sweep(SWEEP_TIME).await;
+        }
+    }
+
+    async fn catch_up(&self) {
+        let keys = KeyCache::new(self.local.destination_keys(), self.ledger.host().clone());
+        let keys = keys.refreshing_every(REREAD_KEYS_EVERY);
+        let catch_up = CatchUp::new(self.ledger.clone(), keys, Arc::new(HttpClient::new()));
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            catch_up.run_due(SWEEP_TIME).await;
         }
     }
 

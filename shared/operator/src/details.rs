@@ -10,7 +10,7 @@ use pokea_inbox::{
     ports::Key,
     record::{
         Action, ActionKind, Attempt, Delivery, DeliveryState, Event, Hold, Origin, RecordKind,
-        Stage, Wait, event_key, is_event, scope_in,
+        Stage, Via, Wait, event_key, is_event, scope_in,
     },
 };
 use serde::Serialize;
@@ -31,12 +31,14 @@ pub struct EventDetails {
     pub content_type: Option<String>,
     /// What tells it from a variant.
     pub content_hash: String,
-    /// The parts of its context that were over the limit.
+    /// The parts of its context that were not kept.
     pub cut: Vec<String>,
     /// Its source has been renamed or removed.
     pub source_removed: bool,
     /// It is held or superseded, so it can be released.
     pub releasable: bool,
+    /// How it came, if that was not as an accepted webhook.
+    pub via: Option<Via>,
     /// The callback that it came through.
     pub reference: Option<String>,
     /// The batch that it was an item of.
@@ -244,6 +246,7 @@ impl Operator {
             cut: loaded.context().map(|context| context.cut().to_vec()).unwrap_or_default(),
             source_removed: self.has_lost_its_source(event),
             releasable: event.is_releasable(),
+            via: event.via,
             reference: event.reference.clone(),
             batch: if let Origin::Batch(key) = &event.origin { Some(key.clone()) } else { None },
             cause: match &event.origin {

@@ -28,6 +28,7 @@
 //! # }
 //! ```
 
+mod arrivals;
 mod compare;
 mod dead;
 mod details;
@@ -57,6 +58,7 @@ pub use pokea_jq::Mistake;
 use serde_json::value::RawValue;
 
 pub use self::{
+    arrivals::{Arrivals, Refusals, SourceArrivals},
     compare::{Change, DiffLine, diff, formatted},
     details::{
         ActionDetails, AttemptDetails, ContextDetails, DeliveryDetails, EventDetails, Newer,

@@ -317,7 +317,9 @@ impl Run {
             | Stage::Unrouted
             | Stage::Held(Hold::UnknownSource | Hold::UnsplitBatch) => {}
             // These may be forged or stale, so naming a destination is not enough.
-            Stage::Held(Hold::Variant | Hold::RepeatedContent | Hold::ReusedSignature)
+            Stage::Held(
+                Hold::Variant | Hold::RepeatedContent | Hold::ReusedSignature | Hold::OtherShape,
+            )
             | Stage::Superseded
                 if self.replay.again => {}
             Stage::Held(_)

@@ -128,6 +128,11 @@ impl FromStr for FieldMatch {
 }
 
 impl FieldMatch {
+    /// What the field must be.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
     /// In a form the pointer's one step is a field's name, or it points into the JSON that GitHub
     /// and Slack send as `payload`.
     fn matches(&self, body: &[u8]) -> bool {

@@ -18,7 +18,7 @@ pub enum Deployment {
     /// Today's code, with `pokea.toml` as it is.
     #[default]
     Current,
-    /// The [previous release](crate::previous), which knows no `forward_headers`.
+    /// The [previous release](crate::previous), which knows no `forward_headers` or `catch_up`.
     Previous,
     /// Today's code, with the previous release's configuration.
     JustUpgraded,
@@ -57,6 +57,7 @@ impl Deployment {
             Self::Previous | Self::JustUpgraded => {
                 for (_, source) in table(&mut file["sources"]) {
                     table(source).remove("forward_headers");
+                    table(source).remove("catch_up");
                 }
             }
             Self::WithoutArchive => {

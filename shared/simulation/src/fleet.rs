@@ -6,8 +6,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use http::{Request, Response};
+use pokea_catch_up::CatchUp;
 use pokea_delivery::{Handlers, Sweeper, Worker};
 use pokea_inbox::{Call, Receiver, Sweep};
 use tokio::{sync::oneshot, time::Instant};
@@ -109,5 +110,7 @@ pub async fn work(world: Arc<World>) {
 pub async fn sweep(world: &Arc<World>) -> Option<Sweep> {
     world.count("sweeps");
     let process = Process::start(world, Role::Sweeper);
-    process.run(Sweeper::new(process.ledger()).sweep(SWEEPER_TIME)).await?.ok()
+    let sweeper = Sweeper::new(process.ledger());
+    let catch_up = CatchUp::new(process.ledger(), process.keys(), process.clone());
+    process.run(join(sweeper.sweep(SWEEPER_TIME), catch_up.run_due(SWEEPER_TIME))).await?.0.ok()
 }

@@ -46,6 +46,8 @@ pub enum Invariant {
     Delivered,
     /// Once the faults stop, all work ends without anyone's help.
     Settles,
+    /// With catch-up, every event that its sender has recorded is delivered, and none that has expired.
+    CaughtUp,
     /// What is dead or held is listed and counted for the alarm, and can be replayed or released.
     Visible,
     /// A delivery keeps one idempotency key, which no other has.

@@ -34,6 +34,8 @@ pub enum Sabotage {
     KeyOfItsOwn,
     /// A receiver stores an event without its context.
     Context,
+    /// A comparison with a sender's list is taken to have come an hour further than it has.
+    CatchUpProgress,
 }
 
 /// Sits between one process and its ports.
@@ -73,6 +75,12 @@ impl Saboteur {
                 let newest = versions.iter().map(|it| (**it).clone()).max_by_key(instant);
                 versions.into_iter().for_each(|it| *it = newest.clone().unwrap_or_default());
             }),
+            Some(Sabotage::CatchUpProgress) if key.group.starts_with("catch-up:") => {
+                edit(item, |progress| {
+                    progress["through"] =
+                        progress["through"].as_i64().map(|at| at + 3_600_000).into();
+                })
+            }
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {
                     // On one that has ended, the state machine's own assertion would catch it.

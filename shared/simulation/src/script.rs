@@ -9,6 +9,7 @@ use crate::{
     actors::{destinations, keys, operator, traffic},
     cloud::MAX_LAG,
     deployment,
+    fault_plan::MAX_SKEW,
     fleet::{self, Gateway},
     world::World,
 };
@@ -19,6 +20,10 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
 pub async fn play(world: &Arc<World>) -> Option<()> {
+    // Catch-up covers the time from the first round that finds it turned on.
+    fleet::sweep(world).await;
+    sleep(MAX_SKEW * 2).await;
+
     let (began, gateway) = (Instant::now(), Gateway::new(world));
     for _ in 0..2 + world.below(4) {
         tokio::spawn(fleet::work(world.clone()));
@@ -74,11 +79,17 @@ async fn settle(world: &Arc<World>) -> Option<()> {
     let began = Instant::now();
     sleep(world.seconds(0..60)).await;
     while !world.has_failed() {
-        let open = world.audit().open_work(world);
+        let missing = world.audit().missing();
+        let open = world.audit().open_work(world).map(|key| key.to_string()).or(missing.clone());
         if open.is_none() && world.is_quiet() && !world.has_faults() {
             return Some(());
         }
         let in_time = began.elapsed() < SETTLE_TIMEOUT;
+        world.require(
+            Invariant::CaughtUp,
+            in_time || missing.is_none(),
+            format_args!("{missing:?} never came"),
+        );
         world.require(Invariant::Settles, in_time, format_args!("still open: {open:?}"));
         // A round with nothing to find costs as much as several events, so most are left out.
         if open.is_some() || world.has_faults() {

@@ -40,6 +40,7 @@ pub struct Verified {
     pub(crate) id: Id,
     pub(crate) scope: Option<[u8; 32]>,
     pub(crate) single_use: Option<[u8; 32]>,
+    pub(crate) signed_by: Option<usize>,
     pub(crate) method: Method,
     pub(crate) query: String,
     pub(crate) event_type: String,
@@ -67,6 +68,11 @@ impl Verified {
     /// Let each digest vouch for one content only.
     pub fn single_use(&self) -> Option<[u8; 32]> {
         self.single_use
+    }
+
+    /// Which of [`Keys::signing`](crate::Keys::signing) made the signature.
+    pub fn signed_by(&self) -> Option<usize> {
+        self.signed_by
     }
 
     /// The request's method. An item of a batch has the scheme's usual one.

@@ -75,7 +75,21 @@ impl Scheme {
         let event = self.event(request, content.clone(), &fields)?;
         // Items that carry their own signatures get theirs when the batch is split.
         let single_use = proof.single_use.filter(|_| self.rules.signed_items().is_none());
-        Ok(Verdict::Event(Verified { single_use, ..event }))
+        let made_it = |key| {
+            self.rules.key_readings(key).any(|it| it.expose_secret() == proof.key.expose_secret())
+        };
+        let signed_by =
+            if keys.signing.len() == 1 { Some(0) } else { keys.signing.iter().position(made_it) };
+        Ok(Verdict::Event(Verified { single_use, signed_by, ..event }))
+    }
+
+    /// Reads a webhook that Pokea has fetched from the sender's own API, where TLS is the proof in
+    /// place of a signature. `None` if it is not one event.
+    pub fn read_fetched(&self, request: &Request<'_>) -> Option<Verified> {
+        let document = self.document(request.body);
+        let fields = Fields::new(request, &document, &self.rules.event_pointers)
+            .laid_out(&self.rules.layout);
+        self.event(request, request.body.clone(), &fields).ok().filter(|event| !event.is_batch)
     }
 
     /// Checks the signature and nothing else.

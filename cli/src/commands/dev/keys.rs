@@ -4,7 +4,11 @@
 //! some senders take as final. So a folder that has ever had a key gets no more by itself.
 
 use anyhow::Result;
-use pokea_inbox::config::{Address, Target as Kind};
+use pokea_inbox::{
+    activity::Activity,
+    config::{Address, Target as Kind},
+    keys::fingerprint,
+};
 
 use super::is_demo;
 use crate::{
@@ -40,11 +44,18 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
             if slot.side == side
                 && is_safe(&slot)
                 && ring.names().all(|name| name != slot.name)
-                && target.generate_if(&slot, |set| set.keys.is_empty()).await?.is_some()
+                && let Some(key) = target.generate_if(&slot, |set| set.keys.is_empty()).await?
             {
+                if matches!(&slot.purpose, Purpose::Source(_)) {
+                    let note = |it: &mut Activity| {
+                        it.keys.entry(fingerprint(&key)).or_default().made_up = true
+                    };
+                    target.ledger().change_activity(&slot.name, note).await?;
+                }
                 made.push(slot.name);
             }
         }
     }
+    target.provide_sealing_key().await?;
     Ok(made)
 }

@@ -26,7 +26,7 @@ pub use self::demo::is_demo;
 use self::{printer::Printer, reload::ConfigWatch};
 use super::{Common, doctor};
 use crate::{
-    console::{self as web, Refusals},
+    console as web,
     error::{problem, warn},
     output::{self, table::Table},
     target::{Location, Target},
@@ -59,8 +59,7 @@ impl Args {
         }
         let mut watch = ConfigWatch::new(&common.target);
         let (target, mut shutdown) = (common.target.open_or_create().await?, pin!(interrupted()));
-        let refusals = Arc::new(Refusals::default());
-        let printer = Printer::start(common.json, refusals.clone());
+        let printer = Printer::start(common.json);
         let (observer, listen) = (printer.clone(), self.listen);
         let options =
             Options { listen, handlers: handlers.clone(), observer, ..Options::default() };
@@ -68,7 +67,7 @@ impl Args {
 
         let made = keys::provide(&target, listen.ip().is_loopback()).await?;
         let operator = Operator::new(inbox.ledger().clone());
-        let console = web::start(operator, (Ipv4Addr::LOCALHOST, 0).into(), Some(refusals)).await?;
+        let console = web::start(operator, (Ipv4Addr::LOCALHOST, 0).into(), true).await?;
         let url = format!("http://{}", reachable(inbox.address()));
         let url_file = common.target.endpoint_file();
         fs::write(&url_file, &url)
@@ -81,7 +80,7 @@ impl Args {
         } else {
             greet(&target, &url, &console.url(), &made);
         }
-        warn_of_findings(&target, &handlers).await;
+        warn_of_findings(&target, &handlers, !made.is_empty()).await;
 
         loop {
             let (socket, (stop, stopped)) = (inbox.socket(), oneshot::channel::<()>());
@@ -115,7 +114,7 @@ impl Args {
             keys::provide(&target, listen.ip().is_loopback()).await?;
             console.switch_to(Operator::new(inbox.ledger().clone()));
             tell!("Reloaded {}.", common.target.config_path().display());
-            warn_of_findings(&target, &handlers).await;
+            warn_of_findings(&target, &handlers, false).await;
         }
         printer.finish().await;
         Ok(())
@@ -129,9 +128,10 @@ async fn bind(target: &Target, options: Options) -> Result<(Inbox, JoinSet<io::R
     Ok((local.bind(Arc::new(config), options).await?, demo))
 }
 
-async fn warn_of_findings(target: &Target, handlers: &Handlers) {
+async fn warn_of_findings(target: &Target, handlers: &Handlers, has_made_keys: bool) {
     for finding in doctor::examine(target, handlers).await {
-        finding.help.inspect(|help| warn(&finding.message, help));
+        let is_news = finding.check != doctor::MADE_UP || !has_made_keys;
+        finding.help.filter(|_| is_news).inspect(|help| warn(&finding.message, help));
     }
 }
 

@@ -20,10 +20,7 @@ use pokea_inbox::{
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use crate::{
-    console::Refusals,
-    output::{self, text::Line, words},
-};
+use crate::output::{self, text::Line, words};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// For each period. Troubles are counted apart, so that a flood of successes hides none.
@@ -49,20 +46,19 @@ enum Message {
     Finish(oneshot::Sender<()>),
 }
 
-/// Recorder since the printing thread last looked: the routine ones, and the troubles.
+/// The lines since the printing thread last looked: the routine ones, and the troubles.
 type Counts = [AtomicUsize; 2];
 
 pub struct Printer {
     /// It stays short: only the printing thread resets the counts that admit to it.
     queue: mpsc::Sender<Message>,
     counts: Arc<Counts>,
-    refusals: Arc<Refusals>,
 }
 
 impl Printer {
-    pub fn start(json: bool, refusals: Arc<Refusals>) -> Arc<Self> {
+    pub fn start(json: bool) -> Arc<Self> {
         let ((queue, messages), counts) = (mpsc::channel(), Arc::<Counts>::default());
-        let printer = Arc::new(Self { queue, counts: counts.clone(), refusals });
+        let printer = Arc::new(Self { queue, counts: counts.clone() });
         thread::spawn(move || print_all(&messages, &counts, json));
         printer
     }
@@ -77,9 +73,11 @@ impl Printer {
 
 impl Observer for Printer {
     fn observe(&self, telemetry: Telemetry<'_>) {
-        self.refusals.observe(telemetry);
         let is_trouble = match telemetry {
-            Telemetry::Swept(_) | Telemetry::Paced { .. } => return,
+            Telemetry::Swept(_)
+            | Telemetry::Paced { .. }
+            | Telemetry::Quarantined { .. }
+            | Telemetry::Silence { is_news: false, .. } => return,
             Telemetry::Received { outcome, .. } => outcome == Outcome::Variant,
             Telemetry::Attempted {
                 state: DeliveryState::Done | DeliveryState::Superseded, ..
@@ -184,7 +182,27 @@ fn describe(telemetry: Telemetry<'_>) -> Option<Entry> {
         Telemetry::Fault { during, cause } => {
             ("fault", State::Dead, only(""), format!("{during}: {cause}"))
         }
-        Telemetry::Swept(_) | Telemetry::Paced { .. } => return None,
+        Telemetry::CaughtUp(event) => (
+            "caught up",
+            State::Retrying,
+            event,
+            "its webhook never arrived, so it was fetched".into(),
+        ),
+        Telemetry::CatchUpFailed { source, cause } => {
+            ("fault", State::Dead, only(source), format!("catch-up: {cause}"))
+        }
+        Telemetry::Silence { source, silent: true, quiet_for, .. } => (
+            "silent",
+            State::Dead,
+            only(source),
+            format!("no event for {}", words::span(quiet_for)),
+        ),
+        Telemetry::Silence { source, silent: false, .. } => {
+            ("heard", State::Done, only(source), "it is no longer silent".into())
+        }
+        Telemetry::Swept(_) | Telemetry::Paced { .. } | Telemetry::Quarantined { .. } => {
+            return None;
+        }
     };
     let [source, id, event_type] = [event.source, event.id, event.event_type].map(str::to_owned);
     Some(Entry { time: Timestamp::now(), what, source, id, event_type, detail, like })
@@ -197,7 +215,7 @@ mod tests {
     #[test]
     fn a_flood_of_routine_notes_is_cut_short_and_hides_no_trouble() {
         let (queue, messages) = mpsc::channel();
-        let printer = Printer { queue, counts: Arc::default(), refusals: Arc::default() };
+        let printer = Printer { queue, counts: Arc::default() };
         let event = About { source: "kyc", id: "a", event_type: "" };
         for _ in 0..MAX_LINES {
             printer.observe(Telemetry::Received { event, outcome: Outcome::Accepted });

@@ -1,3 +1,4 @@
+pub mod arrivals;
 mod folder;
 mod probe;
 mod project;
@@ -54,6 +55,9 @@ impl Level {
     }
 }
 
+/// The check that a source has a real key. `pokea dev` says the same in its greeting.
+pub const MADE_UP: &str = "development keys";
+
 /// What one check found.
 #[derive(Serialize)]
 pub struct Finding {
@@ -101,6 +105,8 @@ impl Args {
         }
         let target = common.target.open().await?;
         let mut findings = examine(&target, handlers).await;
+        let arrivals = arrivals::examine(&target).await;
+        findings.extend(arrivals.unwrap_or_else(|it| vec![Finding::failed("arrivals", &it)]));
         findings
             .extend(work(&target).await.unwrap_or_else(|it| vec![Finding::failed("work", &it)]));
 

@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use pokea_delivery::Handlers;
 use pokea_inbox::{
     Config,
+    activity::Activity,
     config::{Address, Target as Kind},
-    keys::KeySet,
+    keys::{KeySet, SEALING},
 };
 
-use super::Finding;
+use super::{Finding, MADE_UP};
 use crate::{
     commands::dev::is_demo,
     http::is_loopback,
@@ -100,14 +101,17 @@ fn configuration(config: &Config, args: &TargetArgs, handlers: &Handlers) -> Vec
 async fn side_keys(target: &Target, side: Side) -> Result<Vec<Finding>> {
     let ring = target.ring(side).await?;
     let slots = keys::slots(target.config()).into_iter().filter(|slot| slot.side == side);
-    let examine = |slot: Slot| match target.set_in(&ring, &slot) {
-        Ok(set) => slot_keys(target, &slot, &set),
-        Err(error) => Some(Finding::failed("keys", &error)),
-    };
-    Ok(slots.filter_map(examine).collect())
+    let mut findings = Vec::new();
+    for slot in slots {
+        findings.extend(match target.set_in(&ring, &slot) {
+            Ok(set) => slot_keys(target, &slot, &set, &target.ledger().activity(&slot.name).await?),
+            Err(error) => Some(Finding::failed("keys", &error)),
+        });
+    }
+    Ok(findings)
 }
 
-fn slot_keys(target: &Target, slot: &Slot, set: &KeySet) -> Option<Finding> {
+fn slot_keys(target: &Target, slot: &Slot, set: &KeySet, activity: &Activity) -> Option<Finding> {
     let now = Timestamp::now();
     let subject = format!("{} {:?}", slot.kind(), slot.name);
     let add = format!("add one with `{}`", target.args.command(&slot.add_command()));
@@ -118,7 +122,11 @@ fn slot_keys(target: &Target, slot: &Slot, set: &KeySet) -> Option<Finding> {
 
     Some(if usable.is_empty() {
         let key = if unusable.is_empty() { "key" } else { "key that it can use" };
-        Finding::error("keys", format!("{subject} has no {key}, so {}", slot.without_key()?), add)
+        let quarantines = slot.name == SEALING
+            && target.config().sources.values().any(|it| it.quarantine.is_some());
+        let effect =
+            if quarantines { "refused requests are not kept" } else { slot.without_key()? };
+        Finding::error("keys", format!("{subject} has no {key}, so {effect}"), add)
     } else if let Some(end) = ends.and_then(|ends| ends.into_iter().max()) {
         Finding::warning(
             "keys",
@@ -129,8 +137,22 @@ fn slot_keys(target: &Target, slot: &Slot, set: &KeySet) -> Option<Finding> {
         let arguments = format!("secret retire {} {}", slot.name, key.fingerprint());
         let help = format!("run `{}`", target.args.command(&arguments));
         Finding::warning("keys", format!("{subject} has a key that it cannot use"), help)
-    } else if set.expects_new_key(now) {
-        Finding::warning("keys", format!("{subject} is waiting for a new key"), add)
+    } else if activity.expects_key(set, now.into()) {
+        let (what, help) = match activity.awaited {
+            Some(_) => {
+                ("its new key to verify a request", "have the sender send an event".to_owned())
+            }
+            None => ("a new key", add),
+        };
+        Finding::warning("keys", format!("{subject} is waiting for {what}"), help)
+    } else if usable
+        .iter()
+        .all(|key| activity.keys.get(&key.fingerprint()).is_some_and(|it| it.made_up))
+    {
+        let message = format!(
+            "{subject} has only a key that `pokea dev` made up, so a real sender would be refused"
+        );
+        Finding { check: MADE_UP, ..Finding::warning("keys", message, add) }
     } else {
         Finding::ok("keys", format!("{subject} has {}", words::count(usable.len(), "key")))
     })

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 use anyhow::{Context, Result, bail};
 use clap::ArgGroup;
 use jiff::Timestamp;
-use pokea_inbox::ports::Key;
+use pokea_inbox::{ports::Key, quarantine::Entry};
 use pokea_operator::{Receipt, Summary};
 use pokea_verify::Variants;
 use serde::Serialize;
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     commands::verdict,
+    keys::Side,
     output::{self, words},
     target::{Location, Target},
 };
@@ -50,6 +51,8 @@ struct FullReceipt {
     at: Timestamp,
     #[serde(flatten)]
     receipt: Receipt,
+    /// How many refused requests were removed.
+    quarantined: usize,
     /// What this erasure did not reach.
     remains: Vec<String>,
 }
@@ -58,8 +61,13 @@ impl Args {
     pub async fn run(self, common: &Common, target: &Target) -> Result<ExitCode> {
         let (events, unreadable) = self.choose(target).await?;
         warn_of_unreadable(&unreadable);
-        let count = words::count(events.len(), "event");
-        let code = verdict(unreadable.is_empty() && !events.is_empty());
+        let quarantined = self.choose_quarantined(target, &events).await?;
+        let is_empty = events.is_empty() && quarantined.is_empty();
+        let mut count = words::count(events.len(), "event");
+        if !quarantined.is_empty() {
+            count += &format!(" and {}", words::count(quarantined.len(), "quarantined request"));
+        }
+        let code = verdict(unreadable.is_empty() && !is_empty);
         if !common.json {
             preview(events.iter(), self.dry_run);
         } else if self.dry_run {
@@ -69,7 +77,7 @@ impl Args {
             tell!("This would erase {count}, with any variants and effects.");
             return Ok(code);
         }
-        if !events.is_empty() {
+        if !is_empty {
             tell!("What has not been delivered yet never will be, a handler's refund included.");
             target.confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
         }
@@ -78,21 +86,38 @@ impl Args {
         let unfinished = "the erasure is not finished; run it again";
         let keys = events.into_iter().map(|event| event.key).collect();
         let receipt = target.operator.erase(keys).await.context(unfinished)?;
+        target.operator.erase_quarantined(&quarantined).await.context(unfinished)?;
         if let Location::Local(local) = &target.place {
             local.scrub().await.context(unfinished)?;
         }
-        if receipt.events.is_empty() {
+        if receipt.events.is_empty() && quarantined.is_empty() {
             tell!("No events match, so nothing was erased.");
             return Ok(code);
         }
-        let receipt =
-            FullReceipt { at: Timestamp::now(), remains: remains(target, &receipt), receipt };
+        let (remains, quarantined) = (remains(target, &receipt), quarantined.len());
+        let receipt = FullReceipt { at: Timestamp::now(), receipt, quarantined, remains };
         if common.json {
             output::json(&receipt)?
         } else {
             print(&receipt)
         }
         Ok(verdict(unreadable.is_empty()))
+    }
+
+    /// A refused request is never parsed, so it goes if it has the id or the values anywhere.
+    async fn choose_quarantined(
+        &self,
+        target: &Target,
+        events: &[Summary],
+    ) -> Result<Vec<(String, Entry)>> {
+        let values = match &self.id {
+            Some(given) => vec![events.first().map_or(given, |event| &event.id).as_str()],
+            None => self.filter.values(),
+        };
+        let (source, ring) = (self.filter.source.as_deref(), target.ring(Side::Source).await?);
+        let mut found = target.operator.search_quarantines(source, &values, &ring).await?;
+        found.retain(|(_, entry)| self.filter.covers(entry.arrived.into()));
+        Ok(found)
     }
 
     async fn choose(&self, target: &Target) -> Result<(Vec<Summary>, Vec<Key>)> {
@@ -153,6 +178,9 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
             remains.push("ids and types in the logs, until their retention ends".into());
         }
     }
+    if target.config().sources.values().any(|source| source.quarantine.is_some()) {
+        remains.push("quarantined requests in which only --when would find it, or that encode it: `pokea recover --discard`".into());
+    }
     if receipt.under_way > 0 {
         let attempts = words::count(receipt.under_way, "attempt");
         remains.push(format!("{attempts} that had begun, and may still arrive"));
@@ -163,12 +191,13 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
     remains
 }
 
-fn print(FullReceipt { at, receipt, remains }: &FullReceipt) {
+fn print(FullReceipt { at, receipt, quarantined, remains }: &FullReceipt) {
     say!("\nErased at {}:", words::time(*at));
     say!("  - the content of {}", words::count(receipt.events.len(), "event"));
     for (count, noun, verb) in [
         (receipt.objects, "large body file", "removed"),
         (receipt.records, "handler record", "removed"),
+        (*quarantined, "quarantined request", "removed"),
         (receipt.cancelled, "delivery", "cancelled"),
     ] {
         if count > 0 {

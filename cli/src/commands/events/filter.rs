@@ -54,6 +54,16 @@ fn states() -> impl TypedValueParser<Value = State> {
 }
 
 impl FilterArgs {
+    /// The values that a matching event has somewhere.
+    pub fn values(&self) -> Vec<&str> {
+        self.fields.iter().map(FieldMatch::value).chain(self.contains.as_deref()).collect()
+    }
+
+    pub fn covers(&self, arrival: Timestamp) -> bool {
+        self.since.as_ref().is_none_or(|it| it.at <= arrival)
+            && self.until.as_ref().is_none_or(|it| arrival < it.at)
+    }
+
     pub async fn resolve(&self, target: &Target) -> Result<Filter> {
         // Its events outlast a source that has been removed, so this is no error.
         if let Some(name) = self.source.as_ref().filter(|name| *name != OUTBOX)
@@ -88,9 +98,9 @@ impl FilterArgs {
 }
 
 #[derive(Clone)]
-struct When {
-    typed: String,
-    at: Timestamp,
+pub struct When {
+    pub typed: String,
+    pub at: Timestamp,
 }
 
 /// As it was typed, so that `--since 2h` names the same replay a minute later.

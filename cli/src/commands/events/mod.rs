@@ -22,6 +22,7 @@ use pokea_inbox::{
 };
 use pokea_operator::Summary;
 
+pub use self::filter::When;
 pub use self::listen::Listen;
 use super::Common;
 use crate::{

@@ -62,6 +62,7 @@ impl Args {
             None if event.state == State::Dismissed => ", although it was dismissed",
             None => ", although it is out of date",
             Some(Hold::UnknownSource | Hold::UnsplitBatch) => "",
+            Some(Hold::OtherShape) => ", although your application may not expect its shape",
             Some(Hold::ReusedSignature) => ", although its signature does not prove all of it",
             Some(Hold::Variant | Hold::RepeatedContent) => {
                 ", although an earlier event may have had its effect"

@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use console::style;
-use pokea_inbox::record::{ActionKind, State};
+use pokea_inbox::record::{ActionKind, State, Via};
 use pokea_operator::{
     ActionDetails, Change, ContextDetails, DeliveryDetails, EventDetails, Newer, Variant, diff,
 };
@@ -156,11 +156,13 @@ fn print_arrival(details: &EventDetails) {
         ("type", Some(event.event_type.clone()).filter(|it| !it.is_empty())),
         ("received", Some(moment(event.received))),
         ("body", Some(words::count(event.size, "byte") + &content_type)),
+        ("not kept", Some(details.cut.join(", ")).filter(|it| !it.is_empty())),
         (
-            "not kept",
-            Some(details.cut.join(", "))
-                .filter(|it| !it.is_empty())
-                .map(|it| it + " (over the limit)"),
+            "came by",
+            details.via.map(|via| match via {
+                Via::CatchUp => "catch-up: it was fetched from the sender's API".into(),
+                Via::Quarantine => "recovery: it was refused at first".into(),
+            }),
         ),
         ("held", details.hold.map(|hold| words::hold(hold).into())),
         ("repeats", details.repeats.as_ref().map(ToString::to_string)),

@@ -2,7 +2,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use pokea_inbox::keys::KeySet;
+use pokea_inbox::{
+    activity::Activity,
+    keys::{KeySet, StoredKey, fingerprint},
+    quarantine::Quarantine,
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
@@ -11,7 +15,7 @@ use crate::{
     error::problem,
     input,
     keys::{Purpose, Side},
-    output,
+    output::{self, words},
     target::{Location, Target},
 };
 
@@ -25,6 +29,7 @@ const KEEP_EXPIRED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 #[command(after_help = "Examples:
   pokea secret add kyc
   pokea secret add kyc --stack pokea < key.txt
+  pokea secret add payments --label connect
   pokea secret add app --generate")]
 pub struct Args {
     /// A source, a destination or another name that `pokea secret list` shows
@@ -35,6 +40,9 @@ pub struct Args {
     /// Take the key that the sender has handed over since `pokea secret expect`, and print it
     #[arg(long, conflicts_with = "generate")]
     handshake: bool,
+    /// What to call it in `pokea secret list`, where a source has keys for several endpoints
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
     /// Caught, so that the parser's own error does not repeat a key.
     #[arg(hide = true)]
     stray: Vec<String>,
@@ -59,14 +67,31 @@ impl Args {
         };
         slot.check(&key)?;
 
-        let long_ago = Timestamp::from(target.ledger().now() - KEEP_EXPIRED);
-        let add = |set: &mut KeySet| {
-            set.keys.retain(|key| key.expires.is_none_or(|end| end > long_ago));
-            set.add(key.clone());
-            let older = set.keys[1..].iter().filter(|key| key.expires.is_none());
-            (set.keys[0].fingerprint(), older.count())
+        let label = self.label.as_deref().map(super::label::checked).transpose()?;
+        let (fingerprint, now) = (fingerprint(&key), target.ledger().now());
+        let expects = target.key_set(&slot).await?.expects_new_key(now.into());
+        let note = |activity: &mut Activity| {
+            let notes = activity.keys.entry(fingerprint.clone()).or_default();
+            (notes.added, notes.made_up) = (Some(now), false);
+            notes.label = label.clone().or(notes.label.take());
+            activity.awaited = expects.then(|| (fingerprint.clone(), now));
+            activity.clone()
         };
-        let (fingerprint, older) = target.edit_keys(&slot, add).await?;
+        let Activity { keys: notes, .. } = target.ledger().change_activity(name, note).await?;
+        let is_made_up =
+            |key: &StoredKey| notes.get(&key.fingerprint()).is_some_and(|it| it.made_up);
+
+        let long_ago = Timestamp::from(now - KEEP_EXPIRED);
+        let add = |set: &mut KeySet| {
+            let ended = set.keys.iter().filter(|key| is_made_up(key)).count();
+            set.keys.retain(|key| key.expires.is_none_or(|end| end > long_ago) && !is_made_up(key));
+            set.add(key.clone());
+            (ended, set.keys[1..].iter().filter(|key| key.expires.is_none()).count())
+        };
+        let (ended, older) = target.edit_keys(&slot, add).await?;
+        if slot.side == Side::Source {
+            target.provide_sealing_key().await?;
+        }
         if self.handshake {
             target.ledger().forget_handed_key(name).await?;
         }
@@ -107,6 +132,21 @@ impl Args {
         }
         if slot.side == Side::Destination && matches!(target.place, Location::Stack(_)) {
             tell!("Workers take it up within five minutes.");
+        }
+        if ended > 0 {
+            tell!("The key that `pokea dev` made up no longer works.");
+        }
+        if expects && slot.side == Side::Source {
+            tell!("An unknown signature still gets 503 until this key has verified a request.");
+        }
+        let source = name.split_once('.').map_or(name.as_str(), |(source, _)| source);
+        let kept = Quarantine::of(target.ledger(), source).entries().await?.len();
+        if kept > 0 {
+            let recover = common.target.command(&format!("recover {source}"));
+            tell!(
+                "{source} has {} in quarantine. To judge them again: {recover}",
+                words::count(kept, "request")
+            );
         }
         if older > 0 {
             let retire = common.target.command(&format!("secret retire {name}"));

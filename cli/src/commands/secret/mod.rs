@@ -1,4 +1,5 @@
 mod add;
+mod label;
 mod list;
 mod retire;
 
@@ -35,11 +36,12 @@ pub struct Args {
 enum Action {
     Add(add::Args),
     List(list::Args),
+    Label(label::Args),
     Retire(retire::Args),
     Expect(Expect),
 }
 
-/// Answer 503 instead of 401 until a source's new key has been added
+/// Answer 503 instead of 401 until a source's new key has been added and has verified a request
 ///
 /// A source without a key also takes one that its sender hands over in a handshake.
 #[derive(clap::Args)]
@@ -57,6 +59,7 @@ impl Args {
         match self.action {
             Action::Add(args) => args.run(common).await,
             Action::List(args) => args.run(common).await,
+            Action::Label(args) => args.run(common).await,
             Action::Retire(args) => args.run(common).await,
             Action::Expect(args) => args.run(common).await,
         }
@@ -79,6 +82,7 @@ impl Expect {
             let lacks_key = |set: &KeySet| set.live(target.ledger().timestamp()).is_empty();
             target.generate_if(&target.slot(SEALING)?, lacks_key).await?;
         }
+        target.ledger().change_activity(&source, |activity| activity.awaited = None).await?;
         target.edit_keys(&slot, |set| set.expect_until = until).await?;
         match until {
             _ if common.json => output::json(&json!({ "name": source, "expect_until": until }))?,

@@ -2,18 +2,23 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use pokea_inbox::keys::{KeySet, SEALING, StoredKey};
+use pokea_inbox::{
+    activity::KeyNotes,
+    keys::{KeySet, SEALING, StoredKey},
+};
 use serde_json::json;
 
 use super::Common;
 use crate::{
     error::{problem, warn},
-    keys::{self, Side, Slot},
+    keys::{self, Purpose, Side, Slot},
     output::{self, text::Line, words},
     target::{Location, Target},
 };
 
-/// Retire every key but the newest, after a grace period
+/// Retire the keys that the newest replaces, after a grace period
+///
+/// Of a source's keys, that is the older one with the same label.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pokea secret retire kyc
@@ -34,7 +39,10 @@ impl Args {
         let slot = keys::pick(&target.all_slots().await?, &self.name)?;
         let name = Line(&slot.name);
         let set = target.key_set(&slot).await?;
-        let (live, retiring) = self.choose(common, &slot, &set)?;
+        let (live, mut retiring) = self.choose(common, &slot, &set)?;
+        if self.fingerprint.is_none() && matches!(slot.purpose, Purpose::Source(_)) {
+            retiring = replaced_by_newest(&target, &slot, &set).await?;
+        }
 
         let stays = |key: &StoredKey| {
             let fingerprint = key.fingerprint();
@@ -106,6 +114,44 @@ impl Args {
         };
         Ok((live, retiring))
     }
+}
+
+/// A source can have a key for each of several endpoints, and a rotation replaces only one of them.
+async fn replaced_by_newest(target: &Target, slot: &Slot, set: &KeySet) -> Result<Vec<String>> {
+    let activity = target.ledger().activity(&slot.name).await?;
+    let notes =
+        |key: &StoredKey| activity.keys.get(&key.fingerprint()).cloned().unwrap_or_default();
+    let mut live = set.keys.iter().filter(|key| key.is_live(Timestamp::now()));
+    let newest = live.next().map(notes).unwrap_or_default();
+    let older = Vec::from_iter(live);
+    let alike = Vec::from_iter(older.iter().filter(|key| notes(key).label == newest.label));
+    let doubt = match &Vec::from_iter(alike.iter().filter(|key| key.expires.is_none()))[..] {
+        [] if alike.is_empty() => "no older key has the label of the newest",
+        [only]
+            if newest.added.is_some()
+                && notes(only).verified > newest.added.max(newest.verified) =>
+        {
+            "the older key has verified a request more recently than the newest"
+        }
+        [] | [_] => return Ok(alike.iter().map(|key| key.fingerprint()).collect()),
+        _ => "there are several older keys, and another endpoint may still use one",
+    };
+    let line = |key: &&StoredKey| {
+        let KeyNotes { label, verified, .. } = notes(key);
+        let used = verified.map_or("has verified nothing".into(), |at| {
+            format!("last verified {}", words::relative(at.into()))
+        });
+        let retire =
+            target.args.command(&format!("secret retire {} {}", slot.name, key.fingerprint()));
+        format!(
+            "\n    {retire}   # {}{used}",
+            label.map(|label| format!("{}, ", Line(&label))).unwrap_or_default()
+        )
+    };
+    Err(problem(
+        doubt,
+        format!("name the key to retire:{}", String::from_iter(older.iter().map(line))),
+    ))
 }
 
 async fn reseal(target: &Target) -> Result<()> {

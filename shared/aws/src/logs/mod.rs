@@ -1,4 +1,4 @@
-//! Recorder as JSON lines on standard output. One line is both the log and the metric.
+//! Telemetry as JSON lines on standard output. One line is both the log and the metric.
 
 mod line;
 
@@ -85,6 +85,17 @@ fn describe(telemetry: Telemetry<'_>) -> Line {
         }
         Telemetry::Waiting { event, destination, wait } => {
             about(event, line.field("Waiting", wait)).field("to", destination)
+        }
+        Telemetry::CaughtUp(event) => about(event, warning().count("CaughtUp")),
+        Telemetry::CatchUpFailed { source, cause } => {
+            error().count("CatchUpFailed").field("source", source).field("cause", cause)
+        }
+        Telemetry::Quarantined { source } => line.count("Quarantined").field("source", source),
+        Telemetry::Silence { source, silent, quiet_for, .. } => {
+            let line = if silent { warning() } else { line };
+            line.gauge("Silent", u8::from(silent))
+                .of_source(source)
+                .field("quiet_seconds", quiet_for.as_secs())
         }
         Telemetry::Unreadable(key) => error().count("Unreadable").field("key", key),
         Telemetry::Fault { during, cause } => {

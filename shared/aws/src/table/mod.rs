@@ -4,11 +4,11 @@ mod index;
 mod item;
 mod write;
 
-use std::num::NonZeroU8;
+use std::{collections::BTreeSet, num::NonZeroU8};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
-use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::{Client, types::KeysAndAttributes};
 use pokea_inbox::ports::{
     Entry, Item, Key, Order, Page, Query, Store, Unavailable, Write, WriteError,
 };
@@ -26,6 +26,9 @@ const SHARDS: NonZeroU8 = NonZeroU8::new(16).expect("it is not zero");
 
 /// DynamoDB limits a page before it filters, so a filtered query looks at least this far.
 const FILTERED_PAGE: usize = 1000;
+
+/// The most keys that one BatchGetItem takes.
+const MAX_BATCH: usize = 100;
 
 /// Pokea's DynamoDB table.
 #[derive(Clone, Debug)]
@@ -52,6 +55,32 @@ impl Store for Table {
         let reply = request.consistent_read(true).send().await;
         let attributes = reply.map_err(|error| unavailable(SERVICE, &error))?.item;
         Ok(attributes.map(|attributes| decode(key, attributes)))
+    }
+
+    async fn existing(&self, keys: &[Key]) -> Result<BTreeSet<Key>, Unavailable> {
+        let mut found = BTreeSet::new();
+        for chunk in keys.chunks(MAX_BATCH) {
+            let wanted = KeysAndAttributes::builder()
+                .set_keys(Some(chunk.iter().map(address).collect()))
+                .projection_expression("#group, #member")
+                .expression_attribute_names("#group", GROUP)
+                .expression_attribute_names("#member", MEMBER);
+            let mut wanted = wanted.build().ok();
+            // A reply has at least one of the items, or is an error, so this ends.
+            while let Some(keys) = wanted {
+                let reply =
+                    self.client.batch_get_item().request_items(&self.name, keys).send().await;
+                let reply = reply.map_err(|error| unavailable(SERVICE, &error))?;
+                let items = reply.responses.into_iter().flatten().flat_map(|(_, items)| items);
+                found.extend(
+                    items.filter_map(|it| {
+                        Some(Key::new(text_of(&it, GROUP)?, text_of(&it, MEMBER)?))
+                    }),
+                );
+                wanted = reply.unprocessed_keys.and_then(|mut rest| rest.remove(&self.name));
+            }
+        }
+        Ok(found)
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {

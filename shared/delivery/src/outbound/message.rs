@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pokea_inbox::{
     config::Service,
     header_texts,
-    record::{FailureClass, Placement},
+    record::{FailureClass, Placement, Via},
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -59,6 +59,8 @@ struct Message<'a> {
     envelope: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     cut: &'a [String],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    caught_up: bool,
     #[serde(flatten)]
     payload: Payload<'a>,
 }
@@ -100,6 +102,7 @@ pub(crate) fn message(
         headers: header_texts(&outbound.headers),
         query: outbound.context.query(),
         envelope: outbound.envelope(),
+        caught_up: event.via == Some(Via::CatchUp),
         cut: outbound.context.cut(),
         payload: Payload::of(outbound),
     };

@@ -21,6 +21,7 @@ use serde_json::value::RawValue;
 pub use self::{
     copy::{CopyError, Forwarding},
     credentials::{check_signing_key, generate_signing_key, secrets_needed},
+    reconcile::fill_url,
 };
 pub(crate) use self::{
     credentials::Credentials,
@@ -57,7 +58,7 @@ impl<'a> Outbound<'a> {
 }
 
 /// Only a 2xx is a success.
-pub(crate) fn judge(response: &Response<Bytes>, now: Time) -> Result<(), Failure> {
+pub fn judge(response: &Response<Bytes>, now: Time) -> Result<(), Failure> {
     let status = response.status();
     if status.is_success() {
         return Ok(());

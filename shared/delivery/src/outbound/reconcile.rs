@@ -33,7 +33,7 @@ pub(crate) async fn fetch_state(
     host: &dyn Host,
 ) -> Result<FetchedState, Failure> {
     let fetch = async {
-        let url = fill(&reconcile.url, event).ok_or(FailureClass::Field)?;
+        let url = fill_url(&reconcile.url, event).ok_or(FailureClass::Field)?;
         let mut request = Request::get(url).body(Bytes::new()).map_err(|_| FailureClass::Url)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
         request.headers_mut().extend(headers.clone());
@@ -49,8 +49,8 @@ pub(crate) async fn fetch_state(
         .map_err(|f: Failure| Failure { class: FailureClass::Reconcile(f.class.into()), ..f })
 }
 
-/// The state must be that of the thing which the destination, too, finds named in the event.
-fn fill(template: &[UrlPart], event: Option<&RawValue>) -> Option<String> {
+/// Fills in a URL's fields from a document; `None` if one is missing, repeated or only dots.
+pub fn fill_url(template: &[UrlPart], event: Option<&RawValue>) -> Option<String> {
     let fill_part = |part: &UrlPart| match part {
         UrlPart::Text(text) => Some(text.clone()),
         UrlPart::Field(pointer) => {

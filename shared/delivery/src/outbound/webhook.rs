@@ -8,7 +8,7 @@ use http::{
     header::{CONTENT_ENCODING, CONTENT_TYPE},
 };
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use pokea_inbox::{Time, ingest::senders_id};
+use pokea_inbox::{Time, ingest::senders_id, record::Via};
 use pokea_verify::{Outgoing, Resend, Scheme, Signed};
 use url::Url;
 
@@ -90,6 +90,7 @@ fn own_headers(outbound: &Outbound<'_>, content_type: Option<&str>) -> HeaderMap
         ("pokea-attempt", Some(outbound.attempt.to_string())),
         ("pokea-reference", event.reference.as_deref().map(escaped)),
         ("pokea-version", outbound.version.map(|version| escaped(version.as_str()))),
+        ("pokea-caught-up", (event.via == Some(Via::CatchUp)).then(|| "true".to_owned())),
         ("pokea-query", unless_empty(context.query().to_owned())),
         ("pokea-envelope", context.envelope().map(str::to_owned)),
         ("pokea-cut", unless_empty(context.cut().join(", "))),

@@ -2,6 +2,7 @@
 
 mod enqueue;
 mod purge;
+mod sources;
 mod wake;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -63,14 +64,13 @@ impl Sweeper {
     }
 
     async fn count(&self, sweep: &mut Sweep) -> Result<(), Fault> {
-        // The sources are recorded while they exist, and found again by what they have left behind.
-        let mut sources = BTreeSet::from_iter(self.ledger.config.sources.keys().cloned());
+        let mut found = BTreeSet::new();
         for (lane, count) in [(Lane::Dead, &mut sweep.dead), (Lane::Held, &mut sweep.held)] {
             let scan = Scan::new(Order::OldestFirst).lane(&lane, "");
             let entries = self.ledger.take(scan, MAX_COUNTED).await?.entries;
-            sources.extend(entries.iter().map(|entry| untag(&entry.tag).0.to_owned()));
+            found.extend(entries.iter().map(|entry| untag(&entry.tag).0.to_owned()));
             *count = entries.len();
         }
-        self.ledger.remember_sources(&sources).await
+        sources::check(&self.ledger, &found).await
     }
 }

@@ -64,7 +64,7 @@ fn scheme_of(event: &Event, config: &Config) -> Option<Scheme> {
 
 async fn hold(ledger: &Ledger, loaded: &mut Loaded) -> Result<(), Fault> {
     let hold = Hold::UnsplitBatch;
-    ledger.remember_sources(&[loaded.event().source.clone()].into()).await?;
+    ledger.remember_source(&loaded.event().source).await?;
     ledger.update(loaded, |event| advance(event, Stage::Held(hold))).await?;
     ledger.emit(Telemetry::Held { event: loaded.event().about(), hold });
     Ok(())

@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use pokea_inbox::{
     Fault, Ledger, Loaded, MemoryBudget, QueueMessage, Telemetry,
     keys::KeyCache,
-    record::{DeliveryState, Event, Stage},
+    record::{DeliveryState, Event, Stage, Via},
 };
 use tokio::time::Instant;
 
@@ -194,6 +194,9 @@ impl Worker {
 
     fn report_stop(&self, event: &Event) {
         let about = event.about();
+        if event.via == Some(Via::CatchUp) {
+            self.ledger.emit(Telemetry::CaughtUp(about));
+        }
         // Only a failed `when` gives a new delivery a history.
         for (destination, delivery) in &event.deliveries {
             if let attempt @ Some(_) = delivery.history.first() {

@@ -20,7 +20,7 @@ pub(super) async fn run(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage
     if !matches!(event.origin, Origin::Effect { .. })
         && !ledger.config.sources.contains_key(&event.source)
     {
-        ledger.remember_sources(&[event.source.clone()].into()).await?;
+        ledger.remember_source(&event.source).await?;
         return Ok(Some(Stage::Held(Hold::UnknownSource)));
     }
     Ok(None)

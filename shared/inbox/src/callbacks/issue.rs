@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Callback, generate_secret, seal};
+use super::{Callback, generate_secret, reference};
 use crate::{
     Fault, Keyed, Ledger, Scan, Time,
-    keys::{KeyCache, KeyRing, SEALING},
+    keys::{KeyCache, KeyRing, SEALING, seal},
     ports::{Order, Write},
     record::RecordKind,
 };
@@ -157,15 +157,14 @@ impl Callbacks {
         ring: &KeyRing,
     ) -> Result<(Callback, Vec<Write>), CallbackError> {
         let ledger = &self.ledger;
-        let reference = format!("{:016x}{:016x}", ledger.random(), ledger.random());
+        let reference = reference::new(&self.sealing_key(ring)?, &**ledger.host());
         let mut callback = Callback { reference: reference.clone(), replaced: false, sealed: None };
         match secret {
             Secret::Generate => {
                 self.seal(&mut callback, &generate_secret(&**ledger.host()), ring)?
             }
             Secret::Import(secret) => self.seal(&mut callback, secret, ring)?,
-            // The sender shows its secret once, so find out now whether it could be stored.
-            Secret::Later => drop(self.sealing_key(ring)?),
+            Secret::Later => {}
         }
         let current: Keyed<String> =
             ledger.read(ledger.keyed(RecordKind::CallbackSubject, &[source, subject])).await?;

@@ -1,16 +1,17 @@
 //! Callbacks that have a secret of their own, one for each attempt at a subject.
 
 mod issue;
-pub(crate) mod seal;
+mod reference;
 
 use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 pub use self::issue::{CallbackError, Callbacks, Issued, Secret};
+pub(crate) use self::reference::{Likelihood, judge_reference};
 use crate::{
     Fault, Keyed, Ledger,
-    keys::{KeyRing, SEALING},
+    keys::{KeyRing, SEALING, seal},
     record::RecordKind,
 };
 

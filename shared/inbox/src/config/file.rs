@@ -35,6 +35,9 @@ pub struct File {
     /// How senders that are not built in sign.
     #[serde(default)]
     pub schemes: BTreeMap<String, Description>,
+    /// How the APIs that are not built in list their events, for `catch_up`.
+    #[serde(default)]
+    pub apis: BTreeMap<String, super::Api>,
 }
 
 /// One endpoint.
@@ -59,6 +62,12 @@ pub struct Source {
     pub order: Option<OrTable<bool, Order>>,
     /// The addresses or CIDR ranges that may call. By default, any.
     pub allow_ips: Option<Vec<String>>,
+    /// Silence for longer than this, such as "6h", raises an alarm.
+    pub expect_every: Option<String>,
+    /// Keeps refused requests this long, such as "24h", for `pokea recover`. Off by default.
+    pub quarantine: Option<String>,
+    /// Fetches the events that the sender's API has and the inbox lacks.
+    pub catch_up: Option<super::catch_up::Written>,
     /// The sender's headers that destinations get besides the scheme's, such as "x-trace-*".
     pub forward_headers: Option<Vec<String>>,
 }

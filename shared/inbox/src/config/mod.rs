@@ -1,5 +1,7 @@
 //! `pokea.toml`, checked and resolved.
 
+mod api;
+mod catch_up;
 mod destination;
 mod error;
 mod expression;
@@ -20,13 +22,15 @@ use std::{collections::BTreeMap, time::Duration};
 
 use http::HeaderName;
 use ipnet::IpNet;
-use pokea_verify::Scheme;
+use pokea_verify::{Description, Scheme};
 use wildmatch::WildMatch;
 
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
 pub(crate) use self::names::suggests_a_secret;
 pub use self::{
+    api::{Api, NextPage},
+    catch_up::CatchUp,
     error::ConfigError,
     expression::{ExpressionKey, ExpressionMistake},
     limits::Rate,
@@ -73,10 +77,14 @@ impl Config {
     fn resolve(file: File) -> Checked<Self> {
         let root = Path::default();
         names::check(&file)?;
+        let base =
+            |(name, scheme): (&String, &Description)| Some((name.clone(), scheme.extends.clone()?));
+        let bases = file.schemes.iter().filter_map(base).collect();
         let schemes = source::schemes(file.schemes, &root.key("schemes"))?;
-        let sources = root
-            .key("sources")
-            .each(file.sources, |source, at| source::resolve(source, &schemes, at))?;
+        let apis = root.key("apis").each(file.apis, api::check)?;
+        let sources = root.key("sources").each(file.sources, |source, at| {
+            source::resolve(source, (&schemes, &bases), &apis, at)
+        })?;
         let destinations =
             root.key("destinations").each(file.destinations, destination::resolve)?;
         let environment = file.environment;
@@ -127,6 +135,12 @@ pub struct Source {
     pub order: Option<Ordering>,
     /// Who may call; empty for anyone.
     pub allow_ips: Vec<IpNet>,
+    /// Silence for longer than this raises an alarm.
+    pub expect_every: Option<Duration>,
+    /// How long its refused requests are kept, if they are.
+    pub quarantine: Option<Duration>,
+    /// How to find the events that never arrived.
+    pub catch_up: Option<Box<CatchUp>>,
     /// The headers, besides the scheme's, that destinations get. The patterns are in lower case.
     pub forward_headers: Vec<WildMatch>,
 }

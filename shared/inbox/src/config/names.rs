@@ -18,8 +18,15 @@ pub fn check(file: &File) -> Checked<()> {
     for name in file.schemes.keys() {
         well_formed(name, &root.key("schemes").key(name)).map_err(|it| it.in_key())?;
     }
-    for name in file.sources.keys() {
-        free(name, &root.key("sources").key(name)).map_err(|it| it.in_key())?;
+    for name in file.apis.keys() {
+        well_formed(name, &root.key("apis").key(name)).map_err(|it| it.in_key())?;
+    }
+    for (name, source) in &file.sources {
+        let at = root.key("sources").key(name);
+        free(name, &at).map_err(|it| it.in_key())?;
+        if let Some(catch_up) = &source.catch_up {
+            api_secret(file, &catch_up.secret, &at.key("catch_up").key("secret"))?;
+        }
     }
     for (name, destination) in &file.destinations {
         let at = root.key("destinations").key(name);
@@ -48,6 +55,14 @@ fn secrets(file: &File, headers: Option<&Headers>, at: &Path) -> Checked<()> {
         secret(file, &value.secret, &at.key("headers").key(header).key("secret"))?;
     }
     Ok(())
+}
+
+fn api_secret(file: &File, name: &str, at: &Path) -> Checked<()> {
+    let mut urls = file.destinations.values().flat_map(|it| &it.url);
+    if urls.any(|url| matches!(url, OrTable::Table(url) if url.secret == name)) {
+        return Err(at.mistake("this also names the URL of a destination", OWN_NAME));
+    }
+    secret(file, name, at)
 }
 
 fn url_secret(file: &File, name: &str, at: &Path) -> Checked<()> {

@@ -85,7 +85,7 @@ fn tell_apart(routes: &mut [Route]) {
     }
 }
 
-fn patterns(types: Vec<String>, at: &Path) -> Checked<Vec<WildMatch>> {
+pub fn patterns(types: Vec<String>, at: &Path) -> Checked<Vec<WildMatch>> {
     if types.is_empty() {
         let help = "list the types, or remove `types` to take them all";
         return Err(at.mistake("with an empty list, this route would take no event", help));

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use pokea_verify::{Description, Invalid, Scheme, Settings, Window};
 
 use super::{
-    DEFAULT_RETENTION, Source,
+    Api, DEFAULT_RETENTION, Source, catch_up,
     error::{Checked, Mistake, Path},
     file, headers, names, order, urls,
 };
@@ -25,9 +25,11 @@ pub fn schemes(
     })
 }
 
+/// `bases` has the built-in scheme that each of the file's own extends.
 pub fn resolve(
     mut source: file::Source,
-    schemes: &BTreeMap<String, Scheme>,
+    (schemes, bases): (&BTreeMap<String, Scheme>, &BTreeMap<String, String>),
+    apis: &BTreeMap<String, Api>,
     at: &Path,
 ) -> Checked<Source> {
     // Senders that sign nothing publish their addresses, which are then written among the settings.
@@ -51,7 +53,18 @@ pub fn resolve(
     let retention = retention(source.retention.as_deref(), scheme.window(), &at.key("retention"))?;
     let allow_ips = source.allow_ips.map(|list| networks(list, &at.key("allow_ips")));
     let forward_headers = source.forward_headers.unwrap_or_default();
+    let names = [Some(source.scheme.as_str()), bases.get(&source.scheme).map(String::as_str)];
+    let catch_up =
+        source.catch_up.map(|it| catch_up::resolve(it, names, apis, &at.key("catch_up")));
     Ok(Source {
+        expect_every: length(source.expect_every, DAY * 366, &at.key("expect_every"))?,
+        // A recovered request must still find its event, to count as a duplicate.
+        quarantine: length(
+            source.quarantine,
+            retention.unwrap_or(DAY * 30).min(DAY * 30),
+            &at.key("quarantine"),
+        )?,
+        catch_up: catch_up.transpose()?.map(Box::new),
         forward_headers: at
             .key("forward_headers")
             .list(forward_headers, |name, at| headers::forwarded(&name, &scheme, at))?,
@@ -62,6 +75,18 @@ pub fn resolve(
         url: source.url,
         retention,
     })
+}
+
+fn length(text: Option<String>, most: Duration, at: &Path) -> Checked<Option<Duration>> {
+    let length = text.map(|text| at.duration(&text)).transpose()?;
+    if length.is_some_and(|length| length.as_secs() == 0 || length > most) {
+        let help = format!(
+            r#"choose from "1s" to "{}d"; minutes are "m", not "M""#,
+            most.as_secs() / DAY.as_secs()
+        );
+        return Err(at.mistake("this time is out of range", help));
+    }
+    Ok(length)
 }
 
 fn blame(invalid: Invalid, at: &Path) -> Mistake {

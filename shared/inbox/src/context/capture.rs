@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use pokea_json as json;
 use pokea_verify::Verified;
 
-use super::{KeptHeader, RequestContext, Role};
+use super::{KeptHeader, MAX_CUT_NAME, RequestContext, Role, name_cut};
 use crate::config::{Source, suggests_a_secret};
 
 /// These describe the connection, or carry a login. The content type is in the event's record.
@@ -50,12 +50,13 @@ impl RequestContext {
                 (role == Role::Scheme || !looks_like_a_credential(name.as_str()))
                     .then(|| KeptHeader { name: name.clone(), value: value.clone(), role })
             });
+        let mut cut = Vec::new();
         Self {
             method: Some(verified.method()).filter(|method| *method != Method::POST).cloned(),
-            query: without_credentials(verified.query()),
+            query: without_credentials(verified.query(), &mut cut),
             envelope: None,
             headers: kept.collect(),
-            cut: Vec::new(),
+            cut,
         }
         .fit()
     }
@@ -96,13 +97,19 @@ fn looks_like_a_credential(name: &str) -> bool {
         || name == "key"
 }
 
-fn without_credentials(query: &str) -> String {
+/// The query as it is kept. A name is only a guess, so each parameter that is left out is named.
+fn without_credentials(query: &str, cut: &mut Vec<String>) -> String {
+    let query = utf8_percent_encode(query, NOT_VISIBLE).to_string();
     let is_kept = |pair: &&str| {
         let name = pair.split_once('=').map_or(*pair, |(name, _)| name);
-        !looks_like_a_credential(&percent_decode_str(name).decode_utf8_lossy().to_lowercase())
+        let is_credential =
+            looks_like_a_credential(&percent_decode_str(name).decode_utf8_lossy().to_lowercase());
+        if is_credential {
+            name_cut(cut, format_args!("query:{name:.MAX_CUT_NAME$}"));
+        }
+        !is_credential
     };
-    let kept = Vec::from_iter(query.split('&').filter(is_kept)).join("&");
-    utf8_percent_encode(&kept, NOT_VISIBLE).to_string()
+    Vec::from_iter(query.split('&').filter(is_kept)).join("&")
 }
 
 /// Valid JSON has such characters only in strings, where an escape means the same.

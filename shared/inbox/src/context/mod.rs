@@ -90,8 +90,8 @@ impl RequestContext {
         named.map(|header| (header.name.clone(), header.value.clone())).collect()
     }
 
-    /// The parts that did not fit [`MAX_CONTEXT`]: `query`, `envelope`, or `header:NAME`. A last
-    /// `...` stands for further ones.
+    /// What was not kept: `query`, `envelope` or `header:NAME` if it did not fit [`MAX_CONTEXT`], and
+    /// `query:NAME` if it looked like a credential. A last `...` stands for further ones.
     pub fn cut(&self) -> &[String] {
         &self.cut
     }
@@ -138,12 +138,16 @@ impl Budget<'_> {
             self.left = left;
             return true;
         }
-        if self.cut.len() < MAX_NAMED_CUTS {
-            self.cut.push(part.to_string());
-        } else if self.cut.len() == MAX_NAMED_CUTS {
-            self.cut.push("...".to_owned());
-        }
+        name_cut(self.cut, part);
         false
+    }
+}
+
+fn name_cut(cut: &mut Vec<String>, part: impl fmt::Display) {
+    if cut.len() < MAX_NAMED_CUTS {
+        cut.push(part.to_string());
+    } else if cut.len() == MAX_NAMED_CUTS {
+        cut.push("...".to_owned());
     }
 }
 

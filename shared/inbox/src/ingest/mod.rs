@@ -14,8 +14,9 @@ pub use self::{
 };
 use crate::{
     Content, Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,
+    ledger::Created,
     ports::{Key, Write},
-    record::{Event, Hold, Placement, Stage, event_key, later_key, scope_in},
+    record::{Event, Hold, Placement, Stage, Via, event_key, later_key, scope_in},
 };
 
 /// What came of offering an event to the store.
@@ -74,7 +75,7 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
         found = offer.put(&key).await?;
     }
 
-    let rival = found.as_ref().filter(|known| known.hash != offer.event.hash);
+    let rival = found.as_ref().filter(|known| has_other_content(known, &offer.event));
     let (conflicts, delivers) = (rival.is_some(), variants == Variants::Deliver);
     // A held variant would only bring back what an erasure has removed.
     if rival.is_some_and(|known| delivers || !matches!(known.stage, Stage::Erased(_))) {
@@ -94,6 +95,9 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     ledger.emit(Telemetry::Received { event: event.about(), outcome });
     if outcome == Outcome::Accepted && event.stage == Stage::Superseded {
         ledger.emit(Telemetry::Superseded(event.about()));
+    }
+    if let (Outcome::Accepted, Stage::Held(hold)) = (outcome, event.stage) {
+        ledger.emit(Telemetry::Held { event: event.about(), hold });
     }
     let is_signed_afresh = found.as_ref().is_some_and(|known| known.single_use != event.single_use);
     let signature = SignatureClaim::new(ledger, &key, &event).filter(|_| is_signed_afresh);
@@ -122,15 +126,29 @@ impl Offer<'_> {
     /// Each put writes an object of its own. If two records shared one, the first record to expire
     /// would take the other's body along.
     async fn put(&mut self, key: &Key) -> Result<Option<Event>, Fault> {
-        let found = self.ledger.create(key, &mut self.event, &self.content).await?;
-        // A try that the SDK gave up on can still reach the store. If the known event has expired
-        // by then, that try makes an event that needs its object, so only the sweeper may remove it.
-        let settled = self.ledger.now() + ObjectName::SETTLED;
-        if let (Some(known), Placement::Object(name)) = (&found, &self.event.body)
-            && known.expires.is_none_or(|end| end > settled)
-        {
-            self.orphans.push(name.clone());
+        // A webhook has the right shape, so it takes the place of a fetched copy that has not.
+        let is_webhook = self.event.via != Some(Via::CatchUp);
+        let gives_way = |known: &Event| is_webhook && known.stage == Stage::Held(Hold::OtherShape);
+        let created = self.ledger.create(key, &mut self.event, &self.content, gives_way).await?;
+        let (found, unused) = match created {
+            Created::Stored { replaced } => (None, replaced.map(|event| event.body)),
+            // A try that the SDK gave up on can still reach the store. If the known event has
+            // expired by then, that try makes an event that needs its object, so only the sweeper
+            // may remove it.
+            Created::Found(known) => {
+                let stays =
+                    known.expires.is_none_or(|end| end > self.ledger.now() + ObjectName::SETTLED);
+                (Some(known), stays.then(|| self.event.body.clone()))
+            }
+        };
+        if let Some(Placement::Object(name)) = unused {
+            self.orphans.push(name);
         }
         Ok(found)
     }
+}
+
+/// An API does not give the bytes that its webhook had, so there the id alone decides.
+fn has_other_content(known: &Event, own: &Event) -> bool {
+    known.hash != own.hash && ![known.via, own.via].contains(&Some(Via::CatchUp))
 }

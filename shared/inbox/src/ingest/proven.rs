@@ -10,7 +10,7 @@ use crate::{
     config::{OUTBOX, Source},
     digest,
     ports::Key,
-    record::{Event, Origin, SCOPE_DIGITS, Stage},
+    record::{Event, Hold, Origin, SCOPE_DIGITS, Stage, Via},
 };
 
 /// How the ids start that Pokea makes for events without one.
@@ -46,7 +46,25 @@ impl Proven {
         let fresh_id = || format!("{:016x}{:016x}", ledger.random(), ledger.random());
         let mut proven = Self::verified(ledger, name, verified, source.scheme.variants(), fresh_id);
         proven.content.context = RequestContext::capture(source, verified, headers);
+        proven.event.is_listed = source.catch_up.is_some();
         proven.event.batch_scheme = verified.is_batch().then(|| source.scheme_name.clone());
+        proven
+    }
+
+    /// A webhook as the sender's API has given it. Unless it `fits` the source's webhooks, it is held.
+    pub fn fetched(
+        ledger: &Ledger,
+        source: (&str, &Source),
+        fetched: &Verified,
+        headers: &HeaderMap,
+        fits: bool,
+    ) -> Self {
+        let mut proven = Self::request(ledger, source, fetched, headers);
+        proven.event.via = Some(Via::CatchUp);
+        if !fits {
+            // Without a scope it is the same event as its webhook, whichever API version that has.
+            (proven.event.stage, proven.event.scope) = (Stage::Held(Hold::OtherShape), None);
+        }
         proven
     }
 
@@ -62,6 +80,7 @@ impl Proven {
         let fresh_id = || digest(&[&batch.key().to_string(), &position.to_string()]);
         let mut proven = Self::verified(ledger, &batch.event().source, item, variants, fresh_id);
         proven.content.context = context;
+        proven.event.via = batch.event().via;
         proven.event.origin = Origin::Batch(batch.key().clone());
         proven
     }
@@ -86,6 +105,16 @@ impl Proven {
     #[cfg(feature = "fixtures")]
     pub fn assumed(event: Event, body: Bytes) -> Self {
         Self { event, content: body.into(), variants: Variants::Hold }
+    }
+
+    /// Records that the request waited in the quarantine, as the entry with this number.
+    pub(crate) fn recovered(mut self, entry: u64) -> Self {
+        self.event.via = Some(Via::Quarantine);
+        // A random id would make a second event of it if the recovery ran again.
+        if self.event.id.starts_with(FRESH_ID) {
+            self.event.id = format!("{FRESH_ID}{}", digest(&[&entry.to_string()]));
+        }
+        self
     }
 
     /// Records the callback that the request came through.

@@ -4,8 +4,8 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
-use super::{KeyRing, SEALING};
-use crate::{Fault, Keyed, Ledger, Time, callbacks::seal, record::RecordKind};
+use super::{KeyRing, SEALING, seal};
+use crate::{Fault, Keyed, Ledger, Time, record::RecordKind};
 
 #[derive(Serialize, Deserialize)]
 struct Handed {

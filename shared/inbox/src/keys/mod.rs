@@ -4,14 +4,16 @@ mod cache;
 mod handover;
 pub(crate) mod published;
 mod ring;
+pub(crate) mod seal;
 
 pub(crate) use self::handover::Offer;
 pub use self::{
     cache::KeyCache,
-    ring::{KeyRing, KeySet, Malformed, StoredKey},
+    ring::{KeyRing, KeySet, Malformed, StoredKey, fingerprint},
 };
 
-/// The name, among the sources' keys, of the keys that encrypt callbacks' secrets and handed keys.
+/// The name, among the sources' keys, of the keys that encrypt callbacks' secrets, handed keys
+/// and quarantined requests.
 pub const SEALING: &str = "callback-sealing";
 
 /// The name of a source's second secret, which Meta's handshake presents.

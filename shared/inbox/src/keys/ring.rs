@@ -45,8 +45,13 @@ impl StoredKey {
 
     /// Names the key without showing it.
     pub fn fingerprint(&self) -> String {
-        digest(&["fingerprint", self.key.expose_secret()])[..8].to_owned()
+        fingerprint(&self.key)
     }
+}
+
+/// Names a secret without showing it.
+pub fn fingerprint(secret: &SecretString) -> String {
+    digest(&["fingerprint", secret.expose_secret()])[..8].to_owned()
 }
 
 /// The keys under one name, newest first.
@@ -54,7 +59,8 @@ impl StoredKey {
 pub struct KeySet {
     /// Expired ones included.
     pub keys: Vec<StoredKey>,
-    /// Until then a signature that matches no key is answered 503, so that the sender tries again.
+    /// Until then a signature that matches no key is answered 503, so that the sender tries again,
+    /// unless the [new key has worked](crate::activity::Activity::expects_key).
     pub expect_until: Option<Timestamp>,
 }
 
@@ -69,11 +75,10 @@ impl KeySet {
         self.expect_until.is_some_and(|end| now < end)
     }
 
-    /// Puts a key first, without an expiry, and stops expecting one. Adding it twice is harmless.
+    /// Puts a key first, without an expiry. Adding it twice is harmless.
     pub fn add(&mut self, key: SecretString) {
         self.keys.retain(|known| known.key.expose_secret() != key.expose_secret());
         self.keys.insert(0, StoredKey { key, expires: None });
-        self.expect_until = None;
     }
 
     fn from_json(value: &Value) -> Result<Self, Malformed> {

@@ -105,6 +105,14 @@ impl Ledger {
         Ok(self.ports.objects.list(after, limit).await?)
     }
 
+    pub(crate) async fn put_object(&self, name: &str, bytes: Bytes) -> Result<(), Fault> {
+        Ok(self.ports.objects.put(name, bytes).await?)
+    }
+
+    pub(crate) async fn get_object(&self, name: &str) -> Result<Option<Bytes>, Fault> {
+        Ok(self.ports.objects.get(name).await?)
+    }
+
     /// Removes an object that no event refers to.
     pub async fn delete_object(&self, name: &str) -> Result<(), Fault> {
         Ok(self.ports.objects.delete(name).await?)

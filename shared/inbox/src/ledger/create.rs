@@ -24,21 +24,41 @@ impl Ledger {
         Ok(Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent))
     }
 
-    /// Stores the event unless another is under `key` already, and returns that other event.
+    /// Stores the event unless another is under `key` already that does not `give_way` to it.
     pub(crate) async fn create(
         &self,
         key: &Key,
         event: &mut Event,
         content: &Content,
-    ) -> Result<Option<Event>, Fault> {
-        match self.write(vec![self.creation(key, event, content).await?]).await {
-            Ok(()) => Ok(None),
-            Err(WriteError::Conflict { found: Some(item), .. }) => {
-                // A retry by the SDK can meet our own event after a worker has changed it.
-                Ok(Some(Head::decode(&item)?.event).filter(|found| found.nonce != event.nonce))
+        gives_way: impl Fn(&Event) -> bool,
+    ) -> Result<Created, Fault> {
+        let (mut write, mut replaced) = (self.creation(key, event, content).await?, None);
+        loop {
+            let item = match self.write(vec![write.clone()]).await {
+                Ok(()) => return Ok(Created::Stored { replaced }),
+                Err(WriteError::Conflict { found: Some(item), .. }) => item,
+                Err(WriteError::Conflict { found: None, .. }) => {
+                    return Err(Fault::Contended(key.clone()));
+                }
+                Err(WriteError::Unavailable(error)) => return Err(error.into()),
+            };
+            let found = Head::decode(&item)?.event;
+            // A retry by the SDK can meet our own event after a worker has changed it.
+            if found.nonce == event.nonce {
+                return Ok(Created::Stored { replaced });
             }
-            Err(WriteError::Conflict { found: None, .. }) => Err(Fault::Contended(key.clone())),
-            Err(WriteError::Unavailable(error)) => Err(error.into()),
+            match &mut write {
+                Write::Put(_, expect) if gives_way(&found) => {
+                    *expect = Expect::Revision(item.revision)
+                }
+                _ => return Ok(Created::Found(found)),
+            }
+            replaced = Some(found);
         }
     }
+}
+
+pub(crate) enum Created {
+    Stored { replaced: Option<Event> },
+    Found(Event),
 }

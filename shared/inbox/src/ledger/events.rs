@@ -1,6 +1,6 @@
 //! Loads an event with its deliveries, and saves whichever of their items a change touches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
@@ -85,6 +85,11 @@ impl Ledger {
             return Ok(Some(Loaded { event, head, apart }));
         }
         Err(Fault::Contended(key.clone()))
+    }
+
+    /// Those of the keys that have a record, in as few reads as the store allows.
+    pub async fn existing(&self, keys: &[Key]) -> Result<BTreeSet<Key>, Fault> {
+        Ok(self.ports.store.existing(keys).await?)
     }
 
     /// The keys of all events that share this one's source and id, the first event first.

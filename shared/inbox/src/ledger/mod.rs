@@ -11,6 +11,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
+pub(crate) use self::create::Created;
 pub use self::{
     body::{Content, ObjectName},
     events::{Loaded, SaveError},

@@ -1,6 +1,6 @@
 //! A versioned key-value store with two sparse indexes.
 
-use std::{fmt, num::NonZeroU8, ops::RangeInclusive, str::FromStr};
+use std::{collections::BTreeSet, fmt, num::NonZeroU8, ops::RangeInclusive, str::FromStr};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -21,6 +21,15 @@ pub trait Store: Send + Sync {
     /// Reads an item, seeing every write that has succeeded. An expired item stays until the store
     /// gets round to removing it.
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable>;
+
+    /// Those of the keys that have an item. It may miss a write of the last second.
+    async fn existing(&self, keys: &[Key]) -> Result<BTreeSet<Key>, Unavailable> {
+        let mut found = BTreeSet::new();
+        for key in keys {
+            found.extend(self.get(key).await?.map(|item| item.key));
+        }
+        Ok(found)
+    }
 
     /// Applies all the writes durably, or none. Each names a different key.
     ///

@@ -14,6 +14,7 @@ impl Refused {
     pub const WRONG_ADDRESS: Self = Self { status: 401, reason: "address" };
     pub const WRONG_URL: Self = Self { status: 401, reason: "url_secret" };
     pub const NO_SOURCE: Self = Self { status: 404, reason: "no_source" };
+    pub const NO_CALLBACK: Self = Self { status: 404, reason: "unknown_callback" };
     pub const WRONG_METHOD: Self = Self { status: 405, reason: "method" };
     pub const CONFLICT: Self = Self { status: 409, reason: "conflict" };
     pub const TOO_LARGE: Self = Self { status: 413, reason: "too_large" };

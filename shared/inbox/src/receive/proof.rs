@@ -8,11 +8,12 @@ use secrecy::SecretString;
 use super::{Call, Endpoint, Receiver, answer::Refused};
 use crate::{
     Telemetry,
-    keys::{KeyRing, decryption_key_name, verify_token_name},
+    keys::{KeyRing, decryption_key_name, fingerprint, verify_token_name},
     ports::Unavailable,
 };
 
 pub(super) const NO_KEY: &str = "no_key";
+const EXPECTING_KEY: &str = "expecting_key";
 
 pub(super) enum Failed {
     /// Newer keys might change it.
@@ -32,10 +33,7 @@ impl Receiver {
         };
 
         // A callback has only its own secret: never the source's keys, nor the reverse.
-        let callback = self.ledger.callback(endpoint.name, reference).await;
-        let callback = callback
-            .map_err(|fault| self.fault("store", &fault))?
-            .ok_or(Refused::unavailable("unknown_callback"))?;
+        let callback = self.find_callback(endpoint.name, reference).await?;
         let open = |ring: &KeyRing| {
             let secret = callback.open(ring, self.ledger.timestamp());
             secret.ok_or(Failed::Doubtful(Refused::unavailable("no_callback_secret")))
@@ -58,7 +56,21 @@ impl Receiver {
         if scheme.key_use() != KeyUse::Signing {
             return self.prove_published(endpoint, call).await;
         }
-        match self.with_keys(|ring| self.verify_source(endpoint, call, ring)).await {
+        let verify = async |may_expect| {
+            self.with_keys(|ring| self.verify_source(endpoint, call, ring, may_expect)).await
+        };
+        match verify(true).await {
+            Err(refused) if refused.reason == EXPECTING_KEY => {
+                let activity = self.recorder.stored(&self.ledger, endpoint.name).await;
+                let activity = activity.map_err(|fault| self.fault("store", &fault))?;
+                let expects = |keys| activity.expects_key(keys, self.ledger.now());
+                let ring = self.keys.current().await.map_err(|_| refused)?;
+                if ring.get(endpoint.name).is_ok_and(expects) {
+                    Err(refused)
+                } else {
+                    verify(false).await
+                }
+            }
             Err(refused) if refused.reason == NO_KEY && scheme.hands_over_key() => {
                 let ring = self.with_keys(|ring| Ok(ring.clone())).await?;
                 let key = self.ledger.handed_key(endpoint.name, &ring).await;
@@ -106,6 +118,7 @@ impl Receiver {
         endpoint: Endpoint<'_>,
         call: Call<'_>,
         ring: &KeyRing,
+        may_expect: bool,
     ) -> Result<Verdict, Failed> {
         let not_yet = |reason| Failed::Doubtful(Refused::unavailable(reason));
         let now = self.ledger.timestamp();
@@ -115,14 +128,20 @@ impl Receiver {
             not_yet("unusable_key")
         })?;
         let signing = keys.live(now);
-        self.verify(&endpoint.source.scheme, endpoint, call, &signing, ring).map_err(|refusal| {
+        let verdict = self.verify(&endpoint.source.scheme, endpoint, call, &signing, ring);
+        if let Ok(Verdict::Event(event)) = &verdict
+            && let Some(key) = event.signed_by().and_then(|index| signing.get(index))
+        {
+            self.recorder.verified(endpoint.name, fingerprint(key), now.into());
+        }
+        verdict.map_err(|refusal| {
             if signing.is_empty() {
                 // Only a handshake passes without a key, and some come before the sender shows one.
                 not_yet(NO_KEY)
             } else if !refusal.depends_on_keys() {
                 Failed::Final(refusal.into())
-            } else if keys.expects_new_key(now) {
-                not_yet("expecting_key")
+            } else if may_expect && keys.expects_new_key(now) {
+                not_yet(EXPECTING_KEY)
             } else if signing.iter().any(|key| !endpoint.source.scheme.can_decode(key)) {
                 // The request may be signed with the very key that was mistyped.
                 not_yet("unusable_key")
@@ -143,6 +162,10 @@ impl Receiver {
         let now = self.ledger.timestamp();
         let verify_token = &ring.live(&verify_token_name(endpoint.name), now);
         let decryption = &ring.live(&decryption_key_name(endpoint.name), now);
-        scheme.verify(&endpoint.request(call), Keys { signing, verify_token, decryption }, now)
+        scheme.verify(
+            &endpoint.request(call),
+            Keys { signing, verify_token, decryption },
+            endpoint.arrived,
+        )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Delivery, Phase, State, address::MAX_ID, is_default};
+use super::{Action, Delivery, Phase, State, address::MAX_ID, is_default, is_variant};
 use crate::{About, Time, digest, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
@@ -45,6 +45,12 @@ pub struct Event {
     /// What made it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
+    /// Its source has `catch_up`, so a copy may have other bytes, and must have the same idempotency key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_listed: bool,
+    /// How it came, if that was not as an accepted webhook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub via: Option<Via>,
     /// The callback that it came through.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reference: Option<String>,
@@ -134,6 +140,18 @@ pub enum Hold {
     UnknownSource,
     /// It is a batch, and neither its source nor its scheme is left to split it.
     UnsplitBatch,
+    /// It was fetched, and is of another API version or mode than its source's webhooks.
+    OtherShape,
+}
+
+/// The ways in for an event whose webhook was not accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    /// It was fetched from the sender's API.
+    CatchUp,
+    /// It was refused, and has been judged again.
+    Quarantine,
 }
 
 /// What made an event.
@@ -171,6 +189,8 @@ impl Event {
             body: Placement::Plain,
             stage: Stage::New,
             origin: Origin::Sender,
+            is_listed: false,
+            via: None,
             reference: None,
             guarded: false,
             single_use: None,
@@ -202,7 +222,11 @@ impl Event {
     /// The key of its delivery to a destination: the same on every attempt, and no other's.
     pub fn idempotency_key(&self, key: &Key, destination: &str) -> String {
         let salt = self.deliveries.get(destination).map_or(0, |delivery| delivery.salt);
-        format!("pk_{}", digest(&[&key.group, &self.identity(), destination, &salt.to_string()]))
+        let identity = match self.is_listed && !is_variant(key) {
+            true => self.scope.clone().unwrap_or_default(),
+            false => self.identity(),
+        };
+        format!("pk_{}", digest(&[&key.group, &identity, destination, &salt.to_string()]))
     }
 
     /// Whether `pokea events release` has something to deliver.

@@ -38,12 +38,16 @@ macro_rules! kinds {
 }
 
 kinds! {
+    /// A source's refusals, and the use of the keys under a name.
+    Activity = "activity", version 1;
     /// A callback and its sealed secret.
     Callback = "callback", version 1;
     /// The callback that an attempt key was given.
     CallbackAttempt = "attempt", version 1;
     /// A subject's newest callback.
     CallbackSubject = "subject", version 1;
+    /// How far the comparison with a sender's API has come.
+    CatchUp = "catch-up", version 1;
     /// The first event that brought some content.
     ContentGuard = "content", version 1;
     /// Every destination's pause and health.
@@ -72,11 +76,15 @@ kinds! {
     PublishedKeys = "published", version 1;
     /// When to see whether an object is still needed.
     PurgeTicket = "purge", version 1;
+    /// The refused requests that a source keeps.
+    Quarantine = "quarantine", version 1;
+    /// The values that a document of keys has just had.
+    ReplacedSecrets = "replaced", version 1;
     /// A bulk replay that has not ended.
     Replay = "replay", version 1;
     /// The one event that a signature over less than the body vouches for.
     SignatureGuard = "signature", version 1;
-    /// The names of the sources that have had events.
+    /// Every source that has been seen, and its past settings.
     Sources = "sources", version 1;
     /// How far the sweeper has come in each lane.
     SweepProgress = "sweep", version 1;

@@ -6,7 +6,7 @@ use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::D
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use pokea_inbox::Receiver;
+use pokea_inbox::{FollowUp, Receiver};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{Notify, watch},
@@ -101,6 +101,14 @@ impl Server {
                     }
                 }
             }
+        }
+    }
+
+    /// Writes the last refusals of a burst, which no later request would. It runs until cancelled.
+    pub async fn record_activity(&self) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.front_end.receiver.follow_up(FollowUp::default()).await;
         }
     }
 

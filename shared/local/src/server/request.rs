@@ -19,7 +19,7 @@ const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_millis(2400);
 
 pub struct FrontEnd {
-    receiver: Arc<Receiver>,
+    pub receiver: Arc<Receiver>,
     in_memory: MemoryBudget,
     body_time: Duration,
     being_stored: MemoryBudget,

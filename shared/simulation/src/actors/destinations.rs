@@ -10,7 +10,7 @@ use pokea_delivery::{Context, Failure, Handler, Incoming, transport::Http};
 use pokea_inbox::Time;
 use tokio::time::sleep;
 
-use super::{base64, keys::key, mac};
+use super::{base64, event_list, keys::key, mac};
 use crate::{Invariant, audit::Arrival, process::Process, world::World};
 
 pub const HTTP: [&str; 3] = ["app", "archive", "refunds"];
@@ -37,6 +37,13 @@ impl Http for Process {
         if let Some(name) = path.strip_prefix("/returns/").map(str::to_owned) {
             return self
                 .call("alkax", move |world| state_of(world, &name))
+                .await
+                .map_err(unreachable);
+        }
+        if path == "/events" {
+            let query = request.uri().query().unwrap_or_default().to_owned();
+            return self
+                .call("paddle", move |world| event_list::page(world, &query))
                 .await
                 .map_err(unreachable);
         }

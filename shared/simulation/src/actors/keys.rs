@@ -73,7 +73,7 @@ fn publish_sources(world: &World, live: RangeInclusive<u32>, expecting: bool) {
         let live = live.clone().rev().map(|generation| key(name, generation).into());
         live.chain([expired]).chain(expected).collect::<Value>()
     };
-    let ring = json!({ "kyc": keys("kyc"), "returns": keys("returns"), "crm": keys("crm"), SEALING: "5e".repeat(32) });
+    let ring = json!({ "kyc": keys("kyc"), "returns": keys("returns"), "crm": keys("crm"), "shop": keys("shop"), SEALING: "5e".repeat(32) });
     world.memory.source_keys.set(&ring.to_string());
 }
 
@@ -82,8 +82,7 @@ fn publish_destinations(world: &World, live: RangeInclusive<u32>) {
         let text = |generation| format!("whsec_{}", base64(key(name, generation)));
         (name, live.clone().rev().map(text).collect::<Value>())
     };
-    world
-        .memory
-        .destination_keys
-        .set(&Value::from_iter(super::destinations::HTTP.map(keys)).to_string());
+    let mut ring = Value::from_iter(super::destinations::HTTP.map(keys));
+    ring["api"] = "the key of Paddle's API".into();
+    world.memory.destination_keys.set(&ring.to_string());
 }

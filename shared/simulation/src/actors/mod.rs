@@ -1,6 +1,7 @@
 //! Everyone around Pokea: senders, forgers, destinations and an operator.
 
 pub mod destinations;
+pub mod event_list;
 pub mod keys;
 pub mod operator;
 pub mod senders;

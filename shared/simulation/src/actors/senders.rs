@@ -18,8 +18,13 @@ const MINUTE: Duration = Duration::from_secs(60);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Every request has the first, and one of the others.
-pub const CREDENTIAL_HEADERS: [&str; 4] =
-    ["authorization", "x-myaza-signature-v2", "x-alkax-signature", "x-hubspot-signature-v3"];
+pub const CREDENTIAL_HEADERS: [&str; 5] = [
+    "authorization",
+    "x-myaza-signature-v2",
+    "x-alkax-signature",
+    "x-hubspot-signature-v3",
+    "paddle-signature",
+];
 pub const TRACE_HEADER: &str = "x-trace-id";
 
 pub fn query_of(trace: usize) -> String {
@@ -32,6 +37,8 @@ pub enum Sender {
     Alkax,
     /// Stands for the senders of batches.
     HubSpot,
+    /// Stands for the senders that give up early, and whose API lists their events.
+    Paddle,
 }
 
 impl Sender {
@@ -40,6 +47,7 @@ impl Sender {
             Self::Myaza => "kyc",
             Self::Alkax => "returns",
             Self::HubSpot => "crm",
+            Self::Paddle => "shop",
         }
     }
 
@@ -47,6 +55,7 @@ impl Sender {
     fn waits(self) -> &'static [u32] {
         match self {
             Self::Myaza | Self::HubSpot => &[1, 2, 4, 8],
+            Self::Paddle => &[3],
             Self::Alkax => &[2, 4, 8, 16, 32, 64, 128],
         }
     }
@@ -104,6 +113,13 @@ impl Webhook {
                 .header("x-alkax-signature", v1(&keys[0]))
                 .header("x-alkax-timestamp", &seconds)
                 .header("x-alkax-event-id", &self.id),
+            Sender::Paddle => {
+                let signature = mac(keys[0].as_bytes(), &[seconds.as_bytes(), b":", &self.body]);
+                request.header(
+                    "paddle-signature",
+                    format!("ts={seconds};h1={}", hex::encode(signature)),
+                )
+            }
             Sender::HubSpot => {
                 let (start, time) =
                     (format!("POSThttps://hooks.example.com{path}"), millis.to_string());

@@ -13,6 +13,7 @@ use secrecy::ExposeSecret;
 use tokio::time::sleep;
 
 use super::{
+    event_list::Recorded,
     operator::persist,
     senders::{Sender, Webhook},
 };
@@ -28,6 +29,11 @@ static NOISE: LazyLock<String> = LazyLock::new(|| {
 pub fn first_day(gateway: &Gateway, length: Duration) -> Vec<Webhook> {
     let world = &gateway.world;
     let mut sent = Vec::new();
+    if world.deployment_plan != DeploymentPlan::Releases && world.one_in(3) {
+        for _ in 0..2 + world.below(4) {
+            world.spawn(purchase(gateway.clone(), world.seconds(0..length.as_secs())));
+        }
+    }
     for _ in 0..2 + world.below(3) {
         let start = world.seconds(0..length.as_secs() * 2 / 3);
         let burst = match world.below(9) {
@@ -161,6 +167,24 @@ fn batches(world: &World) -> Vec<Webhook> {
         webhook(world, Sender::HubSpot, String::new(), "", body)
     };
     vec![batch(&items[..2]), batch(&items[1..])]
+}
+
+/// An event in Paddle's record. Its webhook comes at once, after the catch-up, or never.
+async fn purchase(gateway: Gateway, start: Duration) {
+    let world = &gateway.world;
+    sleep(start).await;
+    let id = format!("evt_{}", world.serial());
+    let fields = format!(
+        r#""event_id":"{id}","event_type":"transaction.paid","occurred_at":"{}""#,
+        world.now()
+    );
+    let body = sign_off(world, &fields, Facts::to(&["app"]));
+    let listed = world.now() + world.seconds(0..world.pick(&[1, 1, 300]));
+    world.audit().recorded.push(Recorded { id: id.clone(), body: body.clone(), listed });
+    if !world.strikes("fault: sender gives up", 2) {
+        let delay = world.seconds(0..world.pick(&[1, 240]));
+        send(&gateway, &webhook(world, Sender::Paddle, id, "transaction.paid", body), delay);
+    }
 }
 
 /// An Alkax callback with a secret of its own, whose attempt may have been replaced.

@@ -1,6 +1,9 @@
 //! Judges what events keep of their requests, and what destinations get of that.
 
-use pokea_inbox::{Loaded, record::Origin};
+use pokea_inbox::{
+    Loaded,
+    record::{Origin, Via},
+};
 
 use super::{Arrival, Audit, Name};
 use crate::{
@@ -26,6 +29,7 @@ impl Audit {
         world.require(ContextKept, is_clean, format_args!("{} keeps a credential", loaded.key()));
 
         let trace = match &loaded.event().origin {
+            Origin::Sender if loaded.event().via == Some(Via::CatchUp) => None,
             Origin::Sender => self.traces.get(name).copied(),
             Origin::Batch(batch) => self.records.get(batch).and_then(|batch| batch.trace),
             Origin::Effect { .. } => None,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::Audit;
 use crate::{
-    Invariant::{NeverBackwards, OneRefund, Retention, Visible, WritesOnce},
-    actors::destinations::Tally,
+    Invariant::{CaughtUp, NeverBackwards, OneRefund, Retention, Visible, WritesOnce},
+    actors::{destinations::Tally, event_list::Recorded},
     at_once,
     world::World,
 };
@@ -26,11 +26,27 @@ impl Audit {
         open.map(|(key, _)| key.clone())
     }
 
+    /// An event that its sender has recorded, and that the inbox has never had.
+    pub fn missing(&self) -> Option<String> {
+        let mut missing =
+            self.recorded.iter().filter(|it| self.histories_of(&it.body).next().is_none());
+        missing.next().map(|it| it.id.clone())
+    }
+
     /// After the operator has replayed what was dead and released what was held.
     pub fn all_delivered(&self, world: &World) {
         for (key, record) in &self.records {
             let state = record.event.state();
             world.require(Visible, state.is_at_rest(), format_args!("{key} is still {state}"));
+        }
+        for Recorded { id, body, .. } in &self.recorded {
+            let mut progress =
+                self.histories_of(body).flat_map(|(_, history)| history.progress.values());
+            world.require(
+                CaughtUp,
+                progress.any(|it| it.taken > 0),
+                format_args!("{id} was never delivered"),
+            );
         }
         let read = |name: &str| -> Value {
             at_once(world.truth.read(world.truth.handler_record(name))).value.unwrap_or_default()

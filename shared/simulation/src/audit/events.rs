@@ -6,13 +6,14 @@ use pokea_inbox::{
     Loaded,
     config::OUTBOX,
     ports::{Key, Write},
-    record::{DeliveryKey, Event, Hold, Placement, Stage, is_event, is_variant},
+    record::{DeliveryKey, Event, Hold, Placement, Stage, Via, is_event, is_variant},
 };
 
 use super::{Audit, Facts, Record};
 use crate::{
     Invariant::{
-        AcceptedOnce, Delivered, NoPanic, NothingForged, OneRefund, Retention, Rollback, Stored,
+        AcceptedOnce, CaughtUp, Delivered, NoPanic, NothingForged, OneRefund, Retention, Rollback,
+        Stored,
     },
     at_once,
     deployment::{Deployment, DeploymentPlan},
@@ -101,6 +102,14 @@ impl Audit {
         history.has_format2 |= !is_format1;
         history.traces.insert(trace);
         history.times_stored += 1;
+        if event.via == Some(Via::CatchUp) {
+            world.count("events caught up");
+            world.require(
+                CaughtUp,
+                history.times_stored == 1,
+                format_args!("{key} came back after its expiry"),
+            );
+        }
         if history.times_stored > 1 {
             world.count("events accepted again after expiry");
         }
@@ -171,7 +180,7 @@ impl Audit {
                 (Delivered, twins.next().is_some() && !released, "stage: held repeat")
             }
             Stage::Held(Hold::UnknownSource) => (Delivered, !has_source, "stage: held, no source"),
-            Stage::Held(Hold::ReusedSignature | Hold::UnsplitBatch) => {
+            Stage::Held(Hold::OtherShape | Hold::ReusedSignature | Hold::UnsplitBatch) => {
                 (Delivered, false, "stage: held for no cause")
             }
             Stage::Routed if !released && twins.any(|(_, twin)| twin.passed) => {

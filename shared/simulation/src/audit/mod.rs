@@ -13,7 +13,7 @@ use pokea_inbox::{Time, ports::Key, record::Event};
 use pokea_operator::Replay;
 
 pub use self::wire::Arrival;
-use crate::process::Actor;
+use crate::{actors::event_list::Recorded, process::Actor};
 
 #[derive(Default)]
 pub struct Audit {
@@ -21,6 +21,8 @@ pub struct Audit {
     pub signed: BTreeMap<Bytes, Facts>,
     /// The trace id that each request was sent with.
     pub traces: BTreeMap<Name, usize>,
+    /// Paddle's events, oldest first.
+    pub recorded: Vec<Recorded>,
     /// From when Alkax's state authorises each return's refund.
     pub authorised: BTreeMap<String, Time>,
     /// The events that are in the store now.

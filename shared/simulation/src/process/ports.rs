@@ -109,8 +109,8 @@ impl Queue for Process {
 impl Vault for Process {
     async fn read(&self) -> Result<Option<SecretString>, Unavailable> {
         let memory = &self.world.memory;
-        let is_worker = self.actor.role == Role::Worker;
-        let vault = if is_worker { &memory.destination_keys } else { &memory.source_keys }.clone();
+        let sends = matches!(self.actor.role, Role::Worker | Role::Sweeper);
+        let vault = if sends { &memory.destination_keys } else { &memory.source_keys }.clone();
         self.call("secrets", move |_| at_once(vault.read())).await
     }
 

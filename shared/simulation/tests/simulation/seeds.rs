@@ -1,4 +1,4 @@
-use pokea_simulation::{Counts, Invariant, Options, Sabotage, run};
+use pokea_simulation::{Counts, Invariant, Options, Sabotage, Violation, run};
 
 const QUICK: std::ops::Range<u64> = 0..300;
 
@@ -32,7 +32,11 @@ fn a_seed_does_the_same_on_every_run() {
 /// The first quick seed that fails must do so for the right reason, and again in the same way.
 #[track_caller]
 fn assert_caught(sabotage: Sabotage, by: Invariant) {
-    let violation = |seed| run(seed, Options { trace: false, sabotage: Some(sabotage) }).violation;
+    // The state machine's own assertion can stop a saboteur before the audit sees the harm.
+    let is_audited = |it: &Violation| it.invariant != Invariant::NoPanic;
+    let violation = |seed| {
+        run(seed, Options { trace: false, sabotage: Some(sabotage) }).violation.filter(is_audited)
+    };
     let (seed, caught) =
         { QUICK }.find_map(|seed| Some((seed, violation(seed)?))).expect("a seed fails");
     assert_eq!(caught.invariant, by, "seed {seed}: {caught}");
@@ -77,4 +81,9 @@ fn with_keys_made_from_the_id_alone_two_events_share_one() {
 #[test]
 fn without_its_context_an_event_arrives_incomplete() {
     assert_caught(Sabotage::Context, Invariant::ContextKept);
+}
+
+#[test]
+fn with_a_gap_between_comparisons_an_event_that_was_given_up_is_lost() {
+    assert_caught(Sabotage::CatchUpProgress, Invariant::CaughtUp);
 }

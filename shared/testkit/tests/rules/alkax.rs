@@ -33,7 +33,7 @@ async fn a_malformed_signature_is_401_and_a_mismatched_id_400() {
     }
     assert_eq!(world.post(&received(&world, "e1").without("x-alkax-event-id")).await, "401");
     assert_eq!(world.post(&received(&world, "e1").with("x-alkax-event-id", "e2")).await, "400");
-    assert!(world.memory.store.items().is_empty());
+    assert!(world.has_only_counts());
 }
 
 #[tokio::test(start_paused = true)]

@@ -111,7 +111,7 @@ async fn a_callback_that_arrives_before_the_import_gets_503_and_its_retry_200() 
     let issued = issue(&world, "order-1", "try-1", Secret::Later).await;
     let post = call(&world, "e1", &issued, "made by alkax");
     assert_eq!(world.post(&post).await, "503");
-    assert_eq!(world.post(&post.clone().to("/webhooks/returns/unknown")).await, "503");
+    assert_eq!(world.post(&post.clone().to("/webhooks/returns/unknown")).await, "404");
 
     for _ in 0..2 {
         issue(&world, "order-1", "try-1", Secret::Import("made by alkax".into())).await;

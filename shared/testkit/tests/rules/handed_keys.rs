@@ -33,7 +33,7 @@ async fn a_key_is_taken_only_while_one_is_expected() {
     world.wait(HOUR).await;
     assert_eq!(world.post(&handshake("late-key")).await, "503");
     assert_eq!(world.post(&event("late-key")).await, "503");
-    assert!(world.memory.store.items().is_empty());
+    assert!(world.has_only_counts());
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,5 +62,5 @@ async fn a_source_with_a_key_takes_no_other_though_its_cache_is_old() {
     assert_eq!(world.post(&event("stored-key")).await, "503");
     expect_key(&world, &["stored-key"]).await;
     assert_eq!(world.post(&handshake("other-key")).await, "401");
-    assert!(world.memory.store.items().is_empty());
+    assert!(world.has_only_counts());
 }

@@ -101,14 +101,14 @@ async fn a_source_that_expects_a_new_key_answers_503_for_a_bounded_time() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_forgeries_writes_nothing_and_fetches_at_most_once_a_second() {
+async fn a_flood_of_forgeries_stores_only_counts_and_fetches_at_most_once_a_second() {
     let world = World::new(TO_APP);
     for _ in 0..1000 {
         assert_eq!(world.post(&signed_with(&world, "e1", "guess")).await, "401");
         world.wait(SECOND / 100).await;
     }
     assert!(world.memory.source_keys.reads() <= 10);
-    assert!(world.memory.store.items().is_empty() && world.memory.queue.is_empty());
+    assert!(world.has_only_counts() && world.memory.queue.is_empty());
 }
 
 #[test]

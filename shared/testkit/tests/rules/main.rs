@@ -1,10 +1,12 @@
-//! The rules, one scripted details at a time, on ports in memory and a paused clock.
+//! The rules, one scripted story at a time, on ports in memory and a paused clock.
 
 #![allow(clippy::unwrap_used)]
 
 mod alkax;
+mod arrivals;
 mod bodies;
 mod callbacks;
+mod catching_up;
 mod context;
 mod delivery;
 mod dismissal;
@@ -23,6 +25,7 @@ mod ordering;
 mod pace;
 mod paging;
 mod published_keys;
+mod quarantine;
 mod reconciliation;
 mod refunds;
 mod renaming;

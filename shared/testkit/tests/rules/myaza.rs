@@ -28,7 +28,7 @@ async fn one_changed_byte_is_refused_and_stores_nothing() {
     let mut post = world.myaza("evt_1");
     post.body = Bytes::from([&post.body[..], b" "].concat());
     assert_eq!(world.post(&post).await, "401");
-    assert!(world.memory.store.items().is_empty());
+    assert!(world.has_only_counts());
     assert_eq!(world.notes.count(r#"reason: "signature""#), 1);
 }
 

@@ -78,9 +78,9 @@ pub fn world_for(scheme: &str, case: &Value) -> World {
 
 /// Whether the store has anything that is not about keys.
 fn has_stored(world: &World) -> bool {
-    use RecordKind::{FetchBudget, HandedKey, PublishedKeys};
+    use RecordKind::{Activity, FetchBudget, HandedKey, PublishedKeys};
     let mut kinds = world.memory.store.items().into_iter().map(|item| RecordKind::of(&item.key));
-    kinds.any(|kind| !matches!(kind, Some(FetchBudget | HandedKey | PublishedKeys)))
+    kinds.any(|kind| !matches!(kind, Some(Activity | FetchBudget | HandedKey | PublishedKeys)))
 }
 
 pub fn request(scheme: &str, case: &Value) -> Post {

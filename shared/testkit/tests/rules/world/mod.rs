@@ -1,5 +1,6 @@
 //! A whole inbox that a test drives by hand.
 
+mod apis;
 mod faults;
 mod key_servers;
 mod outside;
@@ -11,6 +12,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use pokea_catch_up::CatchUp;
 use pokea_delivery::{Handlers, Sweeper, Worker};
 use pokea_inbox::{
     Config, Ledger, Receiver, Sweep, Telemetry,
@@ -24,6 +26,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use self::{
+    apis::{Apis, Sent, Upset},
     faults::{Faulty, Trouble},
     key_servers::KeyStandIn,
     outside::{Answer, Outside},
@@ -89,6 +92,7 @@ pub struct Ground {
     pub queue: Arc<Faulty<dyn Queue>>,
     pub vault: Arc<Faulty<dyn Vault>>,
     pub outside: Arc<Outside>,
+    pub apis: Arc<Apis>,
     pub key_servers: Arc<KeyStandIn>,
     pub notes: Arc<Recorder>,
     pub handlers: Handlers,
@@ -123,6 +127,7 @@ impl Ground {
             vault: Faulty::new(memory.source_keys.clone() as _),
             memory,
             outside: Outside::new(),
+            apis: Arc::default(),
             key_servers: Arc::default(),
             notes: Arc::default(),
             handlers: Handlers::builtin(),
@@ -164,6 +169,11 @@ impl Ground {
             .with_handlers(self.handlers.clone())
     }
 
+    /// Whether the store has nothing but the sources' counts of refusals.
+    pub fn has_only_counts(&self) -> bool {
+        self.memory.store.items().iter().all(|item| item.key.group.starts_with("activity:"))
+    }
+
     /// Whether the text is anywhere in the store or the objects, compressed bodies aside.
     pub fn holds(&self, text: &str) -> bool {
         let items = self.memory.store.items().into_iter().flat_map(|it| [it.data.into(), it.body]);
@@ -197,6 +207,11 @@ impl World {
         Sweeper::new(self.ledger.clone()).sweep(MINUTE).await.unwrap()
     }
 
+    pub fn catch_up(&self) -> CatchUp {
+        let keys = KeyCache::new(self.memory.destination_keys.clone(), self.memory.host.clone());
+        CatchUp::new(self.ledger.clone(), keys, self.apis.clone())
+    }
+
     /// Lets time pass as on AWS: messages come when they are due, and the sweeper each minute.
     pub async fn run_for(&self, time: Duration) {
         let (end, mut next_sweep) = (Instant::now() + time, Instant::now() + MINUTE);
@@ -212,7 +227,8 @@ impl World {
             });
             tokio::time::sleep_until(message.unwrap_or(end).min(end).min(next_sweep)).await;
             if Instant::now() >= next_sweep {
-                self.sweep().await;
+                let catch_up = self.catch_up();
+                tokio::join!(self.sweep(), catch_up.run_due(MINUTE));
                 next_sweep += MINUTE;
             }
         }

@@ -1,0 +1,215 @@
+//! Compares one page of the API's list with the inbox, and takes in what is missing.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use pokea_delivery::transport::{FailureClass, fill_url};
+use pokea_inbox::{
+    MAX_BODY, Outcome, SourceHistory, Telemetry, Time,
+    config::{self, Source},
+    ingest::{self, Proven},
+    record::event_key,
+};
+use pokea_verify::Request;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CatchUp, Error,
+    client::Client,
+    page::{self, Item, Page},
+    shape::{self, Shape},
+};
+
+/// The summary tells this many types apart, which keeps its size constant.
+const MAX_TYPES: usize = 200;
+/// An event that expires within this time is left out, or it could go while its page is compared.
+const LONGEST_PAGE: Duration = Duration::from_hours(1);
+
+/// What a comparison has found so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    /// The API's events in the range of time.
+    pub listed: usize,
+    /// Those of a type that `catch_up.types` leaves out.
+    pub other_types: usize,
+    /// Those that the inbox has.
+    pub known: usize,
+    /// Those that the inbox lacked.
+    #[serde(flatten)]
+    pub missing: Counts,
+    /// How many of each type were taken in or held.
+    pub by_type: BTreeMap<String, usize>,
+}
+
+/// What became of the missing events, or in a dry run would.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// They are delivered like any other.
+    pub caught_up: usize,
+    /// They are held, since they are of another API version or mode than the source's webhooks.
+    pub held: usize,
+    /// The API no longer has their body, or it is over the limit.
+    pub unavailable: usize,
+}
+
+pub(crate) struct Comparison<'a> {
+    catch_up: &'a CatchUp,
+    name: &'a str,
+    source: &'a Source,
+    pub settings: &'a config::CatchUp,
+    client: Client<'a>,
+    is_dry_run: bool,
+    history: SourceHistory,
+    /// That of the source's webhooks, as last seen.
+    pub shape: Option<Shape>,
+    has_looked_at_shape: bool,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(catch_up: &'a CatchUp, name: &'a str, is_dry_run: bool) -> Result<Self, Error> {
+        let source = catch_up.ledger.config.sources.get(name).ok_or(Error::NotConfigured)?;
+        let settings = source.catch_up.as_deref().ok_or(Error::NotConfigured)?;
+        let client = Client::new(catch_up, settings);
+        Ok(Self {
+            catch_up,
+            name,
+            source,
+            settings,
+            client,
+            is_dry_run,
+            history: SourceHistory::default(),
+            shape: None,
+            has_looked_at_shape: false,
+        })
+    }
+
+    /// The earliest time to look at: the API has nothing older, or an older event may have been
+    /// here and expired.
+    pub async fn earliest(&mut self) -> Result<Time, Error> {
+        let ledger = &self.catch_up.ledger;
+        self.history = ledger.source_histories().await?.remove(self.name).unwrap_or_default();
+        let listed_since =
+            ledger.now() - Duration::from_hours(24 * u64::from(self.settings.api.days));
+        Ok(self.remembered_since().max(listed_since))
+    }
+
+    fn remembered_since(&self) -> Time {
+        self.history.remembered_since(self.source, self.catch_up.ledger.now() + LONGEST_PAGE)
+    }
+
+    /// Compares the page at the cursor. Returns the next cursor, unless the range ends in this page.
+    pub async fn page(
+        &mut self,
+        range: &RangeInclusive<Time>,
+        cursor: Option<&str>,
+        summary: &mut Summary,
+    ) -> Result<Option<String>, Error> {
+        let answer = self.client.get(page::url(self.settings, range, cursor)?.as_str()).await?;
+        let Page { mut items, next } = Page::read(&self.settings.api, &answer)?;
+        if next.is_some() && next.as_deref() == cursor {
+            return Err(Error::Unexpected("next"));
+        }
+        // An API's times are whole seconds. And events go on expiring during a long comparison.
+        let start = Time(range.start().0 / 1000 * 1000).max(self.remembered_since());
+        let next = next.filter(|_| items.last().is_none_or(|oldest| oldest.time >= start));
+
+        // GitHub lists an event again for each redelivery.
+        let mut ids = BTreeSet::new();
+        items.retain(|item| {
+            (start..=*range.end()).contains(&item.time) && ids.insert(item.id.clone())
+        });
+        let listed = items.len();
+        items.retain(|item| self.is_subscribed(item));
+
+        let ledger = &self.catch_up.ledger;
+        let key = |item: &Item| event_key(&ledger.config.environment, self.name, &item.id);
+        let keys = Vec::from_iter(items.iter().map(key));
+        let known = ledger.existing(&keys).await?;
+        let missing_before = summary.missing;
+        for (item, key) in items.iter().zip(&keys).rev() {
+            let is_known = known.contains(key);
+            if !is_known || (item.has_failed && !self.is_dry_run) {
+                self.take_in(item, is_known, summary).await?;
+            }
+        }
+        let count = |it: Counts| it.caught_up + it.held + it.unavailable;
+        summary.listed += listed;
+        summary.other_types += listed - items.len();
+        summary.known += items.len() - (count(summary.missing) - count(missing_before));
+        Ok(next)
+    }
+
+    fn is_subscribed(&self, item: &Item) -> bool {
+        let (types, own) = (&self.settings.types, item.event_type.as_deref().unwrap_or_default());
+        types.is_empty() || types.iter().any(|pattern| pattern.matches(own))
+    }
+
+    async fn take_in(
+        &mut self,
+        item: &Item,
+        is_known: bool,
+        summary: &mut Summary,
+    ) -> Result<(), Error> {
+        let ledger = &self.catch_up.ledger;
+        let Some((headers, body)) = self.fetch(item).await? else {
+            if !is_known {
+                summary.missing.unavailable += 1;
+                let cause = "the API has no body, or one over the limit, for a missing event";
+                ledger.emit(Telemetry::CatchUpFailed { source: self.name, cause });
+            }
+            return Ok(());
+        };
+        let request =
+            Request { method: &Method::POST, url: None, query: "", headers: &headers, body: &body };
+        let fetched = self.source.scheme.read_fetched(&request).ok_or(Error::Unexpected("body"))?;
+        // Under another id it would be taken in again by every comparison.
+        if *fetched.id() != pokea_verify::Id::Given(item.id.clone()) {
+            return Err(Error::Unexpected("id"));
+        }
+
+        if !std::mem::replace(&mut self.has_looked_at_shape, true) {
+            let seen = shape::of_webhooks(ledger, self.name, self.settings).await?;
+            self.shape = seen.or(self.shape.take());
+        }
+        let fits = shape::fits(&body, self.settings, self.shape.as_ref());
+        let fits = fits.or(self.is_dry_run.then_some(true)).ok_or(Error::NoShape)?;
+        if !self.is_dry_run {
+            let proven =
+                Proven::fetched(ledger, (self.name, self.source), &fetched, &headers, fits);
+            let stored = ingest::store(ledger, proven).await?;
+            stored.follow_up.run(ledger).await;
+            if stored.outcome == Outcome::Duplicate {
+                return Ok(());
+            }
+        }
+        *if fits { &mut summary.missing.caught_up } else { &mut summary.missing.held } += 1;
+        let event_type = &fetched.event_type()[..fetched.event_type().floor_char_boundary(128)];
+        if summary.by_type.len() < MAX_TYPES || summary.by_type.contains_key(event_type) {
+            *summary.by_type.entry(event_type.to_owned()).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    /// `None` if asking again would not help.
+    async fn fetch(&mut self, item: &Item) -> Result<Option<(HeaderMap, Bytes)>, Error> {
+        let mut details = item.json.clone();
+        if let Some(template) = &self.settings.details {
+            let url = fill_url(template, pokea_json::document(&item.json))
+                .ok_or(Error::Unexpected("details"))?;
+            details = match self.client.get(&url).await {
+                Err(Error::Api(failure))
+                    if failure.status == Some(404) || failure.class == FailureClass::TooLarge =>
+                {
+                    return Ok(None);
+                }
+                answer => answer?.into_body(),
+            };
+        }
+        Ok(page::webhook(&self.settings.api, &details).filter(|(_, body)| body.len() <= MAX_BODY))
+    }
+}
