@@ -22,7 +22,12 @@ environment = "bench"
 
 [sources.payments]
 scheme = "stripe"
-catch_up = {{ secret = "key", api = "{api}", url = "{url}", expect = {{ "/livemode" = "true" }} }}
+
+[sources.payments.catch_up]
+secret = "key"
+api = "{api}"
+url = "{url}"
+expect = {{ "/api_version" = "2026", "/livemode" = "true" }}
 
 [apis.unpaced]
 {unpaced}
@@ -48,7 +53,7 @@ class List(BaseHTTPRequestHandler):
         after = parse_qs(urlsplit(self.path).query).get("starting_after")
         end = int(after[0].removeprefix("evt_")) if after else self.server.count
         numbers = range(max(end - PAGE, 0), end)
-        event = {"created": self.server.created, "livemode": True, "type": "invoice.paid"}
+        event = {"created": self.server.created, "api_version": "2026", "livemode": True}
         data = [
             {"id": f"evt_{n}", **event, "data": {"object": {"description": f"{n:08}" * 250}}}
             for n in reversed(numbers)

@@ -15,6 +15,8 @@ use crate::{
     target::{Location, Target},
 };
 
+const STATE_THE_SHAPE: &str = r#"have the sender send one event, or give catch_up expect = { "/api_version" = "...", "/livemode" = "true" }"#;
+
 /// Fetch the events that the sender's API has and the inbox lacks
 ///
 /// The source needs `catch_up` in pokea.toml, with which this also happens every few minutes. It is
@@ -76,12 +78,15 @@ impl Args {
                 "the API keeps nothing older, or older events may have been here and expired",
             );
         }
+        if summary.lacks_shape {
+            warn(format!("a real run would stop: {}", Error::NoShape), STATE_THE_SHAPE);
+        }
         self.advise(&target, summary.missing);
         Ok(verdict(summary.missing.unavailable == 0))
     }
 
     fn print(&self, summary: &Summary, start: Timestamp) {
-        let Summary { listed, other_types, known, missing, by_type } = summary;
+        let Summary { listed, other_types, known, missing, by_type, .. } = summary;
         say!("The API lists {} since {}.", words::count(*listed, "event"), words::time(start));
         let mut table = Table::untitled();
         for (count, fate, is_always_shown) in [
@@ -143,7 +148,7 @@ impl Args {
                 "check the key, that it may read events, and `url` and `path` under catch_up"
                     .to_owned()
             }
-            Error::NoShape => r#"have the sender send one event, or add expect = { "/api_version" = "..." } to catch_up"#.to_owned(),
+            Error::NoShape => STATE_THE_SHAPE.to_owned(),
             Error::Unexpected(_) => {
                 "check `url` under catch_up, and the API's description".to_owned()
             }

@@ -13,7 +13,8 @@ use pokea_inbox::{
     MAX_BODY, Outcome, SourceHistory, Telemetry, Time,
     config::{self, Source},
     ingest::{self, Proven},
-    record::event_key,
+    ports::Key,
+    record::{Via, event_key},
 };
 use pokea_verify::Request;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,8 @@ pub struct Summary {
     /// Those that the inbox lacked.
     #[serde(flatten)]
     pub missing: Counts,
+    /// A dry run has met what would stop a real one: nothing to compare the events' shape with.
+    pub lacks_shape: bool,
     /// How many of each type were taken in or held.
     pub by_type: BTreeMap<String, usize>,
 }
@@ -133,7 +136,7 @@ impl<'a> Comparison<'a> {
         let missing_before = summary.missing;
         for (item, key) in items.iter().zip(&keys).rev() {
             let is_known = known.contains(key);
-            if !is_known || (item.has_failed && !self.is_dry_run) {
+            if !is_known || (item.has_failed && !self.is_dry_run && !self.was_fetched(key).await?) {
                 self.take_in(item, is_known, summary).await?;
             }
         }
@@ -142,6 +145,11 @@ impl<'a> Comparison<'a> {
         summary.other_types += listed - items.len();
         summary.known += items.len() - (count(summary.missing) - count(missing_before));
         Ok(next)
+    }
+
+    async fn was_fetched(&self, key: &Key) -> Result<bool, Error> {
+        let known = self.catch_up.ledger.load(key).await?;
+        Ok(known.is_some_and(|known| known.event().via == Some(Via::CatchUp)))
     }
 
     fn is_subscribed(&self, item: &Item) -> bool {
@@ -177,6 +185,7 @@ impl<'a> Comparison<'a> {
             self.shape = seen.or(self.shape.take());
         }
         let fits = shape::fits(&body, self.settings, self.shape.as_ref());
+        summary.lacks_shape |= fits.is_none();
         let fits = fits.or(self.is_dry_run.then_some(true)).ok_or(Error::NoShape)?;
         if !self.is_dry_run {
             let proven =

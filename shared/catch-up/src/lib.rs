@@ -36,6 +36,9 @@ pub enum Error {
     /// The API asks for a wait of this long.
     #[error("the API's rate limit is reached for {} s", .0.as_secs())]
     RateLimited(std::time::Duration),
+    /// The round's time is over, and the next goes on.
+    #[error("the comparison has fallen behind")]
+    OutOfTime,
     /// The API could not be reached, or refused the request.
     #[error("the API {}", .0.status.map_or(format!("failed: {}", .0.class), |it| format!("answered {it}")))]
     Api(Failure),
@@ -44,7 +47,7 @@ pub enum Error {
     Unexpected(&'static str),
     /// Events are missing, and may be of another shape than the application expects.
     #[error(
-        "no webhook has shown the endpoint's API version, and `catch_up.expect` does not state it"
+        "no webhook has shown the endpoint's API version and mode, and `catch_up.expect` does not state them"
     )]
     NoShape,
     /// The store or the vault failed.

@@ -13,6 +13,7 @@ use pokea_inbox::{
     config::{Api, CatchUp},
 };
 use pokea_json::{self as json, Pointer};
+use serde_json::json;
 use url::Url;
 
 use crate::Error;
@@ -111,6 +112,10 @@ impl Item {
 /// The headers and the body that an event's webhook had, as far as its details tell.
 pub(crate) fn webhook(api: &Api, details: &Bytes) -> Option<(HeaderMap, Bytes)> {
     let mut body = part(details, api.body.as_deref()).filter(|body| json::is_container(body))?;
+    for (name, field) in &api.add {
+        let member = format!("{{{}:{},", json!(name), json!(text(details, field)?));
+        body = [member.as_bytes(), body.strip_prefix(b"{")?].concat().into();
+    }
     let mut headers = HeaderMap::new();
     if let Some(pointer) = &api.request_headers {
         let given: BTreeMap<String, serde_json::Value> =

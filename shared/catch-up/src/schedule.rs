@@ -13,7 +13,9 @@ use crate::{CatchUp, Error, Summary, compare::Comparison, shape::Shape};
 const SETTLED: Duration = Duration::from_secs(2 * 60);
 /// Each comparison looks this far into the last one's time, for events that were listed late.
 const OVERLAP: Duration = Duration::from_secs(10 * 60);
-/// A rate limit counts as a failure once it has kept a source this far behind its schedule.
+/// Is kept back from a round for saying why it stopped.
+const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+/// A rate limit or a long list counts as a failure once it has kept a source this far behind its schedule.
 const TOLERATED_DELAY: Duration = Duration::from_secs(60 * 60);
 /// The same command within this time of an unfinished one continues it.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -78,7 +80,10 @@ impl CatchUp {
             Err(fault) => return ledger.report("catch_up", &fault),
         };
         let run = async |(name, turned_on): (&String, Time)| {
-            if let Ok(Err(fault)) = timeout_at(deadline, self.run_if_due(name, turned_on)).await {
+            if let Ok(Err(fault)) =
+                timeout_at(deadline, self.run_if_due(name, turned_on, deadline - TIME_TO_RECORD))
+                    .await
+            {
                 ledger.report("catch_up", &fault);
             }
         };
@@ -88,7 +93,12 @@ impl CatchUp {
         .await;
     }
 
-    async fn run_if_due(&self, source: &str, turned_on: Time) -> Result<(), Fault> {
+    async fn run_if_due(
+        &self,
+        source: &str,
+        turned_on: Time,
+        deadline: Instant,
+    ) -> Result<(), Fault> {
         let ledger = &self.ledger;
         let Ok(mut comparison) = Comparison::new(self, source, false) else { return Ok(()) };
         let mut progress = Progress::read(ledger, source).await?;
@@ -98,7 +108,8 @@ impl CatchUp {
             return Ok(());
         }
         comparison.shape.clone_from(&known.shape);
-        let Err(error) = self.advance(&mut comparison, &mut progress, turned_on).await else {
+        let advance = timeout_at(deadline, self.advance(&mut comparison, &mut progress, turned_on));
+        let Err(error) = advance.await.unwrap_or(Err(Error::OutOfTime)) else {
             return Ok(());
         };
 
@@ -106,6 +117,7 @@ impl CatchUp {
         let (wait, has_failed) = match &error {
             Error::Fault(fault) => return Err(fault.clone()),
             Error::RateLimited(wait) => (*wait, behind > every + TOLERATED_DELAY),
+            Error::OutOfTime => (Duration::ZERO, behind > every + TOLERATED_DELAY),
             _ => (every, true),
         };
         let failure = has_failed.then(|| error.to_string());
@@ -172,15 +184,18 @@ impl CatchUp {
         let turned_on =
             ledger.source_histories().await?.get(source).and_then(|it| it.catching_up_since);
         let start = since.map_or_else(|| regular.start(turned_on.unwrap_or(now)), |(time, _)| time);
-        comparison.shape = regular.shape;
 
         let key =
             ledger.keyed(RecordKind::CatchUp, &[source, since.map_or("", |(_, typed)| typed)]);
-        let saved = ledger.read::<(Position, Summary)>(key.clone()).await?.value;
+        let saved = ledger.read::<(Position, Summary, Option<Shape>)>(key.clone()).await?.value;
         let resumed =
-            saved.filter(|(it, _)| !is_dry_run && now.is_within(RESUMABLE, *it.range.end()));
-        let (Position { range, mut cursor }, mut summary) =
-            resumed.unwrap_or((Position { range: start..=now, cursor: None }, Summary::default()));
+            saved.filter(|(it, ..)| !is_dry_run && now.is_within(RESUMABLE, *it.range.end()));
+        let (Position { range, mut cursor }, mut summary, shape) = resumed.unwrap_or((
+            Position { range: start..=now, cursor: None },
+            Summary::default(),
+            None,
+        ));
+        comparison.shape = shape.or(regular.shape);
         let range = comparison.earliest().await?.max(*range.start())..=*range.end();
         loop {
             match comparison.page(&range, cursor.as_deref(), &mut summary).await {
@@ -197,9 +212,11 @@ impl CatchUp {
                 let position = Position { range: range.clone(), cursor: cursor.clone() };
                 let expires = Some((now + RESUMABLE).0 / 1000);
                 let write = match cursor {
-                    Some(_) => Some(
-                        ledger.put_with(&seen, &(position, &summary), |it| it.expires = expires),
-                    ),
+                    Some(_) => Some(ledger.put_with(
+                        &seen,
+                        &(position, &summary, &comparison.shape),
+                        |it| it.expires = expires,
+                    )),
                     None => seen.value.is_some().then(|| seen.delete()),
                 };
                 if let Some(write) = write {

@@ -46,8 +46,8 @@ pub(crate) async fn of_webhooks(
     Ok(None)
 }
 
-/// Whether a body has the configured values, and otherwise those of the webhooks. `None` if there
-/// is nothing to compare it with.
+/// Whether a body has the configured values, and otherwise those of the webhooks. `None` if some
+/// value has nothing to be compared with.
 pub(crate) fn fits(body: &[u8], settings: &CatchUp, of_webhooks: Option<&Shape>) -> Option<bool> {
     let learned = of_webhooks
         .into_iter()
@@ -56,5 +56,6 @@ pub(crate) fn fits(body: &[u8], settings: &CatchUp, of_webhooks: Option<&Shape>)
     let fits = learned
         .chain(&settings.expect)
         .all(|(field, value)| text(body, field).as_ref() == Some(value));
-    (of_webhooks.is_some() || !settings.expect.is_empty()).then_some(fits)
+    let is_stated = settings.api.same.iter().all(|field| settings.expect.contains_key(field));
+    (of_webhooks.is_some() || is_stated).then_some(fits)
 }

@@ -94,7 +94,10 @@ impl Args {
             tell!("No events match, so nothing was erased.");
             return Ok(code);
         }
-        let (remains, quarantined) = (remains(target, &receipt), quarantined.len());
+        let (mut remains, quarantined) = (remains(target, &receipt), quarantined.len());
+        if quarantined > 0 {
+            remains.push("the sender's copy of a quarantined request, which a resend or catch-up can bring: erase again then".into());
+        }
         let receipt = FullReceipt { at: Timestamp::now(), receipt, quarantined, remains };
         if common.json {
             output::json(&receipt)?

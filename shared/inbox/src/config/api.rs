@@ -54,6 +54,9 @@ pub struct Api {
     pub request_headers: Option<String>,
     /// The field that holds the body when those headers say that the webhook was a form.
     pub form_field: Option<String>,
+    /// Members that webhooks have and the API's bodies lack, each with the field that stands in for it.
+    #[serde(default)]
+    pub add: BTreeMap<String, String>,
     /// JSON pointers into the body to values that must be the same as in the source's webhooks, such
     /// as an API version. A fetched event that differs is held.
     #[serde(default)]
@@ -115,6 +118,7 @@ pub fn check(api: Api, at: &Path) -> Checked<Api> {
     fields
         .iter()
         .try_for_each(|(field, at)| field.iter().try_for_each(|field| pointer(field, at)))?;
+    api.add.iter().try_for_each(|(name, field)| pointer(field, &at.key("add").key(name)))?;
     at.key("same").list(api.same.clone(), |field, at| pointer(&field, at))?;
     if api.requests_per_second == 0 {
         return Err(at

@@ -67,7 +67,12 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     let mut offer = Offer { ledger, event, content, orphans: Vec::new() };
     let mut found = offer.put(&key).await?;
 
-    let known_scope = found.as_ref().and_then(|known| known.scope.as_ref());
+    // Where an API lists an event in one version only, its copy stands for the webhooks of all.
+    let settings =
+        ledger.config.sources.get(&offer.event.source).and_then(|it| it.catch_up.as_ref());
+    let has_versions = settings.is_some_and(|it| !it.api.same.is_empty());
+    let scoped = found.as_ref().filter(|known| !has_versions || known.via != Some(Via::CatchUp));
+    let known_scope = scoped.and_then(|known| known.scope.as_ref());
     if let Some((known, own)) = known_scope.zip(offer.event.scope.as_ref())
         && known != own
     {

@@ -79,10 +79,13 @@ impl Receiver {
     /// in those that now hold. It is safe to interrupt and run again.
     pub async fn recover(&self, source: &str) -> Result<Recovery, Fault> {
         let (quarantine, ring) = (Quarantine::of(&self.ledger, source), self.keys.fresh().await?);
-        let mut recovery = Recovery::default();
+        let (mut recovery, mut firsts) = (Recovery::default(), BTreeMap::new());
         for entry in quarantine.entries().await? {
             match quarantine.open(&entry, &ring).await? {
-                Opened::Request(request) => match self.judge_again(&request, entry.id()).await? {
+                Opened::Request(request) => match self
+                    .judge_again(&request, entry.id(), &mut firsts)
+                    .await?
+                {
                     Some(outcome) => {
                         let is_new = outcome != Outcome::Duplicate;
                         *if is_new { &mut recovery.recovered } else { &mut recovery.duplicates } +=
@@ -103,10 +106,12 @@ impl Receiver {
     }
 
     /// `None` if the request is still refused, or is a handshake that nobody waits for any more.
+    /// `firsts` has the first entry of each content in this recovery.
     async fn judge_again(
         &self,
         request: &RefusedRequest,
         id: u64,
+        firsts: &mut BTreeMap<[u8; 32], u64>,
     ) -> Result<Option<Outcome>, Fault> {
         let call = request.call();
         let Some(endpoint) = self.endpoint(call.path, request.arrived.into()) else {
@@ -114,6 +119,8 @@ impl Receiver {
         };
         match self.judge(endpoint, call).await {
             Ok(Judged::Event(event)) => {
+                // Where the sender gives no id, equal content is most likely its retry.
+                let id = *firsts.entry(event.1.content_hash()).or_insert(id);
                 let stored = ingest::store(&self.ledger, event.0.recovered(id)).await?;
                 stored.follow_up.run(&self.ledger).await;
                 Ok(Some(stored.outcome))

@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use crate::world::*;
 
 const CATCH_UP: &str = r#"sources.other.catch_up = { secret = "api" }"#;
-const STATED: &str =
-    r#"sources.other.catch_up = { secret = "api", expect = { "/api_version" = "2026" } }"#;
+const STATED: &str = r#"sources.other.catch_up = { secret = "api", expect = { "/api_version" = "2026", "/livemode" = "true" } }"#;
 const HOOK: &str = r#"sources.other.catch_up = { secret = "api", path = "repos/o/r/hooks/7" }"#;
 
 async fn started(scheme: &str, settings: &str) -> World {
@@ -143,7 +142,7 @@ async fn turning_it_on_delivers_no_history_until_that_is_asked_for() {
 
 #[tokio::test(start_paused = true)]
 async fn only_the_subscribed_types_are_taken_in() {
-    let types = r#"sources.other.catch_up = { secret = "api", types = ["invoice.*"], expect = { "/livemode" = "true" } }"#;
+    let types = r#"sources.other.catch_up = { secret = "api", types = ["invoice.*"], expect = { "/api_version" = "2026", "/livemode" = "true" } }"#;
     let world = started("stripe", types).await;
     paid(&world, "evt_1");
     at_stripe(&world, "evt_2", "customer.created", "2026");
@@ -171,7 +170,8 @@ async fn another_api_version_is_held_and_gives_way_to_its_webhook() {
 #[tokio::test(start_paused = true)]
 async fn where_no_webhook_has_come_it_waits_for_one_or_for_a_stated_version() {
     for is_stated in [true, false] {
-        let mut world = started("stripe", CATCH_UP).await;
+        let half_stated = STATED.replace(r#", "/livemode" = "true""#, "");
+        let mut world = started("stripe", &half_stated).await;
         paid(&world, "evt_1");
         at_stripe(&world, "evt_2", "invoice.paid", "2019");
         world.run_for(HOUR).await;
@@ -185,6 +185,14 @@ async fn where_no_webhook_has_come_it_waits_for_one_or_for_a_stated_version() {
         assert_eq!(delivered(&world)[0], "evt_1");
         assert_eq!(world.ids_in(State::Held).await, ["evt_2"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetched_copy_stands_for_the_webhook_of_a_newer_endpoint() {
+    let world = started("stripe", STATED).await;
+    let webhook = paid(&world, "evt_1").replace(r#""2026""#, r#""2027""#);
+    by_hand(&world, HOUR, false).await;
+    assert_eq!(from_stripe(&world, &webhook).await, "duplicate");
 }
 
 #[tokio::test(start_paused = true)]
@@ -286,6 +294,12 @@ async fn githubs_failed_deliveries_arrive_with_their_headers_and_signed_as_githu
         fetched.header("x-hub-signature-256"),
         format!("sha256={}", mac(APP_KEY, "", &fetched.body))
     );
+    let asked = world.apis.asked.lock().unwrap().clone();
+    assert_eq!(
+        asked.iter().filter(|(url, _)| url.contains("/deliveries/")).count(),
+        3,
+        "each is fetched once"
+    );
     for redelivery in &failed {
         assert_eq!(world.post(redelivery).await, "duplicate");
     }
@@ -313,6 +327,8 @@ async fn paddles_list_is_read_no_further_back_than_needed() {
     (0..250).for_each(|n| occur(format!("evt_new{n:04}")));
     assert_eq!(by_hand(&world, HOUR, false).await.missing.caught_up, 250);
     assert_eq!(world.apis.asked.lock().unwrap().len(), 2);
+    let body = world.outside.seen("app")[0].json();
+    assert_eq!(body["notification_id"], body["event_id"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -136,3 +136,17 @@ async fn an_erasure_takes_the_requests_that_mention_the_person() {
     assert_eq!(recover(&world).await.recovered, 1);
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["e2"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_retries_of_a_sender_that_gives_no_id_are_one_event() {
+    let world = World::new(&other_to_app("woocommerce", "sources.other.quarantine = \"24h\""));
+    set_key(&world, "");
+    for body in ["{}", "{}", "[]"] {
+        assert_eq!(world.post(&world.signed("other", "1", body)).await, "503");
+    }
+    let keys = json!({ "other": "key", "callback-sealing": SEALING_KEY });
+    world.memory.source_keys.set(&keys.to_string());
+    world.wait(3 * SECOND).await;
+    let expected = Recovery { recovered: 2, duplicates: 1, ..Recovery::default() };
+    assert_eq!(world.receiver.recover("other").await.unwrap(), expected);
+}
