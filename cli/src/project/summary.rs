@@ -32,10 +32,6 @@ pub fn urls(environment: &Environment, target: &Target, json: bool) -> Result<()
             let message = format!("the sender of {name:?} signs a URL, and `url` is a local one");
             warn(message, format!("set url = \"{url}\" and deploy again, before you add its key"));
         }
-        for setting in source.scheme.example_settings() {
-            let message = format!("`settings.{setting}` of {name:?} is still the example");
-            warn(message, "put in your own and deploy again; until then real events are refused");
-        }
         match json {
             true => output::json(&json!({ "source": name, "scheme": scheme, "url": url }))?,
             false => table.row([

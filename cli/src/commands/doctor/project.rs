@@ -57,7 +57,15 @@ fn configuration(config: &Config, args: &TargetArgs, handlers: &Handlers) -> Vec
     for problem in handlers.problems(config) {
         findings.push(Finding::error(CHECK, problem, "correct its `settings` in pokea.toml"));
     }
-    for name in config.sources.keys() {
+    for (name, source) in &config.sources {
+        for setting in source.scheme.example_settings() {
+            let message = format!("`settings.{setting}` of {name:?} is still the example");
+            findings.push(Finding::warning(
+                CHECK,
+                message,
+                "put in your own; until then real events are refused",
+            ));
+        }
         if config.routes.iter().all(|route| route.source != *name) {
             let message = format!("source {name:?} has no route, so its events rest as unrouted");
             findings.push(Finding::warning(CHECK, message, "add one under [[routes]]"));

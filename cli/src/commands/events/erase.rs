@@ -182,7 +182,7 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
         }
     }
     if target.config().sources.values().any(|source| source.quarantine.is_some()) {
-        remains.push("quarantined requests in which only --when would find it, or that encode it: `pokea recover --discard`".into());
+        remains.push("quarantined requests that encode it, or any with --type, --state, --destination or --when: `pokea recover --discard`".into());
     }
     if receipt.under_way > 0 {
         let attempts = words::count(receipt.under_way, "attempt");

@@ -54,8 +54,13 @@ fn states() -> impl TypedValueParser<Value = State> {
 }
 
 impl FilterArgs {
-    /// The values that a matching event has somewhere.
+    /// The values that make an event match; none if more decides, which only an event can tell.
     pub fn values(&self) -> Vec<&str> {
+        if self.state.is_some()
+            || [&self.event_type, &self.destination, &self.when].iter().any(|it| it.is_some())
+        {
+            return Vec::new();
+        }
         self.fields.iter().map(FieldMatch::value).chain(self.contains.as_deref()).collect()
     }
 

@@ -82,6 +82,7 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
 
     let rival = found.as_ref().filter(|known| has_other_content(known, &offer.event));
     let (conflicts, delivers) = (rival.is_some(), variants == Variants::Deliver);
+    let rival_signature = rival.map(|known| known.single_use.clone());
     // A held variant would only bring back what an erasure has removed.
     if rival.is_some_and(|known| delivers || !matches!(known.stage, Stage::Erased(_))) {
         key = later_key(&key.group, &[scope_in(&key), &offer.event.hash].concat());
@@ -104,7 +105,9 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     if let (Outcome::Accepted, Stage::Held(hold)) = (outcome, event.stage) {
         ledger.emit(Telemetry::Held { event: event.about(), hold });
     }
-    let is_signed_afresh = found.as_ref().is_some_and(|known| known.single_use != event.single_use);
+    // No worker sees a duplicate or a held variant, so their signatures are claimed here.
+    let first_signature = found.as_ref().map(|known| known.single_use.clone()).or(rival_signature);
+    let is_signed_afresh = first_signature.is_some_and(|first| first != event.single_use);
     let signature = SignatureClaim::new(ledger, &key, &event).filter(|_| is_signed_afresh);
     let message = found.unwrap_or(event).is_untouched().then(|| QueueMessage::to_event(key));
     Ok(Ingested { outcome, conflicts, follow_up: FollowUp { message, orphans, signature } })

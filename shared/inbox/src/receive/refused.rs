@@ -41,7 +41,8 @@ impl Refused {
     /// Whether other keys or settings could turn this refusal into an event.
     pub(super) fn may_be_mended(self) -> bool {
         let lacks_a_key =
-            ["expecting_key", "no_key", "no_url_secret", "unusable_key"].contains(&self.reason);
+            ["expecting_key", "key_unavailable", "no_key", "no_url_secret", "unusable_key"]
+                .contains(&self.reason);
         lacks_a_key || (self.status == 401 && self.reason != Self::WRONG_ADDRESS.reason)
     }
 }

@@ -115,3 +115,19 @@ async fn a_mailgun_token_vouches_for_one_body_through_all_its_retries() {
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["genuine"]);
     assert_eq!(world.ids_in(State::Held).await.len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_held_variant_uses_up_its_signature_too() {
+    let world = World::new(&other_to_app("mailgun", ""));
+    let time = world.seconds().to_string();
+    for (token, id, fate) in
+        [("t1", "e1", "failed"), ("t2", "e1", "opened"), ("t2", "forged", "failed")]
+    {
+        let signature = mac("key", &time, token.as_bytes());
+        let signature = json!({ "timestamp": time, "token": token, "signature": signature });
+        let body = json!({ "signature": signature, "event-data": { "id": id, "event": fate } });
+        world.post(&Post::new("/webhooks/other", body.to_string())).await;
+        world.work().await;
+    }
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["e1"]);
+}

@@ -235,3 +235,14 @@ async fn an_unlisted_sender_takes_under_fifteen_lines() {
     assert_eq!(world.event("other", "r1").await.event_type, "paid");
     assert_eq!(world.post(&post.with("acme-time", time + 1)).await, "401");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_id_that_swallows_the_next_signed_field_is_refused() {
+    let case = &cases("alipay")[0];
+    let (world, honest) = (world_for("alipay", case), request("alipay", case));
+    let (time, rest) = str::from_utf8(&honest.body).unwrap().split_once('&').unwrap();
+    let longer = format!("notify_id=fake-1%26{}", time.replace('=', "%3D"));
+    let forged = Post { body: rest.replace("notify_id=fake-1", &longer).into(), ..honest.clone() };
+    assert_eq!(world.post(&honest).await, "accepted");
+    assert_eq!(world.post(&forged).await, "401");
+}
