@@ -243,19 +243,22 @@ def test_an_odd_url_odd_headers_and_chunks_do_no_harm(dev, app, path):
     assert app.wait_for(webhook.id).body == webhook.body
 
 
-def test_a_flood_of_unsigned_requests_writes_nothing(new_project, app):
+def test_a_flood_of_unsigned_requests_is_counted_in_few_writes(new_project, app):
     project = new_project(app.url)
     forged = [myaza(keys=["wrong"]), replace(myaza(), headers={}), myaza(age=3_600)]
     forged.append(replace(of_size(100_000), headers=myaza().headers))
 
-    def files():
-        # Readers note their place in the index of SQLite's log.
-        return {
-            it.name: it.read_bytes() for it in project.data.iterdir() if it.name != "inbox.db-shm"
-        }
+    def size():
+        return sum(it.stat().st_size for it in project.data.iterdir())
+
+    def counted():
+        refusals = project.pokea.json("status")[0]["arrivals"]["sources"]["kyc"]["refusals"]
+        return sum(it["count"] for it in refusals if it["status"] == 401)
 
     with project.dev() as dev, ThreadPoolExecutor(8) as pool:
-        eventually(lambda: b"sources:" in b"".join(files().values()), "the sweeper's first write")
-        before = files()
+        before = size()
         assert set(pool.map(lambda it: it.send(dev.url()).status_code, forged * 300)) == {401}
-        assert files() == before
+        eventually(lambda: counted() == 1200, "the count")
+        # A write for each request would add a page of 4 KiB or more to SQLite's log.
+        assert size() - before < 1200 * 4096 / 2
+        assert project.states() == {}
