@@ -15,15 +15,7 @@ export function overviewPage(visit) {
   const { page, inbox, signal } = visit;
   const [totals, parties] = [h("div", { class: "totals" }), h("div", { class: "parties" })];
   const [alerts, refusals] = [h("div", { class: "alerts" }), h("div")];
-  render(
-    page,
-    h("h1", {}, "Overview"),
-    alerts,
-    totals,
-    trafficCard(visit),
-    parties,
-    refusals,
-  );
+  render(page, h("h1", {}, "Overview"), alerts, totals, trafficCard(visit), parties, refusals);
   watch(visit, totals, async () => {
     const [status, arrivals] = await Promise.all([get("status", {}, signal), get("arrivals", {}, signal)]);
     render(alerts, arrivalAlerts(arrivals));

@@ -139,7 +139,14 @@ interface EventDetails extends Summary {
   batch: string | null;
   cause: string | null;
   items: number | null;
-  hold: "variant" | "repeated_content" | "reused_signature" | "unknown_source" | "unsplit_batch" | "other_shape" | null;
+  hold:
+    | "variant"
+    | "repeated_content"
+    | "reused_signature"
+    | "unknown_source"
+    | "unsplit_batch"
+    | "other_shape"
+    | null;
   via: "catch_up" | "quarantine" | null;
   repeats: string | null;
   actions: Action[];
