@@ -26,6 +26,7 @@ sources.kyc = { scheme = "myaza", allow_ips = ["192.0.2.0/24"] }
 struct Function {
     front_end: FrontEnd,
     memory: Memory,
+    ledger: Ledger,
 }
 
 impl Function {
@@ -34,8 +35,9 @@ impl Function {
         memory.source_keys.set(r#"{"kyc":"key"}"#);
         let config = Arc::new(Config::parse(CONFIG).unwrap());
         let keys = KeyCache::new(memory.source_keys.clone(), memory.host.clone());
-        let receiver = Receiver::new(Ledger::new(memory.ports(Arc::new(())), config), keys);
-        Self { front_end: FrontEnd::new(Some(receiver), Arc::new(())), memory }
+        let ledger = Ledger::new(memory.ports(Arc::new(())), config);
+        let receiver = Receiver::new(ledger.clone(), keys);
+        Self { front_end: FrontEnd::new(Some(receiver), Arc::new(())), memory, ledger }
     }
 
     /// A sample event that carries these bytes, signed.
@@ -81,7 +83,11 @@ async fn every_gateway_brings_the_exact_bytes() {
         for body in ["\u{feff}{\"jina\":\"Zuhura 😀\"}\r\n".as_bytes(), b"\xff\x00\xfe", b""] {
             let function = Function::new();
             assert_eq!(function.status(&function.signed(sample, body)).await, 200);
-            assert_eq!(function.memory.store.items()[0].body, body);
+            let items = function.memory.store.items();
+            let item = items.iter().find(|item| pokea_inbox::record::is_event(&item.key)).unwrap();
+            let ledger = &function.ledger;
+            let stored = ledger.load(&item.key).await.unwrap().unwrap();
+            assert_eq!(ledger.body(&stored).await.unwrap(), body);
         }
     }
 }

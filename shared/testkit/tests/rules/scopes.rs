@@ -118,7 +118,8 @@ async fn a_mailgun_token_vouches_for_one_body_through_all_its_retries() {
 
 #[tokio::test(start_paused = true)]
 async fn a_held_variant_uses_up_its_signature_too() {
-    let world = World::new(&other_to_app("mailgun", ""));
+    let holding = r#"schemes.holding = { extends = "mailgun", variants = "hold" }"#;
+    let world = World::new(&other_to_app("holding", holding));
     let time = world.seconds().to_string();
     for (token, id, fate) in
         [("t1", "e1", "failed"), ("t2", "e1", "opened"), ("t2", "forged", "failed")]
