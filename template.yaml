@@ -507,6 +507,7 @@ Resources:
           POKEA_BUCKET: !Ref Bucket
           POKEA_SOURCE_SECRET: !GetAtt SourceSecret.Id
           POKEA_DESTINATION_SECRET: !GetAtt DestinationSecret.Id
+          POKEA_ALARM_TOPIC: !Ref AlarmTopic
 
   # The next round is a minute away; rounds that pile up would only repeat each other.
   SweepFunctionEventInvokeConfig:
@@ -566,6 +567,9 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue # For the keys of senders' APIs.
                 Resource: !GetAtt DestinationSecret.Id
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref AlarmTopic
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt Bucket.Arn
@@ -1115,19 +1119,17 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  # Each source is a contributor with a state of its own, so the notification names it.
+  # An alarm cannot know the sources' names, so the sweeper also tells the topic which one it is.
   SilentSourceAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-silent-source
       AlarmDescription: !Sub A source has had no event for longer than its expect_every. See ${RunbookUrl}#silent-source
-      Metrics:
-        - Id: silent
-          Expression: !Sub >-
-            SELECT MAX(Silent) FROM SCHEMA(Pokea, "Source", "Stack") WHERE "Stack" = '${AWS::StackName}'
-            GROUP BY "Source" ORDER BY MAX() DESC
-          Period: 60
-          ReturnData: true
+      Namespace: Pokea
+      MetricName: Silent
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1

@@ -74,13 +74,13 @@ def watched():
     metrics = {
         (alarm["MetricName"], *((d["Name"], d["Value"]) for d in alarm["Dimensions"][1:]))
         for alarm in alarms
-        if alarm.get("Namespace") == "Pokea"
+        if alarm["Namespace"] == "Pokea"
     }
     [dashboard] = template.resources("AWS::CloudWatch::Dashboard").values()
     for widget in json.loads(dashboard["DashboardBody"]["Fn::Sub"])["widgets"]:
         rows = widget["properties"].get("metrics", [])
         metrics |= {(row[1],) for row in rows if row[0] == "Pokea"}
-    return sorted(metrics - {("CaughtUp",), ("CatchUpFailed",)})  # See test_missing.py.
+    return sorted(metrics - {("CaughtUp",), ("CatchUpFailed",), ("Silent",)})  # In test_missing.py
 
 
 @pytest.mark.parametrize("metric", watched(), ids=lambda metric: metric[0])
@@ -92,5 +92,5 @@ def test_trouble_raises_the_metric_above_zero(troubled, metric):
 
 def test_the_alarms_watch_their_own_stack():
     for alarm in template.resources("AWS::CloudWatch::Alarm").values():
-        if alarm.get("Namespace") == "Pokea":
+        if alarm["Namespace"] == "Pokea":
             assert alarm["Dimensions"][0] == {"Name": "Stack", "Value": {"Ref": "AWS::StackName"}}

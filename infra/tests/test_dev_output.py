@@ -101,7 +101,7 @@ class Run:
         self.expect(404, signed, MARKER)
         self.expect(413, myaza(data=MARKER * 400_000, keys=[KEY]))
         self.expect(503, alkax(data=MARKER, key=KEY), "keyless")
-        self.expect(503, alkax(data=MARKER, key=KEY), f"returns/{MARKER}")
+        self.expect(404, alkax(data=MARKER, key=KEY), f"returns/{MARKER}")
         assert http.request(MARKER, self.dev.url(), content=MARKER).status_code == 405
         post = "POST /webhooks/kyc HTTP/1.1\r\n"
         for broken in (

@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness import template
 from harness.checkout import ROOT
 from harness.inboxes import DataFolder, Deployment
 from harness.released import Version
@@ -132,19 +131,37 @@ def test_events_whose_webhooks_never_came_are_caught_up(inbox, app, apis):
 
 
 def test_a_silent_source_is_named_until_its_next_event(inbox):
-    wait_for_alarm(inbox, "Silent", Source="quiet")
+    if isinstance(inbox, DataFolder):
+        told, name = inbox.project.log.read_text, "quiet"
+    else:
+        told, name = subscribe_to_alarms(inbox.stack), 'source "quiet" has had no event'
+    alkax().send(inbox.url("quiet"))
+    inbox.wait_until(lambda: arrivals(inbox, "quiet")["last_accepted"], "its first event")
+
+    inbox.wait_until(lambda: arrivals(inbox, "quiet")["silent"], "the silence")
+    wait_for_alarm(inbox, "Silent")
     assert 'source "quiet" has been silent' in inbox.pokea.run("doctor").stdout
+    inbox.wait_until(lambda: name in told(), "its name")
 
     def has_ended():
-        if isinstance(inbox, DataFolder):
-            return "no longer silent" in inbox.project.log.read_text()
-        return [it[3] for it in inbox.stack.metrics() if it[1] == "Silent"][-1] == 0
+        alkax().send(inbox.url("quiet"))
+        return "no longer silent" in told().rpartition("no event for")[2]
 
-    inbox.wait_until(lambda: has_ended() or not alkax().send(inbox.url("quiet")), "the end")
+    inbox.wait_until(has_ended, "the end")
 
 
-def test_the_silence_alarm_groups_by_the_dimension_that_is_printed():
-    [query] = template.resources("AWS::CloudWatch::Alarm")["SilentSourceAlarm"]["Metrics"]
-    text = query["Expression"]["Fn::Sub"]
-    assert 'MAX(Silent) FROM SCHEMA(Pokea, "Source", "Stack")' in text
-    assert 'GROUP BY "Source" ORDER BY' in text
+def subscribe_to_alarms(stack):
+    """Returns what gives all that the topic has been told since."""
+    sqs, sns, messages = stack.emulator.sqs, stack.emulator.sns, []
+    url = sqs.create_queue(QueueName="alarms")["QueueUrl"]
+    arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]
+    topic, raw = stack.outputs["AlarmTopic"], {"RawMessageDelivery": "true"}
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn["QueueArn"], Attributes=raw)
+
+    def told():
+        for message in sqs.receive_message(QueueUrl=url).get("Messages", []):
+            messages.append(message["Body"])
+            sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
+        return "\n".join(messages)
+
+    return told

@@ -49,11 +49,6 @@ impl Line {
         Self { dimensions: Some(r#"["Stack","Destination"]"#), ..self }.field("Destination", name)
     }
 
-    /// Makes its metrics those of one configured source.
-    pub(super) fn of_source(self, name: &str) -> Self {
-        Self { dimensions: Some(r#"["Stack","Source"]"#), ..self }.field("Source", name)
-    }
-
     pub(super) fn maybe_gauge(self, metric: &'static str, value: Option<impl Serialize>) -> Self {
         value.into_iter().fold(self, |line, value| line.gauge(metric, value))
     }

@@ -94,7 +94,7 @@ fn describe(telemetry: Telemetry<'_>) -> Line {
         Telemetry::Silence { source, silent, quiet_for, .. } => {
             let line = if silent { warning() } else { line };
             line.gauge("Silent", u8::from(silent))
-                .of_source(source)
+                .field("source", source)
                 .field("quiet_seconds", quiet_for.as_secs())
         }
         Telemetry::Unreadable(key) => error().count("Unreadable").field("key", key),
