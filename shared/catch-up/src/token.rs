@@ -1,12 +1,14 @@
 //! The short-lived token with which a GitHub App proves who it is: a JWT, signed with RS256.
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
 use pokea_inbox::Time;
 use ring::{
     rand::SystemRandom,
     signature::{RSA_PKCS1_SHA256, RsaKeyPair},
 };
-use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
@@ -28,9 +30,9 @@ pub(crate) fn sign(key: &SecretString, issuer: &str, now: Time) -> Option<Secret
     Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)).into())
 }
 
+/// A key is stored on one line, which PEM's own readers refuse.
 fn key_pair(key: &SecretString) -> Option<RsaKeyPair> {
-    match PrivateKeyDer::from_pem_slice(key.expose_secret().as_bytes()).ok()? {
-        PrivateKeyDer::Pkcs1(der) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
-        other => RsaKeyPair::from_pkcs8(other.secret_der()).ok(),
-    }
+    let encoded = key.expose_secret().split("-----").nth(2)?;
+    let der = STANDARD.decode(String::from_iter(encoded.split_whitespace())).ok()?;
+    RsaKeyPair::from_der(&der).or_else(|_| RsaKeyPair::from_pkcs8(&der)).ok()
 }
