@@ -1,5 +1,7 @@
 """A wrong key, an endpoint that is unreachable and a silent sender, under dev and on a stack."""
 
+import json
+
 import pytest
 
 from harness.checkout import ROOT
@@ -153,7 +155,9 @@ def test_a_silent_source_is_named_until_its_next_event(inbox):
 def subscribe_to_alarms(stack):
     """Returns what gives all that the topic has been told since."""
     sqs, sns, messages = stack.emulator.sqs, stack.emulator.sns, []
-    url = sqs.create_queue(QueueName="alarms")["QueueUrl"]
+    allow = {"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}
+    policy = {"Policy": json.dumps({"Statement": [allow]})}
+    url = sqs.create_queue(QueueName="alarms", Attributes=policy)["QueueUrl"]
     arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]
     topic, raw = stack.outputs["AlarmTopic"], {"RawMessageDelivery": "true"}
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn["QueueArn"], Attributes=raw)
