@@ -53,7 +53,12 @@ class List(BaseHTTPRequestHandler):
         after = parse_qs(urlsplit(self.path).query).get("starting_after")
         end = int(after[0].removeprefix("evt_")) if after else self.server.count
         numbers = range(max(end - PAGE, 0), end)
-        event = {"created": self.server.created, "api_version": "2026", "livemode": True}
+        event: dict[str, object] = {
+            "created": self.server.created,
+            "api_version": "2026",
+            "livemode": True,
+        }
+        event["type"] = "invoice.paid"
         data = [
             {"id": f"evt_{n}", **event, "data": {"object": {"description": f"{n:08}" * 250}}}
             for n in reversed(numbers)

@@ -23,6 +23,8 @@ class Destination(Server):
     def __init__(self) -> None:
         self.requests: list[Received] = []
         self.answers: dict[str, tuple[int, bytes]] = {}
+        self.failing: set[str] = set()
+        """The ids of events that get 500 on any path."""
         super().__init__(Recorder)
 
     def attempts(self, event_id: str) -> list[Received]:
@@ -42,6 +44,7 @@ class Recorder(Handler):
     def serve(self) -> None:
         status, answer = self.server.answers.get(self.path, (200, b""))
         headers = {name.lower(): value for name, value in self.headers.items()}
+        status = 500 if headers.get("pokea-event-id") in self.server.failing else status
         received = Received(self.command, self.path, headers, self.read_body(), status)
         self.server.requests.append(received)
         self.reply(status, {"content-type": "application/json"}, answer)

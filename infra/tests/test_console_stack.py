@@ -89,13 +89,12 @@ def test_paging_shows_every_unfinished_event_while_they_retry(stack, app, page):
     stack.deploy(config.replace('"1s"', '"1h"'))
     sent: list[str] = []
     for _ in range(13):
-        app.answers["/"] = (503, b"")
-        sent.extend(send(stack, myaza()).id for _ in range(4))
-        eventually(lambda: all(map(app.attempts, sent)), "the first attempts")
+        events = [myaza() for _ in range(4)]
+        app.failing |= {event.id for event in events}
+        sent.extend(send(stack, event).id for event in events)
         # A success keeps the destination from counting as down.
-        del app.answers["/"]
         app.wait_for(send(stack, myaza()).id)
-    app.answers["/"] = (503, b"")
+    stack.sweep_until(lambda: all(map(app.attempts, sent)), "the first attempts")
     follow(page, "Events")
     page.get_by_label("State").select_option("retrying")
     expect(rows(page)).to_have_count(50)

@@ -29,6 +29,7 @@ LIBRARIES = (
     "inbox",
     "handlers",
     "delivery",
+    "catch-up",
     "fetch",
     "operator",
     "aws",

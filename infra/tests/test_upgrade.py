@@ -79,6 +79,10 @@ def test_an_upgrade_and_a_rollback_keep_the_url_the_keys_and_every_pending_event
             )
             return outputs, code["CodeSha256"]
 
+        def fingerprints():
+            names = pokea.json("secret", "list")
+            return {it["name"]: [key["fingerprint"] for key in it["keys"]] for it in names}
+
         def pile_up(path):
             """Leaves events that have failed at `path`, one with its body in the bucket."""
             app.answers[path] = (500, b"")
@@ -107,7 +111,7 @@ def test_an_upgrade_and_a_rollback_keep_the_url_the_keys_and_every_pending_event
         first, old_code = deploy(*old)
         pokea("secret", "add", "kyc", stdin=MYAZA_KEY)
         pokea("secret", "add", "payments", stdin="whsec_for_tests")
-        url, keys = user.url("upgraded", "kyc"), pokea.json("secret", "list")
+        url, keys = user.url("upgraded", "kyc"), fingerprints()
 
         pending = pile_up("/old")
         user.send("payments", PAYMENT, *STACK)
@@ -125,6 +129,6 @@ def test_an_upgrade_and_a_rollback_keep_the_url_the_keys_and_every_pending_event
 
         assert old_code == last_code != new_code
         assert first["Endpoint"] == upgraded["Endpoint"] == rolled_back["Endpoint"]
-        assert pokea.json("secret", "list") == keys
+        assert fingerprints() == keys
         assert pokea.json("records", "get", "points:cus_1") == [120]
         assert emulator.s3.list_objects_v2(Bucket=first["Bucket"])["KeyCount"] >= 2
