@@ -87,7 +87,7 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
-    /// The body as JSON, such as one of the [`views`](crate::views).
+    /// The body as JSON, such as one of the [`views`].
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         serde_json::from_slice(json::without_bom(self.body))
             .map_err(|_| FailureClass::UnexpectedBody.into())

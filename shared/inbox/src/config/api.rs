@@ -22,7 +22,7 @@ const BUILT_IN: [(&str, &str); 3] = [
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Api {
-    /// The API's origin, such as "https://api.example.com".
+    /// The API's origin, such as `https://api.example.com`.
     pub url: String,
     /// The path and query of the first page. It may hold {path}, which the source gives, and
     /// {since} and {until} in Unix seconds, or {since_rfc3339} and {until_rfc3339}.
