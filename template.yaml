@@ -901,8 +901,8 @@ Resources:
             Action: lambda:InvokeFunction
             Resource: !GetAtt AdminFunction.Arn
           - Effect: Allow
-            Action: lambda:GetLayerVersion
-            Resource: !Ref ConfigLayer
+            Action: lambda:GetLayerVersion # During an update, the outputs still name the old version.
+            Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:layer:${AWS::StackName}-config:*
           - Effect: Allow
             Action: [lambda:GetAccountSettings, lambda:ListEventSourceMappings]
             Resource: "*" # They have no narrower resource.

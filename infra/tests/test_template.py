@@ -208,7 +208,8 @@ def test_each_secret_is_read_only_by_the_functions_that_need_it():
 def test_an_operator_may_read_the_deployed_configuration_the_schedule_and_every_log():
     policy = statements(properties("OperatorPolicy")["PolicyDocument"])
     granted = {str(statement["Action"]): statement["Resource"] for statement in policy}
-    assert granted["lambda:GetLayerVersion"] == TEMPLATE["Outputs"]["ConfigLayer"]["Value"]
+    layer = properties("ConfigLayer")["LayerName"]["Fn::Sub"]
+    assert granted["lambda:GetLayerVersion"]["Fn::Sub"].endswith(f":layer:{layer}:*")
     rule = TEMPLATE["Outputs"]["SweepRule"]["Value"]["Ref"]
     assert granted["events:DescribeRule"] == {"Fn::GetAtt": f"{rule}.Arn"}
     logs = {log["Fn::GetAtt"] for log in granted["logs:FilterLogEvents"]}
