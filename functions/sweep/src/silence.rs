@@ -3,7 +3,8 @@
 use std::env;
 
 use aws_sdk_sns::Client;
-use pokea_inbox::{Fault, Ledger, SourceHistories, ports::Unavailable};
+use pokea_aws::unavailable;
+use pokea_inbox::{Fault, Ledger, SourceHistories};
 
 pub struct SilenceNotices {
     pub sns: Client,
@@ -38,7 +39,7 @@ impl SilenceNotices {
             let publish = self.sns.publish().set_topic_arn(env::var("POKEA_ALARM_TOPIC").ok());
             let sent =
                 publish.subject(format!("Pokea source {name}")).message(message).send().await;
-            sent.map_err(|error| Unavailable::new("SNS", error.into_service_error().to_string()))?;
+            sent.map_err(|error| unavailable("SNS", &error))?;
         }
         Ok(())
     }

@@ -67,11 +67,7 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     let mut offer = Offer { ledger, event, content, orphans: Vec::new() };
     let mut found = offer.put(&key).await?;
 
-    // Where an API lists an event in one version only, its copy stands for the webhooks of all.
-    let settings =
-        ledger.config.sources.get(&offer.event.source).and_then(|it| it.catch_up.as_ref());
-    let has_versions = settings.is_some_and(|it| !it.api.same.is_empty());
-    let scoped = found.as_ref().filter(|known| !has_versions || known.via != Some(Via::CatchUp));
+    let scoped = found.as_ref().filter(|known| !stands_for_all_versions(ledger, known));
     let known_scope = scoped.and_then(|known| known.scope.as_ref());
     if let Some((known, own)) = known_scope.zip(offer.event.scope.as_ref())
         && known != own
@@ -154,6 +150,12 @@ impl Offer<'_> {
         }
         Ok(found)
     }
+}
+
+/// Where an API lists an event in one version only, its copy stands for the webhooks of all.
+fn stands_for_all_versions(ledger: &Ledger, known: &Event) -> bool {
+    let settings = || ledger.config.sources.get(&known.source)?.catch_up.as_ref();
+    known.via == Some(Via::CatchUp) && settings().is_some_and(|it| !it.api.same.is_empty())
 }
 
 /// An API does not give the bytes that its webhook had, so there the id alone decides.
