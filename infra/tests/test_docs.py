@@ -6,20 +6,21 @@ import shutil
 import subprocess
 
 import pytest
-from standardwebhooks import Webhook
 
+from harness.applications import SENDERS, Application
 from harness.checkout import ROOT
 from harness.loopback import running
 from harness.user import User, make_packages
 from harness.wait import eventually
 
-
-def readme_blocks():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    return [[shlex.split(line, comments=True) for line in block.splitlines()] for block in blocks]
+README = (ROOT / "README.md").read_text()
 
 
-LOCAL, DEPLOYED, TEST = readme_blocks()
+def commands(block):
+    return [words for line in block.splitlines() if (words := shlex.split(line, comments=True))]
+
+
+TRIED, DEPLOYED, LOCAL, TEST = map(commands, re.findall(r"```sh\n(.*?)```", README, re.DOTALL))
 
 
 @pytest.mark.timeout(0)
@@ -41,17 +42,31 @@ def test_the_readme_runs_an_inbox_from_the_checkout(binaries, emulator, tmp_path
         eventually(lambda: "done" in output(events), "the sample to be delivered")
 
 
-def test_the_readme_deploys_an_inbox_from_an_empty_folder(binaries, emulator, app, tmp_path):
-    assert all(words[0] == "pokea" for words in DEPLOYED)
-    init, deploy, secret, send = (words[1:] for words in DEPLOYED)
-    packages = make_packages(tmp_path / "packages", binaries)
-    with User(binaries / "pokea", tmp_path / "project", emulator) as user:
-        user.pokea(*(app.url if word.startswith("https://") else word for word in init))
-        assert (deploy[0], send[0]) == ("deploy", "send")
-        said = user.deploy(*deploy[1:], "--packages", str(packages)).stdout
-        user.pokea(*secret, stdin="the sender's key")
-        delivery = app.wait_for(user.send(*send[1:]))
-        Webhook(re.findall(r"whsec_\S+", said)[0]).verify(delivery.body, delivery.headers)
+def test_the_readme_puts_an_unchanged_stripe_application_behind_pokea(binaries, emulator, tmp_path):
+    """On free ports: first under `pokea dev`, and then on a stack."""
+    assert all(words[0] == "pokea" for words in TRIED + DEPLOYED)
+    init, *secrets, dev, send, events = (words[1:] for words in TRIED)
+    deploy, *stack_secrets = (words[1:] for words in DEPLOYED)
+    assert (dev, send[0], deploy) == (["dev"], "send", ["deploy"])
+    [(table, line)] = re.findall(r"# In pokea.toml, under (\S+), add: (.+)", README)
+    app = Application(SENDERS["stripe"], tmp_path)
+
+    with app.running(), User(binaries / "pokea", tmp_path / "project", emulator) as user:
+        user.pokea(*(app.url if word.startswith("http://") else word for word in init))
+        user.edit("pokea.toml", table, f"{table}\n{line}")
+        for secret in secrets:
+            user.pokea(*secret, stdin=app.sender.key)
+        with user.dev():
+            sample = user.send(*send[1:])
+            eventually(lambda: "done" in user.pokea(*events), "the sample to be delivered")
+        assert sample in app.log.read_text()
+
+        user.deploy("--packages", str(make_packages(tmp_path / "packages", binaries)))
+        for secret in stack_secrets:
+            user.pokea(*secret, stdin=app.sender.key)
+        url, event = user.url("pokea", send[1]), app.sender.events()[0]
+        eventually(lambda: app.sender.signed(event, url).send(url).is_success, "a 200")
+        assert app.wait_for(event) == [event.facts]
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -65,7 +80,7 @@ def anchors(page):
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    pages = [ROOT / "README.md", ROOT / "events/README.md", *(ROOT / "docs").rglob("*.md")]
+    pages = [*ROOT.glob("*.md"), ROOT / "events/README.md", *(ROOT / "docs").rglob("*.md")]
     broken = []
     for page in pages:
         for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
