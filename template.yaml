@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-# For resources that you add. Pokea's own need no transform, so `pokea package` can leave it out.
+# The transform is only for resources that you add. Pokea's resources need none, so `pokea package` leaves it out.
 Transform: AWS::Serverless-2016-10-31
 Description: Pokea, a webhook inbox
 
@@ -44,7 +44,7 @@ Parameters:
     AllowedPattern: "(arn:[a-z-]+:lambda:[^*?]+)?"
     ConstraintDescription: must be ARNs of functions, without wildcards
   DestinationKeyArns:
-    Description: The customer KMS keys that encrypt those queues and buses.
+    Description: The customer KMS keys that encrypt the destinations' queues and buses.
     Type: CommaDelimitedList
     Default: ""
     AllowedPattern: "(arn:[a-z-]+:kms:[^*?]+)?"
@@ -61,7 +61,7 @@ Parameters:
     Default: 1000
     MinValue: 1
   WorkerConcurrency:
-    Description: Most workers at once. Keep it to half the account's Lambda concurrency, which is 10 in a new account.
+    Description: The most workers that run at once. Keep it to half the account's Lambda concurrency, which is 10 in a new account.
     Type: Number
     Default: 5
     AllowedValues: [2, 5, 20, 50, 200, 500, 1000]
@@ -103,7 +103,7 @@ Parameters:
     Default: 0
     MinValue: 0
   WebAclArn:
-    Description: A web ACL of your own, instead of that one.
+    Description: A web ACL of your own, instead of the one that WafRequestsPerAddress adds.
     Type: String
     Default: ""
   DomainName:
@@ -115,7 +115,7 @@ Parameters:
     Type: String
     Default: ""
   HostedZoneId:
-    Description: A Route 53 zone to put DomainName in. Without one, point it at the DomainTarget output.
+    Description: A Route 53 zone to put DomainName in. Without a zone, point DomainName at the DomainTarget output.
     Type: String
     Default: ""
   KmsKeyArn:
@@ -159,7 +159,7 @@ Rules:
         AssertDescription: WorkerSubnetIds needs WorkerSecurityGroupIds.
 
 Mappings:
-  # A parameter is text, and MiniStack stops polling unless it gets a number.
+  # Turns WorkerConcurrency into a number. A parameter is text, and the MiniStack emulator stops polling if it gets text.
   Workers:
     AtMost: { "2": 2, "5": 5, "20": 20, "50": 50, "200": 200, "500": 500, "1000": 1000 }
 
@@ -182,9 +182,10 @@ Conditions:
 Resources:
   # ---- What is stored. Events and keys outlive the stack. ----
 
-  # A new environment would reset deduplication. CloudFormation cannot compare a parameter with its
-  # old value, but it does refuse to replace a named table, and a new key name would replace this
-  # empty one. The data depends on it, so the refusal comes before any function changes.
+  # This empty table makes a change of Environment fail, because that change would reset deduplication.
+  # The table's key is named after the environment, a new key name replaces a table, and CloudFormation
+  # refuses to replace a table that has a fixed name. Table depends on this one, so the update fails
+  # before any function changes.
   EnvironmentLock:
     Type: AWS::DynamoDB::Table
     Properties:
@@ -228,7 +229,7 @@ Resources:
         - { SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn }
         - !Ref AWS::NoValue
 
-  # No lifecycle rule for bodies, which would expire unfinished work, and no versions, which would defeat erasure.
+  # Bodies have no lifecycle rule, which would expire unfinished work. Versioning is off, or erasure would leave a copy.
   Bucket:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
@@ -262,7 +263,7 @@ Resources:
             Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
             Condition:
               Bool: { aws:SecureTransport: "false" }
-              NotIpAddress: { aws:SourceIp: 127.0.0.1/32 } # Only an emulator is ever called from there.
+              NotIpAddress: { aws:SourceIp: 127.0.0.1/32 } # Exempts an emulator, which has no TLS.
 
   # Neither secret has a value here: an update would write it over the operator's keys.
   SourceSecret:
@@ -281,7 +282,7 @@ Resources:
       Description: !Sub 'The keys that deliveries are signed with, for ${AWS::StackName}: {"destination": "key"}'
       KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
-  # Messages are only hints, so the queues need not be kept.
+  # The queues need not outlive the stack, because the table also records all the work that their messages point to.
   Queue:
     Type: AWS::SQS::Queue
     Properties:
@@ -298,7 +299,7 @@ Resources:
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       SqsManagedSseEnabled: !If [HasKey, false, true]
 
-  # The folder holds only pokea.toml, or a link to it. Naming the file itself does not work: after
+  # The folder holds only pokea.toml, or a link to it. Content cannot name the file itself: after
   # `sam build`, `sam deploy` uploads it unzipped.
   ConfigLayer:
     Type: AWS::Lambda::LayerVersion
@@ -308,11 +309,11 @@ Resources:
       Content: infra/layer
 
   # ---- The functions, each with its role and its log. ----
-  # On AWS, `sqs:SendMessage*` is the one action sqs:SendMessage. MiniStack takes a batch for another.
+  # On AWS, `sqs:SendMessage*` is the one action sqs:SendMessage. The `*` is for MiniStack, which checks a batch as another action.
 
   ReceiveFunction:
     Type: AWS::Lambda::Function
-    # Updated after those that read what it stores, or they could meet a source or a format too new for them.
+    # The worker and the sweeper are updated first, so that they never read a source or a format that is too new for them.
     DependsOn: [WorkerFunction, SweepFunction]
     Metadata:
       BuildMethod: rust-cargolambda
@@ -323,7 +324,8 @@ Resources:
       MemorySize: 512
       Timeout: 10
       Role: !GetAtt ReceiveRole.Arn
-      LoggingConfig: { LogGroup: !Ref ReceiveLog }
+      # Lambda's own lines for each invocation would be half of the log's cost. Failures are still logged.
+      LoggingConfig: { LogGroup: !Ref ReceiveLog, LogFormat: JSON, ApplicationLogLevel: INFO, SystemLogLevel: WARN }
       Runtime: provided.al2023
       Handler: bootstrap
       Architectures: [!Ref Architecture]
@@ -365,7 +367,7 @@ Resources:
                 Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/*
               - Effect: Allow
-                Action: [sqs:SendMessage*, sqs:GetQueueAttributes] # The second opens the connection at a cold start.
+                Action: [sqs:SendMessage*, sqs:GetQueueAttributes] # GetQueueAttributes opens the connection at a cold start.
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
@@ -382,7 +384,7 @@ Resources:
       MemorySize: 512
       Timeout: 90 # An attempt takes at most 60 s.
       Role: !GetAtt WorkerRole.Arn
-      LoggingConfig: { LogGroup: !Ref WorkerLog }
+      LoggingConfig: { LogGroup: !Ref WorkerLog, LogFormat: JSON, ApplicationLogLevel: INFO, SystemLogLevel: WARN }
       Runtime: provided.al2023
       Handler: bootstrap
       Architectures: [!Ref Architecture]
@@ -433,7 +435,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt WorkerLog.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: dynamodb:Query
@@ -477,7 +479,7 @@ Resources:
                     - ec2:DescribeSubnets
                     - ec2:UnassignPrivateIpAddresses
                   Resource: "*"
-                  # For Lambda itself. Calls from the function's code carry this key.
+                  # Only Lambda itself may do this: calls from the function's code carry this condition key.
                   Condition: { "Null": { lambda:SourceFunctionArn: "true" } }
                 - !Ref AWS::NoValue
 
@@ -509,7 +511,7 @@ Resources:
           POKEA_DESTINATION_SECRET: !GetAtt DestinationSecret.Id
           POKEA_ALARM_TOPIC: !Ref AlarmTopic
 
-  # The next round is a minute away; rounds that pile up would only repeat each other.
+  # A failed or late round is not retried, because the next round starts within a minute and does the same work.
   SweepFunctionEventInvokeConfig:
     Type: AWS::Lambda::EventInvokeConfig
     Properties:
@@ -653,7 +655,7 @@ Resources:
               StringLike:
                 kms:ViaService: [dynamodb.*, s3.*, secretsmanager.*, sqs.*]
 
-  # ---- The front door. Any method gets through, so that a wrong one is answered 405. ----
+  # ---- The front door. Any method gets through, so that a wrong method is answered 405. ----
 
   HttpApi:
     Type: AWS::ApiGatewayV2::Api
@@ -679,7 +681,7 @@ Resources:
       RouteKey: ANY /webhooks/{proxy+}
       Target: !Sub integrations/${HttpIntegration}
 
-  # A route of their own lets the gateway's log tell the probes apart, so that they raise no alarm.
+  # The probes have their own route, so that the alarms can leave them out of the gateway's log.
   HttpProbeRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: IsHttp
@@ -698,7 +700,7 @@ Resources:
       DefaultRouteSettings: { ThrottlingRateLimit: !Ref RateLimit, ThrottlingBurstLimit: !Ref BurstLimit }
       AccessLogSettings:
         DestinationArn: !GetAtt GatewayLog.Arn
-        # No path, query or header: a source's secret can be in any of them.
+        # The log has no path, query or header, because a source's secret can be in any of them.
         Format: >-
           {"request":"$context.requestId","time":$context.requestTimeEpoch,"ip":"$context.identity.sourceIp","method":"$context.httpMethod","status":$context.status,"error":"$context.error.responseType","milliseconds":"$context.responseLatency","route":"$context.routeKey"}
 
@@ -725,7 +727,7 @@ Resources:
                 type: aws_proxy
                 httpMethod: POST
                 uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
-            # The same again, because MiniStack imports only named methods.
+            # POST repeats the method above, because MiniStack imports only named methods.
             post:
               parameters: [{ name: proxy, in: path, required: true, schema: { type: string } }]
               responses: {}
@@ -742,7 +744,7 @@ Resources:
                 httpMethod: POST
                 uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ReceiveFunction.Arn}/invocations
 
-  # A change to RestApi reaches the stage only under a new name here, so the name ends in its hash.
+  # A change to RestApi reaches the stage only if this resource gets a new name, so the name ends in a hash of RestApi.
   RestApiDeployment5a83cc24:
     Type: AWS::ApiGateway::Deployment
     Condition: IsRest
@@ -779,14 +781,14 @@ Resources:
         - arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
         - Api: !If [IsRest, !Ref RestApi, !Ref HttpApi]
 
-  # Under any other prefix it needs room in a resource policy that the whole Region shares.
+  # A log group outside /aws/vendedlogs/ would need room in a resource policy that the whole Region shares.
   GatewayLog:
     Type: AWS::Logs::LogGroup
     Properties:
       LogGroupName: !Sub /aws/vendedlogs/pokea/${AWS::StackName}/gateway
       RetentionInDays: !Ref LogRetentionDays
 
-  # Both are kept, because every REST API in the Region then logs through this role.
+  # The setting and its role outlive the stack, because every REST API in the Region then logs through this role.
   GatewayAccount:
     Type: AWS::ApiGateway::Account
     Condition: SetsLogRole
@@ -807,7 +809,7 @@ Resources:
       ManagedPolicyArns:
         - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs
 
-  # No managed rules: they refuse honest bodies with 403, which some senders take as final.
+  # The web ACL has no managed rules, because they refuse genuine bodies with 403, which some senders take as final.
   WebAcl:
     Type: AWS::WAFv2::WebACL
     Condition: MakesWebAcl
@@ -905,7 +907,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:layer:${AWS::StackName}-config:*
           - Effect: Allow
             Action: [lambda:GetAccountSettings, lambda:ListEventSourceMappings]
-            Resource: "*" # They have no narrower resource.
+            Resource: "*" # These actions cannot be limited to a resource.
           - Effect: Allow
             Action: events:DescribeRule
             Resource: !GetAtt SweepFunctionEveryMinute.Arn
@@ -938,7 +940,17 @@ Resources:
     Condition: HasEmail
     Properties: { TopicArn: !Ref AlarmTopic, Protocol: email, Endpoint: !Ref AlarmEmail }
 
-  # The gateway has no metric for a single status, so its log is counted, without the probes.
+  # The gateway's own metrics cannot pick out one status or leave out the probes, so its log is counted.
+  GatewayFailedMetric:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: !Ref GatewayLog
+      FilterPattern: '{ $.status >= 500 && $.route != "*/PROBE/*" }'
+      MetricTransformations:
+        - MetricNamespace: !Sub Pokea/${AWS::StackName}
+          MetricName: GatewayFailed
+          MetricValue: "1"
+
   GatewayThrottledMetric:
     Type: AWS::Logs::MetricFilter
     Properties:
@@ -1119,7 +1131,7 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  # An alarm cannot know the sources' names, so the sweeper also tells the topic which one it is.
+  # An alarm cannot know the sources' names, so the sweeper also sends the silent source's name to the topic.
   SilentSourceAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1168,16 +1180,14 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  # A quiet sender retries minutes apart, so any two bad spells in half an hour count.
+  # A quiet sender retries minutes apart, so any two five-minute periods with a 5xx in half an hour raise the alarm.
   ServerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-server-errors
       AlarmDescription: !Sub Senders are being answered 5xx. See ${RunbookUrl}#server-errors
-      Namespace: AWS/ApiGateway
-      MetricName: !If [IsRest, 5XXError, 5xx]
-      Dimensions:
-        - !If [IsRest, { Name: ApiName, Value: !Ref AWS::StackName }, { Name: ApiId, Value: !Ref HttpApi }]
+      Namespace: !Sub Pokea/${AWS::StackName}
+      MetricName: GatewayFailed
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 6
@@ -1265,7 +1275,7 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  # Silence counts as a fault, so a new stack's alarm waits for the first rounds.
+  # Missing data raises this alarm, so the warm-up gives a new stack time for its first rounds.
   SweeperStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
     DependsOn: SweepFunctionEveryMinutePermission
@@ -1299,6 +1309,7 @@ Resources:
             "title": "Turned away", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
               ["Pokea", "Refused", "Stack", "${AWS::StackName}"],
               ["Pokea", "Unavailable", "Stack", "${AWS::StackName}"],
+              ["Pokea/${AWS::StackName}", "GatewayFailed"],
               ["Pokea/${AWS::StackName}", "GatewayThrottled"],
               ["Pokea/${AWS::StackName}", "GatewayRefused"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {

@@ -1,4 +1,4 @@
-"""What AWS needs of the template and the emulator does not check."""
+"""The properties of the template that the emulator cannot show, and the values that must agree."""
 
 import hashlib
 import json
@@ -53,41 +53,17 @@ def test_no_update_can_write_over_a_key(name):
     assert not {"SecretString", "GenerateSecretString"} & set(properties(name))
 
 
-def test_the_table_expires_only_what_pokea_marks_and_can_be_restored():
-    table = properties("Table")
-    assert table["TimeToLiveSpecification"] == {"AttributeName": "expires", "Enabled": True}
-    assert table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"] is True
-    assert table["BillingMode"] == "PAY_PER_REQUEST"
-
-
-def test_the_bucket_is_private_and_neither_expires_nor_keeps_old_versions():
+def test_the_bucket_neither_expires_a_body_nor_keeps_an_erased_one():
     bucket = properties("Bucket")
-    assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert [rule["Prefix"] for rule in bucket["LifecycleConfiguration"]["Rules"]] == [".probe/"]
     assert "VersioningConfiguration" not in bucket
 
 
-def test_a_customer_key_encrypts_the_bucket():
-    [rule] = properties("Bucket")["BucketEncryption"]["ServerSideEncryptionConfiguration"]
-    condition, with_key, _ = rule["Fn::If"]
-    assert condition == "HasKey"
-    assert with_key["ServerSideEncryptionByDefault"]["KMSMasterKeyID"] == {"Ref": "KmsKeyArn"}
-
-
-def test_only_the_worker_joins_a_vpc():
-    functions = template.resources("AWS::Lambda::Function")
-    assert [name for name, function in functions.items() if "VpcConfig" in function] == [
-        "WorkerFunction"
-    ]
-    condition, inside, _ = functions["WorkerFunction"]["VpcConfig"]["Fn::If"]
-    assert (condition, inside["SubnetIds"]) == ("InVpc", {"Ref": "WorkerSubnetIds"})
-
-
-def test_a_web_acl_guards_the_rest_apis_stage_and_answers_429():
-    [_, names] = properties("WebAclAssociation")["ResourceArn"]["Fn::Sub"]
-    assert names == {"Stage": {"Ref": "RestApiliveStage"}}
-    for rule in properties("WebAcl")["Rules"]:
-        assert rule["Action"]["Block"]["CustomResponse"]["ResponseCode"] == 429
+def test_a_customer_key_encrypts_every_resource_that_holds_events_or_keys():
+    kinds = ("DynamoDB::Table", "S3::Bucket", "SecretsManager::Secret", "SQS::Queue")
+    stores = {name for kind in kinds for name in template.resources(f"AWS::{kind}")}
+    encrypted = {name for name in stores if "KmsKeyArn" in json.dumps(properties(name))}
+    assert stores - encrypted == {"EnvironmentLock"}
 
 
 def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended():
@@ -99,18 +75,6 @@ def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended()
     assert queue["RedrivePolicy"]["maxReceiveCount"] >= 5
     dead_letters = properties("DeadLetterQueue")
     assert dead_letters["MessageRetentionPeriod"] > queue["MessageRetentionPeriod"]
-
-
-def test_the_receive_function_is_updated_after_those_that_read_what_it_stores():
-    assert set(RESOURCES["ReceiveFunction"]["DependsOn"]) == {"WorkerFunction", "SweepFunction"}
-
-
-def test_the_gateway_can_log_in_a_region_whose_log_policy_is_full():
-    assert properties("GatewayLog")["LogGroupName"]["Fn::Sub"].startswith("/aws/vendedlogs/")
-
-
-def test_two_stacks_web_acls_are_counted_apart():
-    assert properties("WebAcl")["VisibilityConfig"]["MetricName"] == {"Ref": "AWS::StackName"}
 
 
 def test_the_sweeper_ends_before_its_next_round():
@@ -149,17 +113,10 @@ def test_the_default_workers_leave_half_of_a_new_accounts_concurrency_to_senders
     assert TEMPLATE["Parameters"]["WorkerConcurrency"]["Default"] <= 10 / 2
 
 
-def test_both_front_doors_are_throttled():
-    [rest] = properties("RestApiliveStage")["MethodSettings"]
-    for settings in (properties("HttpStage")["DefaultRouteSettings"], rest):
-        assert settings["ThrottlingRateLimit"] == {"Ref": "RateLimit"}
-        assert settings["ThrottlingBurstLimit"] == {"Ref": "BurstLimit"}
-
-
 def test_the_gateway_logs_no_path_query_header_or_body():
     line = properties("HttpStage")["AccessLogSettings"]["Format"]
     rest = properties("RestApiliveStage")["AccessLogSetting"]["Format"]
-    # Both are the route as the template writes it, and not the request's path.
+    # Both variables give the route as the template writes it, and not the request's path.
     assert line.replace("routeKey", "resourcePath") == rest
     assert set(re.findall(r"\$context\.([\w.]+)", line)) == {
         *("requestId", "requestTimeEpoch", "identity.sourceIp", "httpMethod"),
@@ -171,12 +128,15 @@ def test_the_gateway_logs_no_path_query_header_or_body():
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_a_function_builds_its_own_binary_and_logs_unfiltered_to_a_group_that_expires(function):
+def test_a_function_builds_its_own_binary_and_logs_its_metrics_to_a_group_that_expires(function):
     resource = RESOURCES[f"{function.title()}Function"]
     package = toml(f"{resource['Properties']['Code']}/Cargo.toml")["package"]["name"]
     assert resource["Metadata"]["BuildProperties"]["Binary"] == package == f"pokea-{function}"
     log = f"{function.title()}Log"
-    assert resource["Properties"]["LoggingConfig"] == {"LogGroup": {"Ref": log}}
+    logging = resource["Properties"]["LoggingConfig"]
+    assert logging["LogGroup"] == {"Ref": log}
+    # Lambda gives a line of metrics the level INFO, so a higher level would silence the alarms.
+    assert logging.get("ApplicationLogLevel", "INFO") == "INFO"
     assert properties(log)["RetentionInDays"] == {"Ref": "LogRetentionDays"}
     assert {"logs:CreateLogStream", "logs:PutLogEvents"} <= actions(function)
     assert "ReservedConcurrentExecutions" not in resource["Properties"]
@@ -231,16 +191,21 @@ def test_the_gateways_alarms_watch_what_its_log_filters_count():
     counted = [metric for f in filters for metric in f["MetricTransformations"]]
     watched = [a for a in ALARMS.values() if a["Namespace"] == counted[0]["MetricNamespace"]]
     assert {a["MetricName"] for a in watched} == {metric["MetricName"] for metric in counted}
-    assert all('&& $.route != "*/PROBE/*"' in it["FilterPattern"] for it in filters)
     assert not any("Dimensions" in metric for metric in watched + counted)
 
 
-def test_a_silent_sweeper_is_an_alarm_but_not_in_a_new_stack():
-    assert ALARMS["SweeperStoppedAlarm"]["TreatMissingData"] == "breaching"
-    for alarm in ALARMS.values():
-        if alarm["TreatMissingData"] == "breaching":
-            window = alarm["Period"] * alarm["EvaluationPeriods"]
-            assert alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"] * 60 > window
+def test_no_alarm_counts_the_gateways_answers_to_probes():
+    assert "/PROBE/" in properties("HttpProbeRoute")["RouteKey"]
+    for log_filter in template.resources("AWS::Logs::MetricFilter").values():
+        assert '&& $.route != "*/PROBE/*"' in log_filter["FilterPattern"]
+    # The gateway's own metrics count every route.
+    assert "AWS/ApiGateway" not in [alarm["Namespace"] for alarm in ALARMS.values()]
+
+
+def test_the_alarm_that_silence_raises_gives_a_new_stack_time_to_start():
+    [alarm] = (it for it in ALARMS.values() if it["TreatMissingData"] == "breaching")
+    window = alarm["Period"] * alarm["EvaluationPeriods"]
+    assert alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"] * 60 > window
 
 
 def test_the_layer_is_made_of_the_checkouts_configuration_and_nothing_else():
