@@ -34,6 +34,7 @@ mod format1;
 mod ledger;
 mod memory;
 mod message;
+mod rate_limit;
 mod receive;
 mod sources;
 mod telemetry;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use memchr::memmem;
 use serde::Deserialize;
 
 use crate::{
@@ -136,6 +137,30 @@ impl Expectation {
             false if matches!(self.allowed[..], [Allowed::SameAs(_)]) => Err(Refusal::IdMismatch),
             false => Err(Check::Recipient.into()),
         }
+    }
+
+    /// Refuses a body that has none of the allowed settings anywhere in its bytes, and so is sure to fail
+    /// [`Self::check`].
+    pub(crate) fn check_unparsed(&self, body: &[u8], values: &Values) -> Result<(), Refusal> {
+        let is_required = self.applies(values)
+            && !self.optional
+            && self.unless.is_none()
+            && self.places.iter().all(Place::is_in_body);
+        // JSON and form encoders may escape other characters, and a search would then miss the value.
+        let is_never_escaped = |text: &str| {
+            text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        };
+        let is_absent = |value: &String| {
+            is_never_escaped(value) && memmem::find(body, value.as_bytes()).is_none()
+        };
+        let cannot_match = |allowed: &Allowed| match allowed {
+            Allowed::Setting(name) => values.all(name).iter().all(is_absent),
+            Allowed::Text(_) | Allowed::SameAs(_) => false,
+        };
+        if is_required && !self.allowed.is_empty() && self.allowed.iter().all(cannot_match) {
+            return Err(Check::Recipient.into());
+        }
+        Ok(())
     }
 
     fn allows(&self, value: &[u8], fields: &Fields<'_>, values: &Values) -> bool {

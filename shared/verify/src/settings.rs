@@ -191,7 +191,10 @@ impl Rules {
         let d = &self.description;
         let declared = |name: &str| d.settings.as_ref().and_then(|settings| settings.get(name));
         let texts = d.signed.iter().chain(&d.prefix).map(String::as_str);
-        let texts = texts.chain(d.public_key.iter().flat_map(|key| key.texts()));
+        let texts =
+            texts.chain(d.public_key.iter().flat_map(|key| {
+                key.texts().chain(key.certificate_names().iter().map(String::as_str))
+            }));
         let single: Vec<_> = texts
             .flat_map(named_in)
             .chain(self.handshakes.iter().chain(&self.reply).flat_map(|answer| answer.settings()))

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Keys, Refusal, Request, Scheme, Verdict, Verified, Window,
+    Id, Keys, Refusal, Request, Scheme, Verdict, Verified, Window,
     crypto::{Key, sha256},
     fields::{Fields, Value, pairs},
     json,
@@ -90,6 +90,11 @@ impl Scheme {
         let fields = Fields::new(request, &document, &self.rules.event_pointers)
             .laid_out(&self.rules.layout);
         self.event(request, request.body.clone(), &fields).ok().filter(|event| !event.is_batch)
+    }
+
+    /// The id that a request gives for its event, with no proof. `None` if the request is not one event.
+    pub fn claimed_id(&self, request: &Request<'_>) -> Option<Id> {
+        self.read_fetched(request).map(|event| event.id)
     }
 
     /// Checks the signature and nothing else.

@@ -1,18 +1,21 @@
 //! Finds the callback that a request names, and bounds the reads that invented names can cause.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use super::{Receiver, answer::Refused};
 use crate::{
     callbacks::{Callback, Likelihood, judge_reference},
     keys::SEALING,
+    rate_limit::{RateLimit, WindowCount},
 };
 
-/// For references that do not show themselves to be ours.
-const LOOKUPS_A_SECOND: u32 = 10;
+/// How often one process looks up references that no sealing key shows to be ours.
+const UNPROVEN_LOOKUPS: RateLimit = RateLimit { most: 10, window: Duration::from_secs(1) };
 
-/// A second, and how many such lookups this process has made in it.
-pub(super) type Lookups = Mutex<(i64, u32)>;
+pub(super) type Lookups = Mutex<WindowCount>;
 
 impl Receiver {
     pub(super) async fn find_callback(
@@ -40,9 +43,7 @@ impl Receiver {
     }
 
     fn may_look_up(&self) -> bool {
-        let second = self.ledger.now().0 / 1000;
         let mut lookups = self.callback_lookups.lock().unwrap_or_else(PoisonError::into_inner);
-        *lookups = (second, if lookups.0 == second { lookups.1.saturating_add(1) } else { 1 });
-        lookups.1 <= LOOKUPS_A_SECOND
+        UNPROVEN_LOOKUPS.try_use(&mut lookups, self.ledger.now())
     }
 }

@@ -178,20 +178,86 @@ async fn a_withdrawn_key_is_refused_by_every_process() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn invented_ids_cause_twenty_fetches_a_minute_and_starve_no_known_key() {
-    let world = World::new(ACME);
-    world.key_servers.serve(ONE, 200, json!({ "key": public("one") }).to_string());
-    assert_eq!(send(&world, "each", "one").await, "accepted");
+async fn a_key_that_is_no_longer_published_ends_within_the_hour_in_every_process() {
+    let one = || json!({ "key": public("one") }).to_string();
+    for (source, url, published, status, answer) in [
+        ("each", ONE, one(), 404, ""),
+        ("each", ONE, one(), 410, ""),
+        ("set", SET, set_of(&["one"]), 404, ""),
+        ("set", SET, set_of(&["one"]), 200, r#"{"keys":[]}"#),
+        ("only", "https://keys.example.com/only", public("one"), 410, ""),
+    ] {
+        let world = World::new(ACME);
+        let other = world.deploy(ACME);
+        world.key_servers.serve(url, 200, published.clone());
+        for process in [&world, &other] {
+            assert_eq!(send(process, source, "one").await, "accepted");
+        }
+        world.key_servers.serve(url, status, answer);
+        world.wait(HOUR + SECOND).await;
+        assert_eq!(send(&world, source, "one").await, "503", "{source} {status}");
+        assert_eq!(world.notes.count("key_fetch"), 1);
+
+        // An outage does not bring the key back, but the sender's publishing it again does.
+        world.key_servers.serve(url, 500, "");
+        assert_eq!(send(&other, source, "one").await, "503", "{source} {status}");
+        world.key_servers.serve(url, 200, published);
+        world.wait(SECOND * 6).await;
+        assert_eq!(send(&world, source, "one").await, "accepted");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_from_the_token_endpoint_does_not_end_a_key() {
+    let case = case("ebay", "plain");
+    let (world, post) = (world_for("ebay", &case), request("ebay", &case));
+    world.deliver(&post).await;
+    world.key_servers.serve(&world.key_servers.urls()[0], 404, "");
     world.wait(HOUR * 2).await;
-    let (processes, post) =
-        ([world.deploy(ACME), world.deploy(ACME)], event(&world, "each", "one"));
-    for n in 0..1500 {
+    assert!(world.answer_to(&post).await.status().is_success());
+    assert_eq!(world.notes.count("key_fetch"), 1);
+}
+
+/// Sends requests under invented ids to two processes, and returns how many fetches they caused.
+async fn flood(world: &World, config: &str, requests: usize) -> usize {
+    let (processes, before) = ([world.deploy(config), world.deploy(config)], fetches(world));
+    let post = event(world, "each", "one");
+    for n in 0..requests {
         let invented = post.clone().with("k", format!("x{n}"));
         assert_eq!(processes[usize::from(n % 10 == 0)].post(&invented).await, "503");
     }
-    assert_eq!((fetches(&world), world.notes.count("key_fetch")), (1 + 20, 0));
-    assert_eq!(processes[0].post(&post).await, "accepted");
-    assert_eq!(fetches(&world), 1 + 20 + 1);
+    fetches(world) - before
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_invented_ids_does_not_keep_out_a_new_key() {
+    let world = World::new(ACME);
+    assert_eq!(flood(&world, ACME, 1500).await, 1500);
+    assert!(world.memory.store.items().iter().all(|it| it.key.group.starts_with("activity:")));
+    assert_eq!(world.notes.count("key_fetch"), 0);
+    world.key_servers.serve(ONE, 200, json!({ "key": public("one") }).to_string());
+    assert_eq!(send(&world, "each", "one").await, "accepted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_credential_or_an_overloaded_server_gets_twenty_new_ids_a_minute() {
+    let with_credential = ACME.replace("withdrawn =", "headers.a = '{credential}'\nwithdrawn =");
+    for (config, status, delay) in [(&*with_credential, 404, 0), (ACME, 429, 0), (ACME, 404, 2)] {
+        let world = World::new(config);
+        world.memory.source_keys.set(r#"{"each": "credential"}"#);
+        world.key_servers.serve(ONE, 200, json!({ "key": public("one") }).to_string());
+        assert_eq!(send(&world, "each", "one").await, "accepted");
+        for n in 0..50 {
+            world.key_servers.serve(&format!("https://keys.example.com/x{n}"), status, "");
+        }
+        world.wait(HOUR * 2 - SECOND * (world.seconds() % 60) as u32).await;
+        *world.key_servers.delay.lock().unwrap() = SECOND * delay;
+        assert_eq!(flood(&world, config, 50).await, 20, "{status} after {delay} s");
+
+        // A known key is still refreshed.
+        assert_eq!(send(&world, "each", "one").await, "accepted");
+        assert_eq!(fetches(&world), 1 + 20 + 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -202,6 +268,26 @@ async fn a_miss_is_remembered() {
         assert_eq!(send(&world, source, "other").await, "503");
     }
     assert_eq!(fetches(&world), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_for_another_account_causes_no_fetch() {
+    for (scheme, setting) in [("circle", "subscription_id"), ("fireblocks", "workspace_id")] {
+        let mut case = case(scheme, "plain");
+        case["settings"][setting] = "another-account".into();
+        let world = world_for(scheme, &case);
+        assert_eq!(world.post(&request(scheme, &case)).await, "401");
+        assert_eq!((fetches(&world), world.notes.count("\"recipient\"")), (0, 1), "{scheme}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn circles_signed_test_is_answered_before_its_subscription_id_is_known() {
+    let case = case("circle", "plain");
+    let body = r#"{"subscriptionId":"new","notificationType":"webhooks.test"}"#;
+    let (world, post) = (world_for("circle", &case), request("circle", &case));
+    assert_eq!(world.answer_to(&Post { body: body.into(), ..post }).await.status(), 200);
+    assert!(fetches(&world) == 0 && world.has_only_counts());
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,7 +19,7 @@ use x509_cert::{
 };
 
 use super::KeyProblem;
-use crate::{Invalid, OneOrMore, crypto::sha256, public::pem_blocks};
+use crate::{Invalid, OneOrMore, crypto::sha256, public::pem_blocks, settings::Values};
 
 /// The most certificates in a chain. Each may cost a signature check before the request is proven.
 pub(super) const MAX_CHAIN: usize = 5;
@@ -32,7 +32,7 @@ pub struct CertificateDescription {
     /// What its chain must lead to: `public` for the system's roots, a root in PEM, or `sha256:` and the
     /// fingerprint of a root that comes with the chain.
     pub roots: OneOrMore<String>,
-    /// Its common name, or several of which it may have any.
+    /// Its common name, or several of which it may have any. A name may use `{settings.NAME}`.
     pub name: Option<OneOrMore<String>>,
     /// Where its issuer's certificate may be fetched, if the answer lacks it: a URL with `https` and `{id}`.
     /// The certificate must name that URL.
@@ -124,6 +124,7 @@ impl ChainRules {
         &self,
         chain: &[Vec<u8>],
         public_roots: &[Vec<u8>],
+        settings: &Values,
         now: Timestamp,
     ) -> Result<Timestamp, KeyProblem> {
         let (leaf, others) = chain.split_first().ok_or(KeyProblem::Unreadable)?;
@@ -149,15 +150,20 @@ impl ChainRules {
         let algorithms = webpki::ALL_VERIFICATION_ALGS;
         let path =
             leaf.verify_for_usage(algorithms, &anchors, &others, time, AnyPurpose, None, None);
-        self.check_path(&path.map_err(|error| match error {
+        let path = path.map_err(|error| match error {
             webpki::Error::CertExpired { .. } | webpki::Error::CertNotValidYet { .. } => {
                 KeyProblem::Dates
             }
             _ => KeyProblem::Untrusted,
-        })?)
+        })?;
+        self.check_path(&path, settings)
     }
 
-    fn check_path(&self, path: &VerifiedPath<'_>) -> Result<Timestamp, KeyProblem> {
+    fn check_path(
+        &self,
+        path: &VerifiedPath<'_>,
+        settings: &Values,
+    ) -> Result<Timestamp, KeyProblem> {
         let ders = [path.end_entity().der()].into_iter();
         let ders = ders.chain(path.intermediate_certificates().map(|it| it.der()));
         let path: Result<Vec<_>, _> = ders.map(|der| Certificate::from_der(&der)).collect();
@@ -165,7 +171,9 @@ impl ChainRules {
 
         let attributes = path[0].tbs_certificate.subject.0.iter().flat_map(|name| name.0.iter());
         let names = attributes.filter(|it| it.oid == COMMON_NAME).map(|it| it.value.value());
-        let is_named = |wanted: &String| names.clone().eq([wanted.as_bytes()]);
+        let is_named = |wanted: &String| {
+            settings.fill(wanted).is_some_and(|wanted| names.clone().eq([wanted.as_bytes()]))
+        };
         if !self.names.is_empty() && !self.names.iter().any(is_named) {
             return Err(KeyProblem::OtherName);
         }

@@ -74,6 +74,11 @@ impl PublicKeyDescription {
         self.certificate.as_ref()?.issuer_url.as_ref()
     }
 
+    pub(crate) fn certificate_names(&self) -> &[String] {
+        self.certificate.as_ref().and_then(|it| it.name.as_ref()).map_or(&[], OneOrMore::as_slice)
+    }
+
+    /// The texts from which the requests for a key are made.
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.url, &oauth.client_id]);
         let own = self.urls().iter().chain(self.headers.values()).chain(self.json.values());

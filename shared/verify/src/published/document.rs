@@ -42,6 +42,9 @@ pub enum KeyProblem {
     /// The answer has no usable key.
     #[error("there is no key of the scheme's type")]
     Unreadable,
+    /// The answer is a list, and none of its keys can be used.
+    #[error("the list has no usable key of the scheme's type")]
+    EmptyList,
     /// The sender marks the key as no longer valid.
     #[error("the sender has withdrawn the key")]
     Withdrawn,
@@ -98,7 +101,7 @@ impl WantedKey {
             Some(PublishedKey { id, ..read(entry).ok()? })
         });
         let keys: Vec<_> = listed.take(MAX_KEYS).collect();
-        if keys.is_empty() { Err(KeyProblem::Unreadable) } else { Ok(keys) }
+        if keys.is_empty() { Err(KeyProblem::EmptyList) } else { Ok(keys) }
     }
 
     pub(crate) fn read_among(
@@ -145,11 +148,8 @@ impl WantedKey {
         public_roots: &[Vec<u8>],
         now: Timestamp,
     ) -> Result<PublishedKey, KeyProblem> {
-        let expires = self.source().chain.as_ref().ok_or(KeyProblem::Untrusted)?.check(
-            chain,
-            public_roots,
-            now,
-        )?;
+        let rules = self.source().chain.as_ref().ok_or(KeyProblem::Untrusted)?;
+        let expires = rules.check(chain, public_roots, &self.scheme.values, now)?;
         let key_type = self.scheme.rules.algorithm().key_type();
         self.published(key_type.and_then(|it| it.in_der(chain.first()?)), Some(expires))
     }

@@ -19,8 +19,8 @@ pub use self::{
 };
 use self::{certificate::MAX_CHAIN, description::ID};
 use crate::{
-    Check, Encoding, Invalid, OneOrMore, Refusal, Request, Scheme, crypto::sha256, fields::Fields,
-    json, template::Place,
+    Check, Encoding, Invalid, Keys, OneOrMore, Refusal, Request, Scheme, crypto::sha256,
+    fields::Fields, json, template::Place,
 };
 
 const MAX_ID: usize = 256;
@@ -71,7 +71,7 @@ impl Scheme {
     }
 
     /// The published key to [verify](Self::verify) a request with. `None` if the scheme's keys are not
-    /// published, or if the request has no signature and so can only be a handshake.
+    /// published, or if the request can only be a handshake that needs no signature.
     pub fn wanted_key(&self, request: &Request<'_>) -> Result<Option<WantedKey>, Refusal> {
         let rules = &*self.rules;
         let Some(source) = &rules.key_source else { return Ok(None) };
@@ -81,12 +81,13 @@ impl Scheme {
         }
         let token = self.token(request, &fields)?;
         let fields = fields.with_token(token.as_ref());
-        // A request for another account causes no fetch.
-        let is_read_early =
-            |place: &Place| place.is_in_token() || rules.proof_places().any(|it| it == place);
-        (rules.expectations.iter())
-            .filter(|expectation| expectation.places.iter().all(is_read_early))
-            .try_for_each(|expectation| expectation.check(&fields, &self.values))?;
+        if let Err(refusal) = self.check_account_early(request, &fields) {
+            // A sender's test request may come before the account's id is known.
+            return match self.unsigned_handshake(request, Keys::default(), refusal) {
+                Err(same) if same == refusal => Err(refusal),
+                Ok(_) | Err(_) => Ok(None),
+            };
+        }
 
         let (origin, id) = match &source.chain_at {
             Some(place) => (Origin::Chain(chain(&fields, place)?), None),
@@ -123,6 +124,27 @@ impl Scheme {
                 certificate.roots = OneOrMore::One(roots.into());
             }
         })
+    }
+
+    /// Refuses a request for another account, so that it causes no fetch.
+    fn check_account_early(
+        &self,
+        request: &Request<'_>,
+        fields: &Fields<'_>,
+    ) -> Result<(), Refusal> {
+        let rules = &*self.rules;
+        let may_be_read =
+            |place: &Place| place.is_in_token() || rules.proof_places().any(|it| it == place);
+        let is_body_plain = rules.encrypted.is_none() && !rules.is_wrapped_in_token();
+        for expectation in &rules.expectations {
+            if expectation.places.iter().all(may_be_read) {
+                expectation.check(fields, &self.values)?;
+            } else if is_body_plain {
+                // The rest of the body must not be parsed until the signature holds.
+                expectation.check_unparsed(&self.content(request), &self.values)?;
+            }
+        }
+        Ok(())
     }
 
     /// The URL is always built from the scheme's own text. A request only supplies an id of the right form.
@@ -200,9 +222,10 @@ impl WantedKey {
     /// What to keep the answer's keys under. It changes with the rules that they were read by.
     pub fn cache_name(&self) -> String {
         let (d, algorithm) = (&self.source().description, self.scheme.rules.algorithm());
-        let certificate = d.certificate.as_ref().map(|it| {
-            (it.roots.as_slice(), it.name.as_ref().map(OneOrMore::as_slice), &it.extensions)
-        });
+        let names =
+            Vec::from_iter(d.certificate_names().iter().map(|it| self.scheme.values.fill(it)));
+        let certificate =
+            d.certificate.as_ref().map(|it| (it.roots.as_slice(), names, &it.extensions));
         let id = self.id.as_ref().filter(|_| self.is_fetched_by_id());
         let encoding = self.scheme.rules.key_encoding.name();
         let rules = serde_json::json!([

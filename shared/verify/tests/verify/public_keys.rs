@@ -170,6 +170,33 @@ fn a_fetched_certificate_needs_its_root_and_its_dates() {
     assert_eq!(read(&roots, Timestamp::UNIX_EPOCH), Err(KeyProblem::Dates));
 }
 
+#[test]
+fn only_paypals_sandbox_takes_the_sandboxs_certificate() {
+    let chain: Value = serde_json::from_str(include_str!("../fake-paypal-sandbox.json")).unwrap();
+    let answer = chain["leaf"].as_str().unwrap().as_bytes();
+    let public_roots = &[der(chain["root"].as_str().unwrap())];
+    for (environment, host, problem) in
+        [("production", "api", Some(KeyProblem::OtherName)), ("sandbox", "api.sandbox", None)]
+    {
+        let settings = [("webhook_id", "1"), ("environment", environment)];
+        let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
+        let scheme = Scheme::builtin("paypal").unwrap().with_values(&settings).unwrap();
+        let url = format!("https://{host}.paypal.com/v1/notifications/certs/CERT-1");
+        let request = with_header(case("paypal", "plain").1.request(), "paypal-cert-url", &url);
+        let gathered = Gathered { answer, issuer: None, public_roots };
+        assert_eq!(wanted(&scheme, &request).unwrap().read(gathered, NOW).err(), problem);
+    }
+}
+
+#[test]
+fn an_account_id_that_json_may_escape_is_not_refused_before_the_fetch() {
+    let (_, case) = case("circle", "plain");
+    let settings = [("subscription_id".into(), "a/b".into())].into();
+    let scheme = Scheme::builtin("circle").unwrap().with_values(&settings).unwrap();
+    let request = Signed { body: r#"{"subscriptionId":"a\/b"}"#.into(), ..case.request() };
+    assert!(wanted(&scheme, &request).is_ok());
+}
+
 fn der(pem: &str) -> Vec<u8> {
     STANDARD.decode(pem.lines().filter(|line| !line.starts_with('-')).collect::<String>()).unwrap()
 }

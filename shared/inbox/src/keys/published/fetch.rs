@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 use pokea_verify::{Gathered, KeyProblem, KeyUse, PublishedKey, WantedKey};
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{KeyList, STALE};
+use super::{KeyList, STALE, WAIT, budget::Budget};
 use crate::{
     Fault, Keyed, Ledger, Telemetry, Time,
     keys::KeyCache,
@@ -16,11 +16,10 @@ use crate::{
     record::RecordKind,
 };
 
-/// It may go on after the sender has been answered, but must end before the function does.
+/// A fetch may continue after the sender has been answered, but must end before the function does.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// For each source, across all processes. Keys that are known have a budget of their own, which
-/// invented ids cannot use up.
-const FETCHES_A_MINUTE: u32 = 20;
+/// The time that the store gets, after a fetch, to record the result.
+const TIME_TO_RECORD: Duration = Duration::from_secs(1);
 
 pub(super) struct Fetch {
     pub ledger: Ledger,
@@ -30,18 +29,14 @@ pub(super) struct Fetch {
     pub wanted: WantedKey,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Budget {
-    minute: i64,
-    spent: u32,
-}
-
-/// Its text is safe to log.
+/// Why a look-up found no key. The text is safe to log.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
-    /// Anyone can cause this by inventing ids, so it is no fault of ours.
+    /// Anyone can cause this by inventing ids, so it is not reported as a fault.
     #[error("the key is unknown, or too many have been asked for")]
     Declined,
+    #[error("the key's URL answered {0}, so the key is not accepted")]
+    NotFound(StatusCode),
     #[error("the key server answered {0}")]
     Status(StatusCode),
     #[error("the key server took too long")]
@@ -54,82 +49,125 @@ enum Failure {
     Store(#[from] Fault),
 }
 
-impl Fetch {
-    /// Passes on each list that it finds. `None` if it finds none of at most `age`.
-    pub async fn run(&self, age: Duration, found: impl Fn(KeyList)) -> Option<()> {
-        let result = tokio::time::timeout(TIMEOUT, self.look_up(age, found)).await;
-        let failure = match result.unwrap_or(Err(Failure::Timeout)) {
-            Ok(()) => return Some(()),
-            Err(Failure::Declined) => return None,
-            Err(failure) => failure,
-        };
-        let cause = format!("source {:?}: {failure}", self.source);
-        self.ledger.emit(Telemetry::Fault { during: "key_fetch", cause: &cause });
-        None
+impl Failure {
+    /// Whether the sender has answered that the key is not published, as opposed to not answering.
+    fn is_unpublished(&self) -> bool {
+        matches!(self, Self::NotFound(_) | Self::Key(KeyProblem::EmptyList))
     }
 
-    async fn look_up(&self, age: Duration, found: impl Fn(KeyList)) -> Result<(), Failure> {
-        let ledger = &self.ledger;
+    /// Whether this is how a server that needs no credential answers an invented id.
+    fn is_unknown_id(&self) -> bool {
+        matches!(
+            self,
+            Self::NotFound(_) | Self::Status(StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN)
+        )
+    }
+}
+
+impl Fetch {
+    /// Returns whether a list of at most `age` was found. `remember` is called with the best list
+    /// at each step, or with `None` if no list may be used.
+    pub async fn run(&self, age: Duration, remember: impl Fn(Option<KeyList>)) -> bool {
+        let result = timeout(TIMEOUT + TIME_TO_RECORD, self.look_up(age, remember)).await;
+        match result.unwrap_or(Err(Failure::Timeout)) {
+            Ok(()) => true,
+            Err(Failure::Declined) => false,
+            Err(failure) => {
+                let cause = format!("source {:?}: {failure}", self.source);
+                self.ledger.emit(Telemetry::Fault { during: "key_fetch", cause: &cause });
+                false
+            }
+        }
+    }
+
+    async fn look_up(
+        &self,
+        age: Duration,
+        remember: impl Fn(Option<KeyList>),
+    ) -> Result<(), Failure> {
+        let (ledger, deadline) = (&self.ledger, Instant::now() + TIMEOUT);
         let key =
             ledger.keyed(RecordKind::PublishedKeys, &[&self.source, &self.wanted.cache_name()]);
         let mut stored: Keyed<KeyList> = ledger.read(key).await?;
-        let is_known = stored.value.is_some() || !self.wanted.is_fetched_by_id();
-        if let Some(list) = stored.value.take() {
-            let will_do = ledger.now().since(list.fetched) <= age;
-            found(list);
-            if will_do {
-                return Ok(());
-            }
+        let is_stored = stored.value.is_some();
+        let is_fresh =
+            stored.value.as_ref().is_some_and(|it| ledger.now().since(it.fetched) <= age);
+        // If the store has no list, another process may have found that the key is unpublished.
+        remember(stored.value.take());
+        if is_fresh {
+            return Ok(());
         }
-        self.spend(is_known).await?;
+
+        let is_known = is_stored || !self.wanted.is_fetched_by_id();
+        let budget = Budget::new(ledger, &self.source, is_known);
         let fetched = ledger.now();
-        let keys = match self.ask().await {
+        let keys = match self.ask_within(&budget, deadline).await {
+            Ok(keys) => keys,
             Err(Failure::Key(KeyProblem::Withdrawn)) => Vec::new(),
-            Err(Failure::Status(
-                StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND,
-            )) if !is_known && self.wanted.key_use() == KeyUse::None => {
+            // The key becomes unknown, not withdrawn. If the sender's 404 was a mistake, events get
+            // 503 and their retries are accepted.
+            Err(failure) if is_stored && failure.is_unpublished() => {
+                remember(None);
+                ledger.try_write(vec![stored.delete()]).await?;
+                return Err(failure);
+            }
+            Err(failure) if !is_known && !self.has_credential() && failure.is_unknown_id() => {
                 return Err(Failure::Declined);
             }
-            other => other?,
+            Err(failure) => return Err(failure),
         };
         let list = KeyList { fetched, keys };
         let Time(expiry) = fetched + STALE;
         let write = ledger.put_with(&stored, &list, |item| item.expires = Some(expiry / 1000));
-        found(list);
-        // If another process was first, its list is as good.
+        remember(Some(list));
+        // If another process wrote first, its list is just as fresh.
         ledger.try_write(vec![write]).await?;
         Ok(())
     }
 
-    async fn spend(&self, is_known: bool) -> Result<(), Failure> {
-        let class = if is_known { "known" } else { "new" };
-        let key = self.ledger.keyed(RecordKind::FetchBudget, &[&self.source, class]);
-        let minute = self.ledger.now().0 / 60_000;
-        let spend = |budget: &mut Budget| {
-            // Clocks differ a little, and two processes must not take turns to start a minute afresh.
-            if !(minute..=minute + 1).contains(&budget.minute) {
-                *budget = Budget { minute, spent: 0 };
-            }
-            let is_allowed = budget.spent < FETCHES_A_MINUTE;
-            budget.spent += u32::from(is_allowed);
-            is_allowed
-        };
-        self.ledger.change(key, spend).await?.0.then_some(()).ok_or(Failure::Declined)
+    async fn ask_within(
+        &self,
+        budget: &Budget<'_>,
+        deadline: Instant,
+    ) -> Result<Vec<PublishedKey>, Failure> {
+        let uses_quota = self.has_credential();
+        let is_allowed = if uses_quota { budget.spend().await? } else { budget.has_room().await? };
+        if !is_allowed {
+            return Err(Failure::Declined);
+        }
+        let began = Instant::now();
+        let answer = timeout_at(deadline, self.ask()).await.unwrap_or(Err(Failure::Timeout));
+        let is_overloaded = matches!(answer, Err(Failure::Status(StatusCode::TOO_MANY_REQUESTS)))
+            || (answer.is_err() && began.elapsed() > WAIT);
+        if is_overloaded && !uses_quota {
+            budget.spend().await?;
+        }
+        answer
     }
 
     async fn ask(&self) -> Result<Vec<PublishedKey>, Failure> {
         let (wanted, credential) = (&self.wanted, self.credential().await?);
         let token = self.send_any(wanted.token_request(credential.as_ref())?).await?;
-        let answer = self.send(wanted.key_request(credential.as_ref(), token.as_deref())?).await?;
+        let request = wanted.key_request(credential.as_ref(), token.as_deref())?;
+        let answer = match self.send(request).await {
+            Err(Failure::Status(status @ (StatusCode::NOT_FOUND | StatusCode::GONE))) => {
+                return Err(Failure::NotFound(status));
+            }
+            answer => answer?,
+        };
         let issuer = self.send_any(wanted.issuer_request(&answer)).await?;
         let public_roots = if wanted.needs_public_roots() { self.servers.roots() } else { &[] };
         let gathered = Gathered { answer: &answer, issuer: issuer.as_deref(), public_roots };
         Ok(wanted.read(gathered, self.ledger.timestamp())?)
     }
 
+    fn has_credential(&self) -> bool {
+        self.wanted.key_use() == KeyUse::Credential
+    }
+
     /// The source's newest secret. Fetches are rare, so it is always read afresh.
     async fn credential(&self) -> Result<Option<SecretString>, Unavailable> {
-        if self.wanted.key_use() != KeyUse::Credential {
+        if !self.has_credential() {
             return Ok(None);
         }
         let ring = self.credentials.fresh().await?;

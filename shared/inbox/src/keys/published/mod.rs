@@ -1,5 +1,6 @@
 //! Keeps the keys that senders publish: in memory, and in the store for other processes.
 
+mod budget;
 mod fetch;
 
 use std::{
@@ -148,11 +149,12 @@ impl PublishedKeys {
                 shared.upgrade().inspect(|state| change(lock(state).entry(&name)));
             };
             // A stored list is passed on at once, in case the server takes longer than a sender waits.
-            let found = |list: KeyList| {
-                let list = Arc::new(list);
-                update(&|entry| entry.list = Some(list.clone()));
+            let remember = |list: Option<KeyList>| {
+                let list = list.map(Arc::new);
+                update(&|entry| entry.list = list.clone());
             };
-            let failed = fetch.run(age, found).await.is_none().then(|| fetch.ledger.now());
+            let is_found = fetch.run(age, remember).await;
+            let failed = (!is_found).then(|| fetch.ledger.now());
             update(&|entry| (entry.failed, entry.lookup) = (failed, None));
         };
         let lookup = lookup.boxed().shared();
