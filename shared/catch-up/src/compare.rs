@@ -14,6 +14,7 @@ use pokea_inbox::{
     config::{self, Source},
     ingest::{self, Proven},
     ports::Key,
+    quarantine::Quarantine,
     record::{Via, event_key},
 };
 use pokea_verify::Request;
@@ -38,7 +39,7 @@ pub struct Summary {
     pub listed: usize,
     /// Those of a type that `catch_up.types` leaves out.
     pub other_types: usize,
-    /// Those that the inbox has.
+    /// Those that the inbox has, or has erased.
     pub known: usize,
     /// Those that the inbox lacked.
     #[serde(flatten)]
@@ -164,6 +165,9 @@ impl<'a> Comparison<'a> {
         summary: &mut Summary,
     ) -> Result<(), Error> {
         let ledger = &self.catch_up.ledger;
+        if Quarantine::of(ledger, self.name).has_erased(&item.id, item.time).await? {
+            return Ok(());
+        }
         let Some((headers, body)) = self.fetch(item).await? else {
             if !is_known {
                 summary.missing.unavailable += 1;

@@ -108,10 +108,14 @@ impl Operator {
     }
 
     /// Removes what [`Self::search_quarantines`] has found.
-    pub async fn erase_quarantined(&self, found: &[(String, Entry)]) -> Result<(), Error> {
+    pub async fn erase_quarantined(
+        &self,
+        found: &[(String, Entry)],
+        ring: &KeyRing,
+    ) -> Result<(), Error> {
         for same_source in found.chunk_by(|a, b| a.0 == b.0) {
             let entries = Vec::from_iter(same_source.iter().map(|(_, entry)| *entry));
-            Quarantine::of(&self.ledger, &same_source[0].0).remove(&entries).await?;
+            Quarantine::of(&self.ledger, &same_source[0].0).erase(&entries, ring).await?;
         }
         Ok(())
     }

@@ -86,7 +86,8 @@ impl Args {
         let unfinished = "the erasure is not finished; run it again";
         let keys = events.into_iter().map(|event| event.key).collect();
         let receipt = target.operator.erase(keys).await.context(unfinished)?;
-        target.operator.erase_quarantined(&quarantined).await.context(unfinished)?;
+        let ring = target.ring(Side::Source).await.context(unfinished)?;
+        target.operator.erase_quarantined(&quarantined, &ring).await.context(unfinished)?;
         if let Location::Local(local) = &target.place {
             local.scrub().await.context(unfinished)?;
         }
@@ -96,7 +97,7 @@ impl Args {
         }
         let (mut remains, quarantined) = (remains(target, &receipt), quarantined.len());
         if quarantined > 0 {
-            remains.push("the sender's copy of a quarantined request, which a resend or catch-up can bring: erase again then".into());
+            remains.push("the sender's copy of a quarantined request, which a resend can bring: erase again then".into());
         }
         let receipt = FullReceipt { at: Timestamp::now(), receipt, quarantined, remains };
         if common.json {

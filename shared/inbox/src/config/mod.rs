@@ -141,6 +141,9 @@ pub struct Source {
     pub quarantine: Option<Duration>,
     /// How to find the events that never arrived.
     pub catch_up: Option<Box<CatchUp>>,
+    /// Whether Pokea knows an API that lists the sender's events, even while `catch_up` is off.
+    /// Idempotency keys depend on this, so switching `catch_up` must not change it.
+    pub is_listed: bool,
     /// The headers, besides the scheme's, that destinations get. The patterns are in lower case.
     pub forward_headers: Vec<WildMatch>,
 }

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use pokea_verify::{Description, Invalid, Scheme, Settings, Window};
 
 use super::{
-    Api, DEFAULT_RETENTION, Source, catch_up,
+    Api, DEFAULT_RETENTION, Source, api, catch_up,
     error::{Checked, Mistake, Path},
     file, headers, names, order, urls,
 };
@@ -56,7 +56,9 @@ pub fn resolve(
     let names = [Some(source.scheme.as_str()), bases.get(&source.scheme).map(String::as_str)];
     let catch_up =
         source.catch_up.map(|it| catch_up::resolve(it, names, apis, &at.key("catch_up")));
+    let has_api = |name| apis.contains_key(name) || api::builtin_names().any(|it| it == name);
     Ok(Source {
+        is_listed: catch_up.is_some() || names.into_iter().flatten().any(has_api),
         expect_every: length(source.expect_every, DAY * 366, &at.key("expect_every"))?,
         // A recovered request must still find its event, to count as a duplicate.
         quarantine: length(

@@ -46,7 +46,7 @@ impl Proven {
         let fresh_id = || format!("{:016x}{:016x}", ledger.random(), ledger.random());
         let mut proven = Self::verified(ledger, name, verified, source.scheme.variants(), fresh_id);
         proven.content.context = RequestContext::capture(source, verified, headers);
-        proven.event.is_listed = source.catch_up.is_some();
+        proven.event.is_listed = source.is_listed;
         proven.event.batch_scheme = verified.is_batch().then(|| source.scheme_name.clone());
         proven
     }

@@ -1,8 +1,9 @@
 //! Refused requests, kept apart and sealed until the operator has mended the keys.
 //!
 //! Each request is an object. One record for each source lists them, which bounds their number and
-//! size exactly. Nothing here parses what a stranger has sent.
+//! size exactly. The receiver parses none of them.
 
+mod erasure;
 mod request;
 
 use std::time::Duration;

@@ -45,7 +45,7 @@ pub struct Event {
     /// What made it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
-    /// Its source has `catch_up`, so a copy may have other bytes, and must have the same idempotency key.
+    /// Catch-up could fetch a copy with other bytes, which must have the same idempotency key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_listed: bool,
     /// How it came, if that was not as an accepted webhook.

@@ -58,6 +58,8 @@ kinds! {
     DispatchState = "dispatch", version 1;
     /// The event that emitted an effect.
     EffectName = "effect", version 1;
+    /// When the latest erased request that claimed an event id came to the quarantine.
+    ErasedRequest = "erased-request", version 1;
     /// How often a source's published keys have been fetched in this minute.
     FetchBudget = "fetches", version 1;
     /// A key that a sender has handed over in a handshake, sealed.

@@ -125,6 +125,44 @@ async fn the_idempotency_key_is_the_same_whichever_copy_comes_first() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn switching_catch_up_keeps_the_idempotency_key_of_a_copy_after_the_retention() {
+    let short = "sources.other.retention = \"1d\"";
+    let mut world = started("stripe", short).await;
+    let body = paid(&world, "evt_1");
+    for settings in ["", STATED, ""] {
+        world = world.deploy(&other_to_app("stripe", &format!("{short}\n{settings}")));
+        assert_eq!(from_stripe(&world, &body).await, "accepted");
+        world.age(3 * DAY).await;
+    }
+    let keys = world.outside.all("app", "idempotency-key");
+    assert_eq!(keys, [keys[0].as_str(); 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_was_erased_from_the_quarantine_is_not_caught_up() {
+    // Catch-up is switched on only after the erasure.
+    let world = started("stripe", "sources.other.quarantine = \"24h\"").await;
+    let keys = json!({ "other": "mistyped", "callback-sealing": "a sealing key" });
+    world.memory.source_keys.set(&keys.to_string());
+    let erased = paid(&world, "evt_erased").replace("pi_1", "user-1");
+    // A stranger names an event that does not exist yet.
+    let planted = erased.replace("evt_erased", "evt_later");
+    for body in [erased, paid(&world, "evt_kept"), planted] {
+        assert_eq!(from_stripe(&world, &body).await, "401");
+    }
+    let ring = world.source_keys().current().await.unwrap();
+    let found = world.operator.search_quarantines(None, &["user-1"], &ring).await.unwrap();
+    world.operator.erase_quarantined(&found, &ring).await.unwrap();
+    assert!(found.len() == 2 && !world.holds("evt_erased"));
+
+    world.wait(HOUR).await;
+    paid(&world, "evt_later");
+    let world = world.deploy(&other_to_app("stripe", STATED));
+    assert_eq!(by_hand(&world, DAY, false).await.known, 1);
+    assert_eq!(delivered(&world), ["evt_kept", "evt_later"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn turning_it_on_delivers_no_history_until_that_is_asked_for() {
     let before = started("stripe", "").await;
     paid(&before, "evt_old");

@@ -132,7 +132,7 @@ async fn an_erasure_takes_the_requests_that_mention_the_person() {
     }
     let ring = world.source_keys().current().await.unwrap();
     let found = world.operator.search_quarantines(None, &["user-1"], &ring).await.unwrap();
-    world.operator.erase_quarantined(&found).await.unwrap();
+    world.operator.erase_quarantined(&found, &ring).await.unwrap();
     assert_eq!(recover(&world).await.recovered, 1);
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["e2"]);
 }

@@ -1,0 +1,63 @@
+//! Erases quarantined requests, and keeps catch-up from fetching their events again.
+
+use std::time::Duration;
+
+use pokea_verify::{Id, Request};
+
+use super::{Entry, Opened, Quarantine, RefusedRequest};
+use crate::{Fault, Time, keys::KeyRing, ports::Key, record::RecordKind};
+
+/// How far a sender's clock may be ahead of ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
+
+impl Quarantine<'_> {
+    /// Removes requests for an erasure, and records a digest of the event id that each one claims.
+    /// `ring` holds the sealing keys. It is safe to interrupt and run again.
+    pub async fn erase(&self, entries: &[Entry], ring: &KeyRing) -> Result<(), Fault> {
+        for entry in entries {
+            if let Opened::Request(request) = self.open(entry, ring).await?
+                && let Some(id) = self.claimed_id(&request)
+            {
+                self.record_erasure(&id, entry.arrived).await?;
+            }
+        }
+        self.remove(entries).await
+    }
+
+    /// Whether a request for this event, which the sender created at `created`, has been erased.
+    ///
+    /// An erased request was never verified, so a stranger may have chosen its id. For that reason
+    /// only catch-up asks this, and a request cannot block an event that was created after it.
+    pub async fn has_erased(&self, id: &str, created: Time) -> Result<bool, Fault> {
+        let arrived = self.ledger.read::<Time>(self.erasure_key(id)).await?.value;
+        Ok(arrived.is_some_and(|arrived| created <= arrived + CLOCK_SKEW))
+    }
+
+    fn claimed_id(&self, request: &RefusedRequest) -> Option<String> {
+        let (source, call) = (self.ledger.config.sources.get(self.source)?, request.call());
+        let (method, query, headers, body) = (call.method, call.query, call.headers, call.body);
+        match source.scheme.claimed_id(&Request { method, url: None, query, headers, body })? {
+            Id::Given(id) => Some(id),
+            Id::Content | Id::Fresh => None,
+        }
+    }
+
+    async fn record_erasure(&self, id: &str, arrived: Time) -> Result<(), Fault> {
+        let ledger = self.ledger;
+        // Catch-up looks no further back than the retention.
+        let expires = ledger.config.retention(self.source).map(|kept| ledger.now() + kept);
+        loop {
+            let seen = ledger.read::<Time>(self.erasure_key(id)).await?;
+            let latest = seen.value.unwrap_or_default().max(arrived);
+            let write = ledger
+                .put_with(&seen, &latest, |item| item.expires = expires.map(|at| at.0 / 1000));
+            if ledger.try_write(vec![write]).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn erasure_key(&self, id: &str) -> Key {
+        self.ledger.keyed(RecordKind::ErasedRequest, &[self.source, id])
+    }
+}
