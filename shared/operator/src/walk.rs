@@ -2,6 +2,7 @@
 
 use std::{cmp::Ordering, collections::BTreeSet};
 
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use pokea_inbox::{
     Fault, Ledger, Scan, Time,
@@ -32,13 +33,13 @@ impl Walk {
     ) -> Result<Self, Fault> {
         let order = if filter.oldest_first { Order::OldestFirst } else { Order::NewestFirst };
         let mut scan = Scan::new(order);
-        // An event with a suffix is not done, though it may be at one of its destinations.
+        // An event whose tag has a suffix is not done, though one of its deliveries may be.
         let is_plain = filter.state == Some(State::Done) && filter.destination.is_none();
         if is_plain || filter.event_type.is_some() {
             let pattern = tag("*", filter.event_type.as_deref().unwrap_or("*"));
             scan.tag_pattern = Some(pattern + if is_plain { "" } else { "*" });
         }
-        // An event that was released or replayed stands in the new lane after its arrival.
+        // A released or replayed event is indexed in the new lane at a time after its arrival.
         let until = filter.until.filter(|_| filter.state != Some(State::Pending));
         let millis = |time: Timestamp| Time::from(time).0.max(0);
         scan.within = filter.since.map_or(0, millis)..=until.map_or(i64::MAX, millis);
@@ -59,12 +60,12 @@ impl Walk {
         self.is_finished
     }
 
-    /// How many times it has read the index.
+    /// How many times the index has been read.
     pub fn reads(&self) -> usize {
         self.reads
     }
 
-    /// How far it has come, unless it is finished.
+    /// The position that the next read starts beyond, or `None` at the end.
     pub fn position(&self) -> Option<&Position> {
         self.scan.after.as_ref()
     }
@@ -116,7 +117,7 @@ impl Walk {
             })
     }
 
-    /// A new event has the same tag as a done one, since changing it would cost every event a write.
+    /// A new event has the same tag as a done event, since changing tags would cost a write each.
     async fn drop_new_events(&self, entries: &mut Vec<Entry>) -> Result<(), Fault> {
         let times = || entries.iter().map(|entry| entry.position.at);
         let Some((first, last)) = times().min().zip(times().max()) else { return Ok(()) };
@@ -156,12 +157,13 @@ async fn add_partitions(
             };
             let mut scan =
                 if state == State::Pending { scan.lane(&Lane::New, &prefix) } else { scan };
-            let mut format1 = Vec::new();
+            let mut lanes = Vec::new();
             for to in destinations {
                 scan = scan.deliveries(state, &to, &prefix);
-                format1.extend(ledger.format1_deliveries(&Lane::Destination(to)).await?);
+                lanes.push(Lane::Destination(to));
             }
-            return Ok((scan, format1));
+            let format1 = Vec::from_iter(lanes.iter().map(|it| ledger.format1_deliveries(it)));
+            return Ok((scan, try_join_all(format1).await?.concat()));
         }
         (Some(State::Dead), None) => Lane::Dead,
         (Some(State::Superseded), None) => Lane::Superseded,
@@ -173,7 +175,7 @@ async fn add_partitions(
     Ok((scan.lane(&lane, &prefix), Vec::new()))
 }
 
-/// In the order of the listing.
+/// Compares two positions in the order of the listing.
 fn compare(filter: &Filter, a: &Position, b: &Position) -> Ordering {
     if filter.oldest_first { a.cmp(b) } else { b.cmp(a) }
 }

@@ -51,7 +51,8 @@ impl Sweeper {
             let enqueued = self.enqueue(&mut sweep, start + time_left / 2).await;
             let counted = self.count(&mut sweep).await;
             let purged = self.purge(&mut sweep, start + time_left * 3 / 4).await;
-            enqueued.and(counted).and(purged)
+            let logged = self.log_format1(time_left / 8).await;
+            enqueued.and(counted).and(purged).and(logged)
         };
         let late =
             || pokea_inbox::ports::Unavailable::new("store", "too slow for one round").into();
@@ -61,6 +62,15 @@ impl Sweeper {
             Err(fault) => self.ledger.report("sweep", fault),
         }
         result.map(|()| sweep)
+    }
+
+    async fn log_format1(&self, time_left: Duration) -> Result<(), Fault> {
+        let (ledger, stop) = (&self.ledger, self.ledger.now() + time_left);
+        let destinations = ledger.known_destinations(&ledger.statuses().await?);
+        for lane in destinations.into_iter().map(Lane::Destination).chain([Lane::Dead]) {
+            ledger.log_format1_deliveries(&lane, stop).await?;
+        }
+        Ok(())
     }
 
     async fn count(&self, sweep: &mut Sweep) -> Result<(), Fault> {

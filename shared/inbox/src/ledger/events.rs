@@ -142,6 +142,17 @@ impl Ledger {
         self.save(loaded, None, accompanying, change).await
     }
 
+    /// Stores an event's items as this version lays them out, where they differ. A writer that gets
+    /// there first has done the same.
+    pub(crate) async fn rewrite(&self, key: &Key) -> Result<(), Fault> {
+        let Some(loaded) = self.load(key).await? else { return Ok(()) };
+        let (_, writes) = self.diff(&loaded, loaded.event.clone(), None);
+        if !writes.is_empty() {
+            self.try_write(writes).await?;
+        }
+        Ok(())
+    }
+
     async fn save<T>(
         &self,
         loaded: &mut Loaded,

@@ -64,7 +64,7 @@ kinds! {
     FetchBudget = "fetches", version 1;
     /// A key that a sender has handed over in a handshake, sealed.
     HandedKey = "handed", version 1;
-    /// When a walk through all lanes last found no delivery of format 1.
+    /// Whether a long lane's deliveries of format 1 are in the log index.
     Format1Check = "format1", version 1;
     /// Whatever a handler keeps.
     HandlerRecord = "record", version 1;

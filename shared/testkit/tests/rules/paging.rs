@@ -128,6 +128,46 @@ async fn deliveries_that_the_release_left_out_of_the_log_are_paged_among_the_oth
     );
 }
 
+/// Stores every second delivery as release 0.1 does.
+fn roll_back(world: &World) {
+    let is_old = |it: &Item| it.key.group.ends_with(['0', '2', '4', '6', '8', 'a', 'c', 'e']);
+    for item in world.memory.store.items().into_iter().filter(|it| it.log.is_some() && is_old(it)) {
+        let log = item.log.clone().filter(|_| !item.key.member.starts_with("d."));
+        let tag = item.tag.trim_end_matches("app").to_owned();
+        world.memory.store.plant(Item { format: 1, log, tag, ..item });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_does_not_read_a_long_backlog_and_misses_none_of_it_after_a_rollback() {
+    let world = World::new(SETTINGS);
+    world.operator.pause("app").await.unwrap();
+    post_many(&world, "", 800).await;
+    world.work().await;
+    let all = Vec::from_iter((0..800).map(|number| format!("{number:03}")));
+    let listed = async || {
+        let mut ids = world.ids(&only(State::Pending, Some("app"))).await;
+        ids.sort();
+        ids
+    };
+    for _ in 0..2 {
+        roll_back(&world);
+        world.wait(5 * MINUTE).await;
+        assert_eq!(listed().await, all, "before the sweeper has come");
+        for _ in 0..70 {
+            world.wait(MINUTE).await;
+            world.sweep().await;
+            world.store.take_entries();
+            for state in [State::Pending, State::Retrying] {
+                world.operator.list(&only(state, None), None, 10).await.unwrap();
+            }
+            let entries = world.store.take_entries();
+            assert!(entries < 200, "two pages read {entries} entries");
+        }
+        assert_eq!(listed().await, all);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_erasure_does_not_read_the_held_events_of_others() {
     let world = World::new(SETTINGS);

@@ -41,11 +41,12 @@ pub struct Faulty<T: ?Sized> {
     inner: Arc<T>,
     plan: Mutex<Plan>,
     reads: AtomicUsize,
+    entries: AtomicUsize,
 }
 
 impl<T: ?Sized> Faulty<T> {
     pub fn new(inner: Arc<T>) -> Arc<Self> {
-        Arc::new(Self { inner, plan: Mutex::default(), reads: AtomicUsize::new(0) })
+        Arc::new(Self { inner, plan: Mutex::default(), reads: 0.into(), entries: 0.into() })
     }
 
     pub fn always(&self, trouble: impl Into<Option<Trouble>>) {
@@ -65,6 +66,11 @@ impl<T: ?Sized> Faulty<T> {
     /// How many records have been read since the last call.
     pub fn take_reads(&self) -> usize {
         self.reads.swap(0, Relaxed)
+    }
+
+    /// How many entries the indexes have returned since the last call.
+    pub fn take_entries(&self) -> usize {
+        self.entries.swap(0, Relaxed)
     }
 
     fn next(&self) -> Option<Trouble> {
@@ -116,7 +122,9 @@ impl Store for Faulty<dyn Store> {
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
-        self.call(|| self.inner.query(query)).await
+        let page = self.call(|| self.inner.query(query)).await?;
+        self.entries.fetch_add(page.entries.len(), Relaxed);
+        Ok(page)
     }
 }
 
