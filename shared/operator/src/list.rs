@@ -10,29 +10,33 @@ use pokea_inbox::{
     record::{DeliveryKey, DeliveryState, Event, State, is_variant},
 };
 use serde::Serialize;
+use tokio::task::JoinSet;
 
 use crate::{Error, Filter, Operator, walk::Walk};
 
 const CONCURRENT_READS: usize = 32;
-/// The most records that one step reads, and the most entries that it takes from the index.
+/// The reads are divided among tasks, so that bodies are inflated and searched on several cores.
+const TASKS: usize = 8;
+const READS_PER_TASK: usize = CONCURRENT_READS / TASKS;
+/// The most records, and the most index entries, that one step of a listing reads.
 pub(crate) const MAX_STEP: usize = 500;
 const MAX_INDEX_READ: usize = 2000;
-/// A page reads about this many records at most, and the index this often, so that it ends even if
-/// nothing matches.
+/// A page ends after about this many records, or this many reads of the index, even if nothing has
+/// matched.
 const MAX_EXAMINED: usize = 2000;
 const MAX_INDEX_READS: usize = 30;
 
 /// One line of a listing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Summary {
-    /// The endpoint that took it.
+    /// The source that received the event.
     pub source: String,
     /// The sender's id.
     pub id: String,
     /// Its type, or empty.
     #[serde(rename = "type")]
     pub event_type: String,
-    /// That of its worst delivery.
+    /// The state of the event's worst delivery.
     pub state: State,
     /// When it arrived.
     pub received: Timestamp,
@@ -42,7 +46,7 @@ pub struct Summary {
     pub attempts: u32,
     /// An earlier event has the same id and other content.
     pub variant: bool,
-    /// Names it where the id does not: among sources and variants.
+    /// Identifies the event, also among sources and variants that share its id.
     pub key: Key,
     /// The state of each delivery, by destination.
     pub delivery_states: BTreeMap<String, DeliveryState>,
@@ -96,22 +100,22 @@ pub struct Listing {
 /// What a bulk action would do.
 #[derive(Clone, Debug)]
 pub struct Selection<T> {
-    /// One entry for each event that it would change, oldest first.
+    /// One entry for each event that the action would change, oldest first.
     pub events: Vec<T>,
     /// Records that are damaged or of a newer format, and so are left out.
     pub unreadable: Vec<Key>,
-    /// How many events match, and are taken only if the filter names their source.
+    /// How many matching events are left out because the filter does not name their source.
     pub spared: usize,
-    /// How many others match, and would not change.
+    /// How many other events match, but would not change.
     pub unchanged: usize,
 }
 
 /// One step of a listing.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// How many records it read.
+    /// How many records the step read.
     pub examined: usize,
-    /// The arrival of the last of them.
+    /// When the last event that the step read had arrived.
     pub reached: Timestamp,
 }
 
@@ -126,10 +130,10 @@ pub struct Found {
     pub examined: usize,
 }
 
-/// What a record says of an entry in the index.
+/// Whether the event behind an index entry matches the filter.
 pub(crate) enum Verdict {
     Match(Box<Loaded>),
-    /// It may yet reach the state, or get the delivery, that the filter asks for.
+    /// The event may yet reach the state, or get the delivery, that the filter asks for.
     NotNow,
     Never,
     Unreadable(Key),
@@ -153,7 +157,7 @@ impl Pages<'_> {
             if self.walk.is_finished() {
                 return Ok(None);
             }
-            // Matches have proved rare if the index must be read again.
+            // Each further read of the index shows that matches are rare, so it asks for more.
             let entries = (limit.max(20) << self.walk.reads().min(7)).min(MAX_INDEX_READ);
             self.candidates = self.walk.next(entries).await?.into();
         }
@@ -175,7 +179,7 @@ impl Pages<'_> {
         Ok(Some(found))
     }
 
-    /// How far it has come, unless it is at the end.
+    /// The position of the last entry that was read, or `None` at the end.
     pub fn position(&self) -> Option<&Position> {
         if self.candidates.is_empty() { self.walk.position() } else { self.last_read.as_ref() }
     }
@@ -274,8 +278,26 @@ impl Operator {
         Ok(Selection { events, unreadable, spared, unchanged })
     }
 
-    /// Reads the entries' records side by side.
+    /// Reads and searches the entries' records on all cores, and keeps their order.
     pub(crate) async fn judge_all(
+        &self,
+        filter: &Filter,
+        entries: Vec<Entry>,
+    ) -> Result<Vec<(Position, Verdict)>, Fault> {
+        let mut tasks = JoinSet::new();
+        let per_task = entries.len().div_ceil(TASKS).max(READS_PER_TASK);
+        for (index, entries) in entries.chunks(per_task).enumerate() {
+            let (operator, filter, entries) = (self.clone(), filter.clone(), entries.to_vec());
+            tasks.spawn(async move { (index, operator.judge_some(&filter, entries).await) });
+        }
+        let mut verdicts = Vec::with_capacity(entries.len());
+        for some in BTreeMap::from_iter(tasks.join_all().await).into_values() {
+            verdicts.extend(some?);
+        }
+        Ok(verdicts)
+    }
+
+    async fn judge_some(
         &self,
         filter: &Filter,
         entries: Vec<Entry>,
@@ -287,7 +309,7 @@ impl Operator {
                 verdict => Ok((position, verdict?)),
             }
         };
-        stream::iter(entries).map(judge).buffered(CONCURRENT_READS).try_collect().await
+        stream::iter(entries).map(judge).buffered(READS_PER_TASK).try_collect().await
     }
 
     async fn judge(&self, filter: &Filter, indexed: &Key) -> Result<Verdict, Fault> {
