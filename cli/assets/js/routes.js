@@ -43,9 +43,8 @@ export function routesCard(slot, signal) {
 function list(key, routes, signal) {
   const items = routes.map((route) => {
     const [words, state] = VERDICTS[route.verdict];
-    const [tools, shown] = [h("span"), h("section")];
-    const needsState = route.transforms && route.reconciles;
-    if (route.verdict === "taken" && !needsState) offerPreview(key, route, tools, shown, signal);
+    const [tools, shown] = [h("span", { class: "preview" }), h("section")];
+    if (route.verdict === "taken" && !route.lacks_state) offerPreview(key, route, tools, shown, signal);
     return h(
       "li",
       { "data-key": route.route },
@@ -66,8 +65,8 @@ function list(key, routes, signal) {
 }
 
 /** @param {RouteVerdict} route */
-function sends({ transforms, reconciles }) {
-  if (transforms && reconciles) return "Its transform uses the state that each attempt fetches.";
+function sends({ transforms, reconciles, lacks_state }) {
+  if (lacks_state) return "Its transform uses the state that each attempt fetches.";
   if (transforms) return "It sends the result of its transform.";
   return reconciles ? "It sends the body with the state that each attempt fetches." : "It sends the body.";
 }

@@ -20,7 +20,7 @@ use super::{
     events::filter::{FilterArgs, NOT_WITH_ID},
     verdict,
 };
-use crate::{config_file, error::problem, target::TargetArgs};
+use crate::{config_file, error::problem, input, target::TargetArgs};
 
 /// Try routes before you deploy them
 #[derive(clap::Args)]
@@ -50,6 +50,9 @@ struct Test {
     /// Print what each transform makes of one event
     #[arg(long)]
     example: bool,
+    /// JSON for `$state`, in place of what a route with `reconcile` would fetch
+    #[arg(long, value_name = "FILE")]
+    state_file: Option<PathBuf>,
     /// Try at most so many stored events, the newest first
     #[arg(long, value_name = "N", default_value = "1000")]
     limit: NonZeroUsize,
@@ -61,7 +64,7 @@ impl Args {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
         let Command::Test(test) = self.command;
         let planner = Planner::new(Arc::new(config_file::read(common.target.config_path())?));
-        // Here alone a stack goes with a local file, since the two are what is compared.
+        // Only this command takes both --stack and --config: it compares the two sets of routes.
         let mut inbox = common.target.clone();
         inbox.config.take_if(|_| inbox.stack.is_some());
         match &test.file {
@@ -86,7 +89,8 @@ impl Test {
             None => None,
         };
         let baseline = deployed.as_ref().map_or(Baseline::None, Baseline::Routes);
-        let mut trial = Trial::new(planner, baseline);
+        let state = self.state()?;
+        let mut trial = Trial::new(planner, baseline).with_state(state.as_deref());
         file::try_all(&mut trial, path, planner.config(), source, event_type)?;
         self.report(Report { trial: &trial, config: planner.config(), baseline }, common)
     }
@@ -102,8 +106,8 @@ impl Test {
             Some(_) => Baseline::Routes(target.operator.planner()),
             None => Baseline::Deliveries,
         };
-        let (mut trial, filter) =
-            (Trial::new(planner, baseline), self.filter.resolve(&target).await?);
+        let (state, filter) = (self.state()?, self.filter.resolve(&target).await?);
+        let mut trial = Trial::new(planner, baseline).with_state(state.as_deref());
         let has_more = target.operator.try_routes(&mut trial, &filter, self.limit.get()).await?;
         if trial.events == 0 {
             let help = "widen the filters, or name a file: pokea routes test FILE --source NAME";
@@ -113,6 +117,16 @@ impl Test {
             tell!("Trying only the newest {} events; --limit takes more.", trial.events);
         }
         self.report(Report { trial: &trial, config: planner.config(), baseline }, common)
+    }
+
+    fn state(&self) -> Result<Option<String>> {
+        let Some(path) = &self.state_file else { return Ok(None) };
+        let text = input::text_file(path, "check the file's name")?;
+        if pokea_json::document(text.as_bytes()).is_none() {
+            let help = "save one answer of the route's `reconcile.url` in it";
+            bail!(problem(format!("{} is not JSON", path.display()), help));
+        }
+        Ok(Some(text))
     }
 
     fn report(&self, report: Report<'_>, common: &Common) -> Result<ExitCode> {

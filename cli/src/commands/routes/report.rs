@@ -29,6 +29,7 @@ struct RouteJson<'a> {
     candidates: usize,
     taken: usize,
     failures: Vec<Value>,
+    lacks_state: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     example_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,7 +67,7 @@ impl Report<'_> {
             let [number, candidates, taken, fails] =
                 [number, tally.candidates, tally.taken, fails].map(|count| count.to_string());
             let (source, to) = (route.source.clone(), route.to.clone());
-            table.row([number, source, to, candidates, taken, fails, remark(route, tally)]);
+            table.row([number, source, to, candidates, taken, fails, remark(tally)]);
         }
         table.print();
         say!("\nTried {}, of which {unrouted} would be unrouted.", words::count(events, "event"));
@@ -122,6 +123,7 @@ impl Report<'_> {
                 candidates: tally.candidates,
                 taken: tally.taken,
                 failures: failures.collect(),
+                lacks_state: tally.lacks_state,
                 example_id: example.map(|it| it.id.as_str()),
                 example: example.and_then(|it| pokea_json::document(&it.body)),
             }
@@ -135,15 +137,13 @@ impl Report<'_> {
     }
 }
 
-fn remark(route: &Route, tally: &RouteTally) -> String {
+fn remark(tally: &RouteTally) -> String {
     let warning = |text: &str| style(text).yellow().bold().to_string();
     match (tally.candidates, tally.taken) {
         (0, _) => warning("TAKES NOTHING: no event is of its source and types"),
         (_, 0) if tally.failures.is_empty() => warning("TAKES NOTHING: is a field misspelt?"),
         (_, 0) => warning("TAKES NOTHING"),
-        _ if route.transform.is_some() && route.reconcile.is_some() => {
-            style("its transform needs the state, so was not run").dim().to_string()
-        }
+        _ if tally.lacks_state => warning("TRANSFORM NOT RUN: give its $state with --state-file"),
         _ => String::new(),
     }
 }

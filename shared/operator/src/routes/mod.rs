@@ -18,7 +18,7 @@ use crate::{Error, Operator};
 /// What one route of an event's source makes of the event.
 #[derive(Clone, Debug, Serialize)]
 pub struct RouteVerdict {
-    /// Its place in the file, counted from one.
+    /// The route's place in the file, counted from one.
     pub route: usize,
     /// Its destination.
     pub to: String,
@@ -26,8 +26,10 @@ pub struct RouteVerdict {
     pub when: Option<String>,
     /// Whether it has a `transform`.
     pub transforms: bool,
-    /// Whether it has `reconcile`. Its transform then needs the state, so it is not run here.
+    /// Whether it has `reconcile`.
     pub reconciles: bool,
+    /// Its transform was not run, because it reads `$state` and no state was given.
+    pub lacks_state: bool,
     /// Whether it takes the event.
     #[serde(flatten)]
     pub verdict: Verdict,
@@ -40,7 +42,7 @@ pub struct RouteVerdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Verdict {
-    /// It does.
+    /// The route takes the event.
     Taken,
     /// The event is not of its `types`.
     OtherType,
@@ -72,7 +74,7 @@ impl Operator {
         let has_expression = |(_, it): (_, &Route)| it.when.is_some() || it.transform.is_some();
         let is_needed = self.planner.candidates(event).any(has_expression);
         let content = self.content_if(is_needed, &loaded).await?;
-        Ok(verdicts(&self.planner, &Subject::new(event, content.as_ref())))
+        Ok(verdicts(&self.planner, &Subject::new(event, content.as_ref()), None))
     }
 
     /// The deliveries that today's routes call for, were the event routed now.
@@ -97,7 +99,12 @@ fn is_routable(event: &Event) -> bool {
     !matches!(event.stage, Stage::Batch(_) | Stage::Split(_) | Stage::Erased(_))
 }
 
-fn verdicts(planner: &Planner, subject: &Subject<'_>) -> Vec<RouteVerdict> {
+/// `state` is the JSON that stands in for what a route with `reconcile` would fetch.
+fn verdicts(planner: &Planner, subject: &Subject<'_>, state: Option<&str>) -> Vec<RouteVerdict> {
+    let lacks_state = |route: &Route| {
+        let reads_state = route.transform.as_ref().is_some_and(|text| text.contains("$state"));
+        route.reconcile.is_some() && reads_state && state.is_none()
+    };
     let candidates = Vec::from_iter(planner.candidates(subject.event()).map(|(index, _)| index));
     let judge = |index, route: &Route| {
         if !candidates.contains(&index) {
@@ -106,8 +113,7 @@ fn verdicts(planner: &Planner, subject: &Subject<'_>) -> Vec<RouteVerdict> {
         if !planner.holds(index, subject)? {
             return Ok((Verdict::NotMet, None));
         }
-        let transformed =
-            route.reconcile.is_none().then(|| planner.transform(index, subject, None));
+        let transformed = (!lacks_state(route)).then(|| planner.transform(index, subject, state));
         Ok::<_, ExpressionFailure>((Verdict::Taken, transformed.flatten().transpose()?))
     };
     let routes = planner.config().routes.iter().enumerate();
@@ -120,6 +126,7 @@ fn verdicts(planner: &Planner, subject: &Subject<'_>) -> Vec<RouteVerdict> {
             when: route.when.clone(),
             transforms: route.transform.is_some(),
             reconciles: route.reconcile.is_some(),
+            lacks_state: lacks_state(route),
             verdict,
             transformed,
         }

@@ -20,7 +20,7 @@ const PAGE: usize = 500;
 /// What the routes under trial are compared with.
 #[derive(Clone, Copy)]
 pub enum Baseline<'a> {
-    /// Nothing.
+    /// No comparison is made.
     None,
     /// Other routes, such as a stack's.
     Routes(&'a Planner),
@@ -28,7 +28,7 @@ pub enum Baseline<'a> {
     Deliveries,
 }
 
-/// How a destination would fare differently with an event.
+/// How the routes under trial would change what a destination gets of an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Difference {
@@ -43,7 +43,7 @@ pub enum Difference {
 /// A number of events, and the first of them to look at.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Tally {
-    /// How many.
+    /// How many events there are.
     pub events: usize,
     /// The sender's id of the first.
     pub example_id: String,
@@ -69,6 +69,8 @@ pub struct RouteTally {
     pub failures: FailureTally,
     /// Its transform's first result.
     pub example: Option<Example>,
+    /// Its transform reads `$state`, and the trial has none, so the transform was not run.
+    pub lacks_state: bool,
 }
 
 /// Events by a failure's class and reason.
@@ -83,10 +85,11 @@ pub struct Example {
     pub body: Bytes,
 }
 
-/// The sums so far.
+/// A test of routes, with its totals so far.
 pub struct Trial<'a> {
     planner: &'a Planner,
     baseline: Baseline<'a>,
+    state: Option<&'a str>,
     /// How many events have been tried.
     pub events: usize,
     /// How many stored events were left out, because their record or their body cannot be read.
@@ -104,7 +107,7 @@ pub struct Trial<'a> {
 enum Sent<'a> {
     Original,
     Transformed(Bytes),
-    /// The result depends on the state, so this is the transform itself.
+    /// The body depends on a state that is not known, so the transforms themselves are compared.
     WithState(Option<&'a str>),
 }
 
@@ -113,13 +116,27 @@ impl<'a> Trial<'a> {
     pub fn new(planner: &'a Planner, baseline: Baseline<'a>) -> Self {
         let routes = vec![RouteTally::default(); planner.config().routes.len()];
         let changes = BTreeMap::new();
-        Self { planner, baseline, events: 0, unreadable: 0, unrouted: 0, routes, changes }
+        Self {
+            planner,
+            baseline,
+            state: None,
+            events: 0,
+            unreadable: 0,
+            unrouted: 0,
+            routes,
+            changes,
+        }
+    }
+
+    /// Gives the transforms of routes with `reconcile` this JSON as `$state`, for every event.
+    pub fn with_state(self, state: Option<&'a str>) -> Self {
+        Self { state, ..self }
     }
 
     /// Tries one more event.
     pub fn add(&mut self, event: &Event, content: &Content) {
         let subject = Subject::new(event, Some(content));
-        let verdicts = verdicts(self.planner, &subject);
+        let verdicts = verdicts(self.planner, &subject, self.state);
         self.events += 1;
         let is_left =
             |it: &RouteVerdict| matches!(it.verdict, Verdict::OtherType | Verdict::NotMet);
@@ -134,7 +151,7 @@ impl<'a> Trial<'a> {
         let event = subject.event();
         let before: BTreeMap<_, _> = match self.baseline {
             Baseline::Routes(other) => {
-                let sent = sent(other, verdicts(other, subject));
+                let sent = sent(other, verdicts(other, subject, self.state));
                 sent.into_iter().map(|(to, sent)| (to, Some(sent))).collect()
             }
             Baseline::Deliveries if matches!(event.stage, Stage::Routed | Stage::Unrouted) => {
@@ -166,14 +183,19 @@ fn sent(planner: &Planner, verdicts: Vec<RouteVerdict>) -> BTreeMap<String, Sent
     let taken = verdicts.into_iter().filter(|it| it.verdict == Verdict::Taken);
     let sent = taken.map(|RouteVerdict { route, to, reconciles, transformed, .. }| {
         let transform = planner.config().routes[route - 1].transform.as_deref();
-        let stateless = transformed.map_or(Sent::Original, Sent::Transformed);
-        (to, if reconciles { Sent::WithState(transform) } else { stateless })
+        let otherwise = if reconciles { Sent::WithState(transform) } else { Sent::Original };
+        (to, transformed.map_or(otherwise, Sent::Transformed))
     });
     sent.collect()
 }
 
 impl RouteTally {
-    fn add(&mut self, event: &Event, RouteVerdict { verdict, transformed, .. }: &RouteVerdict) {
+    fn add(
+        &mut self,
+        event: &Event,
+        RouteVerdict { verdict, transformed, lacks_state, .. }: &RouteVerdict,
+    ) {
+        self.lacks_state = *lacks_state;
         self.candidates += usize::from(*verdict != Verdict::OtherType);
         self.taken += usize::from(*verdict == Verdict::Taken);
         if let Verdict::Failed { error, reason } = verdict {
