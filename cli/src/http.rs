@@ -34,7 +34,12 @@ pub fn is_loopback(url: &Url) -> bool {
     })
 }
 
-/// Reads an argument.
+/// Whether the URL asks for the demo of `pokea dev`. Nothing else can listen on port 0.
+pub fn is_demo(url: &Url) -> bool {
+    is_loopback(url) && url.port() == Some(0)
+}
+
+/// Parses a URL on the command line.
 pub fn parse_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("write it like https://hooks.example.com/webhooks/kyc")

@@ -25,7 +25,6 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use pokea_delivery::Handlers;
 
-pub use self::dev::is_demo;
 use crate::{output, project, target::TargetArgs};
 
 const FIRST_STEPS: &str = "First steps:

@@ -11,8 +11,8 @@ use pokea_inbox::{
 
 use super::{SAMCONFIG, package::BUCKET_PARAMETER};
 use crate::{
-    commands::is_demo,
     error::{problem, warn},
+    http::is_demo,
     target::Stack,
 };
 

@@ -20,12 +20,7 @@ use pokea_verify::{Keys, Request, Scheme};
 use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 
-use crate::{http::is_loopback, target::Target};
-
-/// Nothing can listen on port 0, so such a URL never meant anything else.
-pub fn is_demo(url: &Url) -> bool {
-    is_loopback(url) && url.port() == Some(0)
-}
+use crate::{http::is_demo, target::Target};
 
 /// Serves the demo if a destination asks for it, and returns the configuration with its address.
 /// The demo ends when the set of tasks is dropped.

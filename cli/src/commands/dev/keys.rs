@@ -10,9 +10,8 @@ use pokea_inbox::{
     keys::fingerprint,
 };
 
-use super::is_demo;
 use crate::{
-    http::is_loopback,
+    http::{is_demo, is_loopback},
     keys::{self, Purpose, Side, Slot},
     target::Target,
 };

@@ -22,12 +22,12 @@ use pokea_operator::Operator;
 use serde_json::json;
 use tokio::{sync::oneshot, task::JoinSet};
 
-pub use self::demo::is_demo;
 use self::{printer::Printer, reload::ConfigWatch};
 use super::{Common, doctor};
 use crate::{
     console as web,
     error::{problem, warn},
+    http::is_demo,
     output::{self, table::Table},
     target::{Location, Target},
 };
@@ -85,7 +85,7 @@ impl Args {
         loop {
             let (socket, (stop, stopped)) = (inbox.socket(), oneshot::channel::<()>());
             let (hand_over, handed_over) = oneshot::channel::<()>();
-            // On this thread, every event would have to wake it.
+            // Spawned, or every event would have to wake the main thread.
             let mut running = tokio::spawn(
                 inbox.run_until(async { _ = stopped.await }, async { _ = handed_over.await }),
             );
@@ -101,7 +101,7 @@ impl Args {
                 ended = &mut running => Some(ended),
             };
             let Some(ended) = ended else {
-                // Before the inbox lets go of the folder, when the file may be another's.
+                // Once the inbox has unlocked the folder, the file may belong to the next `dev`.
                 let _ = fs::remove_file(url_file);
                 drop((socket, stop));
                 running.await?;
@@ -121,7 +121,7 @@ impl Args {
     }
 }
 
-/// The inbox, and the demo that serves as long as it is kept.
+/// The inbox, and the demo's tasks, which end when they are dropped.
 async fn bind(target: &Target, options: Options) -> Result<(Inbox, JoinSet<io::Result<()>>)> {
     let Location::Local(local) = &target.place else { bail!("`pokea dev` needs a data folder") };
     let (config, demo) = demo::serve(target).await?;

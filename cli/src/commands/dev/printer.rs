@@ -1,4 +1,4 @@
-//! Shows each event's way, and never makes the inbox wait for a terminal or a pipe.
+//! Prints what happens to each event, and never makes the inbox wait for a terminal or a pipe.
 
 use std::{
     sync::{
@@ -23,10 +23,11 @@ use tokio::sync::oneshot;
 use crate::output::{self, text::Line, words};
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// For each period. Troubles are counted apart, so that a flood of successes hides none.
+/// The most routine lines, and the most problems, in a period. The two are counted separately, so
+/// that a flood of successes hides no problem.
 const MAX_LINES: usize = 100;
 
-/// One line.
+/// One line of output.
 #[derive(Serialize)]
 struct Entry {
     time: Timestamp,
@@ -36,7 +37,7 @@ struct Entry {
     #[serde(rename = "type")]
     event_type: String,
     detail: String,
-    /// Lends its colour.
+    /// The state whose colour the line has.
     #[serde(skip)]
     like: State,
 }
@@ -50,7 +51,7 @@ enum Message {
 type Counts = [AtomicUsize; 2];
 
 pub struct Printer {
-    /// It stays short: only the printing thread resets the counts that admit to it.
+    /// Unbounded, but short: `counts` limits what enters, and only the printing thread resets them.
     queue: mpsc::Sender<Message>,
     counts: Arc<Counts>,
 }

@@ -19,7 +19,7 @@ pub struct ConfigWatch<'a> {
 }
 
 impl<'a> ConfigWatch<'a> {
-    /// Make it before the configuration is first read, so that no change goes unseen.
+    /// Call this before the configuration is first read, so that no change goes unseen.
     pub fn new(args: &'a TargetArgs) -> Self {
         Self { args, judged: fs::read(args.config_path()).ok() }
     }
@@ -30,7 +30,7 @@ impl<'a> ConfigWatch<'a> {
         loop {
             tokio::time::sleep(POLL).await;
             let now = fs::read(self.args.config_path()).ok();
-            // An editor may be halfway through saving, so a change must last.
+            // An editor may be halfway through saving, so two polls must agree.
             if std::mem::replace(&mut last, now.clone()) != now || now == self.judged {
                 continue;
             }

@@ -12,7 +12,7 @@ use pokea_inbox::{
 
 use super::{Finding, MADE_UP};
 use crate::{
-    commands::dev::is_demo,
+    http::is_demo,
     http::is_loopback,
     keys::{self, Side, Slot},
     output::words,
