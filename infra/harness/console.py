@@ -90,6 +90,10 @@ def rows(page: Page) -> Locator:
     return page.locator(".events tbody tr")
 
 
+def problems(page: Page) -> Locator:
+    return page.get_by_role("list", name="Problems").get_by_role("listitem")
+
+
 def state(page: Page) -> Locator:
     return page.locator(".heading .badge")
 

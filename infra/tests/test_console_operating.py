@@ -1,16 +1,21 @@
 """The console counts, names and shows what is so, also in an incident."""
 
+import json
 import os
 import re
 import signal
+import socket
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
-from harness.console import Inbox, find, follow, press, region, rows, serving, state
+from harness.console import Inbox, find, follow, press, problems, region, rows, serving, state
 from harness.dev import KEYS
+from harness.loopback import HOST
 from harness.senders import alkax, myaza
 from harness.wait import eventually
 
@@ -258,6 +263,10 @@ def test_removed_sources_event_is_found_and_delivered_by_hand(inbox, page):
     [dead] = make_dead(inbox, "a")
     eventually(lambda: "kyc" in inbox.console.get("/api/inbox").json()["known_sources"], "kyc")
     reload_config(inbox, (inbox.pokea.cwd / "pokea.toml").read_text().replace("kyc", "renamed"))
+    page.reload()
+    expect(region(page, "Events received")).to_contain_text("kyc 1")
+    follow(page, "Events")
+    expect(rows(page)).to_contain_text([dead])
     find(page, dead)
     press(page, "Deliver to…")
     press(page, "Deliver")
@@ -269,6 +278,74 @@ def test_destination_without_a_key_says_so(inbox, page):
     inbox.send(alkax(), "returns")
     expect(region(page, "Destinations")).to_contain_text("The destination lacks a key.")
     expect(region(page, "Destinations")).to_contain_text("active")
+
+
+def test_destination_that_times_out_says_so_and_a_paused_one_has_no_pace(inbox, page):
+    with socket.create_server((HOST, 0)) as mute:
+        url = f"http://{HOST}:{mute.getsockname()[1]}"
+        config = TWO_DESTINATIONS.format(url=url)
+        reload_config(inbox, config.replace("give_up_on = [503]", 'timeout = "1s"'))
+        for _ in range(20):
+            inbox.send(myaza())
+        expect(region(page, "Destinations")).to_contain_text("timing out")
+        expect(problems(page)).to_have_text(["app is timing out. Last attempt: timeout."])
+    billing = region(page, "Destinations").get_by_role("row").filter(has_text="billing")
+    expect(billing.locator(".pace")).to_have_text("No limit")
+    press(billing, "Pause")
+    expect(billing.locator(".pace")).to_have_text("\N{EN DASH}")
+
+
+def test_refusing_source_is_marked_on_the_first_screen_with_its_senders_refusals(inbox, page):
+    for _ in range(2):
+        inbox.send(myaza(keys=["another key"]), status=401)
+    expect(region(page, "Sources")).to_contain_text("refusing")
+    inbox.send(replace(myaza(), headers={}), status=401)
+    inbox.send(myaza(), "nobody", status=404)
+    expect(region(page, "Recent refusals")).to_contain_text("401 missing")
+    expect(region(page, "Recent refusals")).to_contain_text("The path is not /webhooks/")
+    expect(problems(page)).to_contain_text(["kyc has refused 2 requests. No key made"])
+    expect(problems(page)).to_be_in_viewport()
+
+
+def test_held_repeat_links_to_the_earlier_event(inbox, page):
+    first = inbox.send(myaza(body=b'{"status":"approved"}'))
+    inbox.pokea.wait_for(first.id, "done")
+    repeat = inbox.send(myaza(body=first.body))
+    find(page, repeat.id)
+    expect(state(page)).to_have_text("held")
+    follow(page, "The earlier event")
+    expect(page.locator(".event-id")).to_have_text(first.id)
+
+
+def test_bulk_replay_sets_the_destinations_rate(inbox, page):
+    make_dead(inbox, "a", "a")
+    page.goto(f"{inbox.console.origin}/#/events?state=dead")
+    press(page, "Replay all that match")
+    press(page, "Replay 2 events")
+    expect(page.get_by_role("status")).to_contain_text("Replayed 2 of 2")
+    with closing(sqlite3.connect(inbox.pokea.cwd / ".pokea/inbox.db")) as database:
+        [[statuses]] = database.execute("SELECT data FROM items WHERE grp LIKE 'board:%'")
+    assert json.loads(statuses)["app"]["replay_rate"]["per_second"] == 50
+
+
+def test_phone_shows_whole_names_and_no_cell_overflows(inbox, page):
+    name = "identity-verification-eu-west-production-a"
+    config = TWO_DESTINATIONS.format(url=inbox.app.url).replace("returns", name)
+    reload_config(inbox, config.replace('/billing"', '/billing", rate = "1/m", concurrency = 2'))
+    inbox.pokea("secret", "add", name, stdin=KEYS["returns"])
+    event = inbox.send(alkax(), name)
+    inbox.send(myaza(keys=["another key"]), status=401)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.reload()
+    expect(region(page, "Backlog")).to_contain_text(re.compile(r"Oldest \d+ s"))
+    expect(region(page, "Recent refusals")).to_contain_text("401")
+    overflowing = """all => all.filter(it => it.scrollWidth > it.clientWidth + 1)
+        .map(it => it.textContent)"""
+    assert page.locator(".scroll, .segments, td").evaluate_all(overflowing) == []
+    follow(page, "Events")
+    expect(rows(page)).to_contain_text(event.id)
+    expect(rows(page).get_by_role("cell", name=name)).to_be_visible()
+    assert page.locator(".scroll, td").evaluate_all(overflowing) == []
 
 
 def test_console_takes_new_routes_for_a_replay(inbox, blank):
@@ -287,6 +364,7 @@ def test_links_lead_on_and_explain_themselves(inbox, blank):
     event = inbox.send(myaza())
     blank.goto(f"{inbox.console.origin}/#/find?id={event.id}")
     expect(blank.get_by_role("main")).to_contain_text("The console is locked")
+    expect(blank.get_by_role("button", name="Live")).to_be_hidden()
     blank.goto(inbox.console.link)
     expect(blank.locator(".event-id")).to_have_text(event.id)
     blank.goto(f"{inbox.console.origin}/#/events?state=nonsense")

@@ -80,7 +80,7 @@ function send(dialog, key, to, options) {
 }
 
 /**
- * Keeps the dialog up while the work runs, so that it cannot be asked for twice, and reports how it went.
+ * Keeps the dialog open while the work runs, so that nobody starts it twice, and reports the outcome.
  * @param {Dialog} dialog
  * @param {() => Promise<string>} work
  */

@@ -1,6 +1,6 @@
 // Calls the console's API with this run's token.
 
-/** An answer that is not a success, or with status 0 no answer. */
+/** A failed call. Status 0 means that there was no answer. */
 export class ApiError extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
@@ -10,8 +10,8 @@ export class ApiError extends Error {
 }
 
 /**
- * Keeps a token for all tabs of this origin, port included. It is tried first, so that a link
- * from elsewhere cannot replace a good one.
+ * Keeps a token for all tabs of this origin, port included. The token is tested first, so that a
+ * link from elsewhere cannot replace a valid token.
  * @param {string} token
  */
 export async function signIn(token) {
@@ -68,7 +68,7 @@ async function call(path, init, token = localStorage.getItem("token") ?? "") {
       "Pokea does not answer. If its command has been restarted, open the new link that it printed.",
     );
   });
-  // The server's words for this are a parser's.
+  // The server's own message comes from its query parser, and would mean little to a person.
   if (response.status === 400) throw new ApiError(400, "A part of the address is missing or mistyped.");
   if (!response.ok) throw new ApiError(response.status, await response.text());
   return response;

@@ -1,4 +1,4 @@
-// An event's body, and how its variants' differ. Neither is read until a person asks.
+// An event's body, and how its variants' bodies differ from it. Neither is read until a person asks.
 
 import { bytes, get } from "./api.js";
 import { toast } from "./dialog.js";
@@ -176,10 +176,10 @@ function differences({ lines, truncated }, older, newer) {
   ];
 }
 
-/** Tells an event from its variants. @param {string} key */
+/** A short name that differs between an event and its variants. @param {string} key */
 const shortName = (key) => key.slice(0, 8) + (key.endsWith("/e") ? "" : `-${key.slice(-8)}`);
 
-/** The name and the type are ours, so that a sender cannot make it run. @param {string} key */
+/** Pokea chooses the file's name and type, so that a sender cannot make the file executable. @param {string} key */
 async function download(key) {
   try {
     const href = URL.createObjectURL(await bytes(key));

@@ -7,8 +7,10 @@ import { moment, number, plural, sentence } from "./format.js";
 import { refresh } from "./live.js";
 import { empty, loading } from "./parts.js";
 
-/** At most fifty events a second, so that a destination that has just recovered is not swamped. */
-const BATCH = { size: 10, millis: 200 };
+/** The most attempts a second, so that a destination that has just recovered is not swamped. */
+const RATE = 50;
+/** A little slower than that rate, or replays would pile up in front of new events. */
+const BATCH = { size: RATE / 5, millis: 220 };
 /** Where a run keeps its progress, for the page that follows a reload. */
 const UNFINISHED = "unfinished";
 const RELOAD_TIME = 5000;
@@ -17,13 +19,14 @@ const WORDS = {
   replay: {
     verb: "Replay",
     done: "Replayed",
-    effect: "Each keeps its idempotency key, and finished deliveries are not repeated.",
+    effect: "Each delivery keeps its idempotency key, and finished deliveries are not repeated.",
     nothing: "Nothing here is dead, retrying or dismissed and has a route in pokea.toml.",
   },
   dismiss: {
     verb: "Dismiss",
     done: "Dismissed",
-    effect: "Their alarm ends and their retention starts. Until it ends, they can be replayed or released.",
+    effect:
+      "The alarm ends and retention starts. Until an event expires, it can still be replayed or released.",
     nothing: "Nothing here is dead, held or waiting.",
   },
 };
@@ -53,7 +56,7 @@ export async function bulk(action, filter, keys) {
   }
 }
 
-/** Says that a reload has cut a run short. */
+/** Reports a run that a reload has interrupted. */
 export function reportUnfinished() {
   const report = sessionStorage.getItem(UNFINISHED);
   sessionStorage.removeItem(UNFINISHED);
@@ -65,11 +68,19 @@ async function run(dialog, action, events, options) {
   let [sent, changed, cause] = [0, 0, ""];
   const result = () => `${WORDS[action].done} ${number(changed)} of ${plural(events.length, "event")}.`;
   const stopped = () => `Stopped before the end. ${cause}${result()} It is safe to run again.`;
+  const showProgress = () => {
+    sessionStorage.setItem(UNFINISHED, stopped());
+    const progress = h("progress", { max: events.length, value: sent, "aria-label": WORDS[action].done });
+    dialog.work([progress, h("p", {}, `${number(sent)} of ${number(events.length)}`)], "Stop");
+  };
   try {
+    showProgress();
+    if (action === "replay" && events.length > 1) {
+      const destinations = [...new Set(events.flatMap((event) => event.destinations))];
+      await post("limit", { destinations, per_second: RATE, events: events.length });
+    }
     while (sent < events.length && !dialog.closed.aborted) {
-      sessionStorage.setItem(UNFINISHED, stopped());
-      const progress = h("progress", { max: events.length, value: sent, "aria-label": WORDS[action].done });
-      dialog.work([progress, h("p", {}, `${number(sent)} of ${number(events.length)}`)], "Stop");
+      showProgress();
       const pace = new Promise((resolve) => setTimeout(resolve, BATCH.millis));
       const batch = events.slice(sent, sent + BATCH.size);
       changed += await post(action, { events: batch, ...options });
@@ -79,7 +90,7 @@ async function run(dialog, action, events, options) {
   } catch (error) {
     cause = `${sentence(error)} `;
   }
-  // A reload fails the request too, a moment before the page goes.
+  // A reload also fails the request, just before the page unloads, and must still find the report.
   if (cause) setTimeout(() => sessionStorage.removeItem(UNFINISHED), RELOAD_TIME);
   else sessionStorage.removeItem(UNFINISHED);
   dialog.close();

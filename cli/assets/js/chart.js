@@ -8,7 +8,7 @@ import { eventsLink } from "./parts.js";
  * @typedef {object} Bucket
  * @property {number} start
  * @property {Map<string, number>} counts By source.
- * @property {boolean} partial Counting stopped before it was complete.
+ * @property {boolean} partial Counting stopped early, so the counts are lower bounds.
  */
 
 const COLOURS = 10;
@@ -135,7 +135,7 @@ function caption(buckets, sources, period) {
   );
 }
 
-/** Each label stands at the start of an equal part of the axis. @param {Bucket[]} buckets @param {number} width */
+/** The labels divide the axis into equal parts, and each gives the start of its part. @param {Bucket[]} buckets @param {number} width */
 function times(buckets, width) {
   const labelled = buckets.filter((_, index) => index % (buckets.length / TIME_LABELS) === 0);
   const long = buckets.length * width > DAY;

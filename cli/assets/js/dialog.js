@@ -1,4 +1,4 @@
-// Dialogs and passing messages.
+// Dialogs and toasts.
 
 import { byId, h, render } from "./dom.js";
 import { button } from "./parts.js";

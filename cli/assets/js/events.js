@@ -24,7 +24,7 @@ export function eventsPage(visit) {
   slot.addEventListener("click", () => history.replaceState({ scroll: scrollY }, ""));
   show(read(), { at, key });
 
-  /** The page is not built again, so the caret, the focus and a click that has begun all stay. */
+  /** The form is not rebuilt, which would lose the caret, the focus and a click that has begun. */
   function change() {
     history.pushState(null, "", eventsLink(read()));
     show(read(), {});
@@ -85,7 +85,7 @@ export function eventsPage(visit) {
       if (place !== undefined) scrollTo(0, place);
       place = undefined;
     };
-    // A search reads every body, which is too dear to do again unasked.
+    // A search reads every body, which is too costly to repeat automatically.
     watch(
       { ...visit, signal },
       slot,
@@ -158,7 +158,7 @@ function nothing(inbox, filter, cursor, next) {
   ]);
 }
 
-/** The tab's storage has the link to the page before each page. @param {Params} filter @param {Params} cursor @param {Listing["next"]} next */
+/** A cursor leads only forwards, so the tab's storage keeps each page's previous link. @param {Params} filter @param {Params} cursor @param {Listing["next"]} next */
 function pager(filter, cursor, next) {
   const [here, first] = [eventsLink({ ...filter, ...cursor }), eventsLink(filter)];
   const onward = next && eventsLink({ ...filter, ...next });

@@ -99,6 +99,6 @@ export function filterForm(inbox, filter, onchange) {
 /** The filter as the API takes it. @param {Record<string, string>} filter @returns {Params} */
 export function selection({ minutes, ...filter }) {
   if (!minutes) return filter;
-  // The API refuses what is no time.
+  // An invalid period is passed on as it is, for the API to refuse.
   return { ...filter, since: new Date(Date.now() - Number(minutes) * 60_000).toJSON() ?? minutes };
 }

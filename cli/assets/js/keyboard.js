@@ -1,4 +1,4 @@
-// Single-key shortcuts. An element claims one with `aria-keyshortcuts`.
+// Single-key shortcuts. An element claims a key with `aria-keyshortcuts`.
 
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";

@@ -8,7 +8,7 @@ import { failure, loading } from "./parts.js";
 const PERIOD = { dev: 2000, other: 15_000 };
 /** After an action, its outcome is worth a few quick polls. */
 const HURRY = { period: 2000, length: 8000 };
-/** A costly view rests this many times as long as it read, up to twice its period. */
+/** A slow view waits this many times its loading time between polls, up to twice its period. */
 const REST_FACTOR = 4;
 /** A view whose answer takes longer is out of date. */
 const SLOW = 5000;
@@ -39,7 +39,7 @@ export function toggleLive() {
  * @param {Visit} visit
  * @param {Element} slot
  * @param {() => Promise<void>} draw
- * @param {boolean} polls Without it, only an action draws the view again.
+ * @param {boolean} polls If false, only an action draws the view again.
  */
 export async function watch({ inbox, signal }, slot, draw, polls = true) {
   const view = Symbol();
@@ -78,7 +78,7 @@ function announce() {
   changes.dispatchEvent(new Event("change"));
 }
 
-/** Ends with the next change, the visit or the timeout. @param {AbortSignal} signal @param {number} [timeout] */
+/** Resolves at the next change, the end of the visit or the timeout. @param {AbortSignal} signal @param {number} [timeout] */
 async function change(signal, timeout) {
   const waiting = new AbortController();
   await new Promise((wake) => {

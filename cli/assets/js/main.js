@@ -31,7 +31,7 @@ async function navigate() {
   if (token !== undefined) {
     history.replaceState(null, "", localStorage.getItem("wanted") ?? "#/");
     localStorage.removeItem("wanted");
-    // If it is refused, an earlier token may still hold; if none does, the next call says so.
+    // If the token is refused, an earlier token may still be valid. Otherwise the next call reports it.
     await signIn(token).catch(() => {});
   }
 
@@ -52,7 +52,8 @@ async function navigate() {
     // The link with the token leads on to the page that was asked for.
     if (error instanceof ApiError && error.status === 401)
       localStorage.setItem("wanted", location.hash || "#/");
-    if (!signal.aborted) page.replaceChildren(h("div", { class: "card" }, failure(error, navigate)));
+    if (!signal.aborted)
+      page.replaceChildren(h("div", { class: "card unavailable" }, failure(error, navigate)));
   }
 }
 

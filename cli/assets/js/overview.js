@@ -6,22 +6,29 @@ import { bulk } from "./bulk.js";
 import { h, render } from "./dom.js";
 import { age, count, duration, sentence } from "./format.js";
 import { watch } from "./live.js";
-import { badge, button, card, empty, eventsLink, table } from "./parts.js";
+import { alertLine, badge, button, card, empty, eventsLink, stateName, table } from "./parts.js";
 import { arrivalAlerts, lastEvent, refusalsCard } from "./refusals.js";
 import { trafficCard } from "./traffic.js";
 
 /** @param {Visit} visit */
 export function overviewPage(visit) {
   const { page, inbox, signal } = visit;
-  const [totals, parties] = [h("div", { class: "totals" }), h("div", { class: "parties" })];
-  const [alerts, refusals] = [h("div", { class: "alerts" }), h("div")];
-  render(page, h("h1", {}, "Overview"), alerts, totals, trafficCard(visit), parties, refusals);
+  const [totals, tables] = [h("div", { class: "totals" }), h("div", { class: "stack tables" })];
+  const alerts = h("ul", { class: "alerts", "aria-label": "Problems" });
+  render(page, h("h1", {}, "Overview"), alerts, totals, trafficCard(visit), tables);
   watch(visit, totals, async () => {
     const [status, arrivals] = await Promise.all([get("status", {}, signal), get("arrivals", {}, signal)]);
-    render(alerts, arrivalAlerts(arrivals));
-    render(refusals, refusalsCard(arrivals));
+    render(alerts, arrivalAlerts(arrivals), destinationAlerts(status));
     render(totals, tiles(status.total));
-    render(parties, destinations(inbox, status), sources(inbox, status, arrivals));
+    render(tables, destinations(inbox, status), sources(inbox, status, arrivals), refusalsCard(arrivals));
+  });
+}
+
+/** @param {Status} status */
+function destinationAlerts({ destinations, troubles }) {
+  return Object.entries(destinations).map(([name, { health, paused, removed }]) => {
+    const cause = Object.hasOwn(troubles, name) ? sentence(troubles[name]) : "";
+    return health !== "well" && !paused && !removed && alertLine(name, `is ${stateName(health)}. ${cause}`);
   });
 }
 
@@ -42,7 +49,7 @@ function tiles({ backlog, oldest_pending, dead, held, unrouted }) {
   ];
   return [
     tile("Backlog", backlog, "pending", waiting ?? "Nothing is waiting"),
-    tile("Dead", dead, "dead", "Deliveries out of attempts"),
+    tile("Dead", dead, "dead", "Deliveries that failed for good"),
     tile("Held", held, "held", "Events that await release"),
     tile("Unrouted", unrouted, "unrouted", "Events that no route takes"),
   ];
@@ -75,8 +82,8 @@ function destinations(inbox, status) {
             status.troubles[row.name],
           ),
       ],
-      ["State", "", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
-      ["Pace", "", (row) => pace(row.pace)],
+      ["State", "state", (row) => badge(row.removed ? "removed" : row.paused ? "paused" : row.health)],
+      ["Pace", "pace", (row) => (row.paused || row.removed ? muted("–") : pace(row.pace))],
       ["Backlog", "number", backlog],
       ["Dead", "number", (row) => figure(row.dead, { destination: row.name, state: "dead" })],
       ["", "actions", actions],
@@ -95,7 +102,7 @@ const REASONS = {
 
 /** @param {Pace} pace */
 function pace({ reason, limit, per_second, seconds_left }) {
-  if (!reason) return h("span", { class: "muted" }, "At once");
+  if (!reason) return muted("No limit");
   if (reason === "failing") return REASONS.failing;
   /** @param {number} rate */
   const speed = (rate) => (rate < 1 ? `${(rate * 60).toFixed(1)}/m` : `${rate.toFixed(rate < 10 ? 1 : 0)}/s`);
@@ -115,12 +122,15 @@ function sources(inbox, status, arrivals) {
   }
   /** @param {string} source */
   const link = (source) => h("a", { href: eventsLink({ source }) }, source);
+  /** @param {string} source */
+  const origin = (source) =>
+    inbox.sources[source] ?? (source === "outbox" ? "Handlers' effects" : "Not in pokea.toml");
   return card(
     "Sources",
     null,
     table(rows, (row) => row.name, [
-      ["Name", "clip", (row) => named(link(row.name), inbox.sources[row.name])],
-      ["Last event", "", (row) => lastEvent(arrivals.sources[row.name])],
+      ["Name", "clip", (row) => named(link(row.name), origin(row.name))],
+      ["Last event", "last-event", (row) => lastEvent(arrivals.sources[row.name])],
       ["Backlog", "number", backlog],
       ["Dead", "number", (row) => figure(row.dead, { source: row.name, state: "dead" })],
       ["Held", "number", (row) => figure(row.held, { source: row.name, state: "held" })],
@@ -128,6 +138,9 @@ function sources(inbox, status, arrivals) {
     ]),
   );
 }
+
+/** @param {string} text */
+const muted = (text) => h("span", { class: "muted" }, text);
 
 /** @param {Child} name @param {string} [detail] @param {string} [trouble] */
 const named = (name, detail, trouble) => [
@@ -143,6 +156,6 @@ function backlog({ backlog, oldest_pending }) {
 
 /** @param {Count} value @param {{ source?: string, destination?: string, state: State }} [filter] */
 function figure(value, filter) {
-  if (value.count === 0 || !filter) return h("span", { class: "muted" }, count(value));
+  if (value.count === 0 || !filter) return muted(count(value));
   return h("a", { class: "figure", href: eventsLink(filter), "data-state": filter.state }, count(value));
 }

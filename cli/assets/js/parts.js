@@ -10,12 +10,14 @@ export const eventsLink = (filter) => `#/events${search(filter)}`;
 /** @param {string} key */
 export const eventLink = (key) => `#/event${search({ key })}`;
 
-/** Stored words that `pokea status` says otherwise. @type {Record<string, string>} */
+/** The words of `pokea status` for two stored states. @type {Record<string, string>} */
 const PLAIN_WORDS = { well: "active", stalled: "timing out" };
 
 /** @param {string} state */
-export const badge = (state) =>
-  h("span", { class: "badge", "data-state": state }, PLAIN_WORDS[state] ?? state);
+export const stateName = (state) => PLAIN_WORDS[state] ?? state;
+
+/** @param {string} state */
+export const badge = (state) => h("span", { class: "badge", "data-state": state }, stateName(state));
 
 /** @param {string} time */
 export const when = (time, format = relative) => h("time", { datetime: time, title: time }, format(time));
@@ -49,7 +51,9 @@ export function card(title, tools, ...content) {
 export function table(rows, key, columns) {
   const headings = columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading));
   const lines = rows.map((row) => {
-    const cells = columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row)));
+    const cells = columns.map(([heading, kind, cell]) =>
+      h("td", { class: kind, "data-heading": heading }, cell(row)),
+    );
     return h("tr", { "data-key": key(row) }, cells);
   });
   const whole = h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, lines));
@@ -72,12 +76,15 @@ export function eventTable(events, tick = () => null) {
   ]);
 }
 
-/** Each in the colour of its delivery, which is named where it is not the row's. @param {Summary} event */
+/** Each destination in its delivery's colour, with that state if it differs from the row's. @param {Summary} event */
 function destinations({ state, delivery_states }) {
   return Object.entries(delivery_states).map(([name, own]) =>
     h("span", { "data-state": own, title: own }, name, own !== state && ` (${own})`),
   );
 }
+
+/** A problem that belongs on the first screen. @param {string} name @param {string} problem */
+export const alertLine = (name, problem) => h("li", {}, h("strong", {}, name), ` ${problem}`);
 
 /** @param {string} title @param {Child} advice @param {Child} [action] */
 export function empty(title, advice, action) {

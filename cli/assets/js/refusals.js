@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { number, plural } from "./format.js";
-import { badge, card, empty, mono, table, when } from "./parts.js";
+import { alertLine, badge, card, empty, mono, table, when } from "./parts.js";
 
 /** @param {Arrivals} arrivals */
 export function refusalsCard({ sources, unknown_paths }) {
@@ -13,7 +13,7 @@ export function refusalsCard({ sources, unknown_paths }) {
   const advice = "A sender is not told why it is refused. The reasons of the last day show here.";
   const list = table(rows, (it) => `${it.source} ${it.reason}`, [
     ["Answer", "", (it) => mono(`${it.status} ${it.reason}`)],
-    ["Source", "", (it) => it.source],
+    ["Source", "source", (it) => it.source],
     ["Why", "prose", (it) => it.meaning],
     ["Times", "number", (it) => number(it.count)],
     ["Last", "number", (it) => when(it.last)],
@@ -27,7 +27,11 @@ export function lastEvent(source) {
   const { last_accepted, refusing, silent, quarantined, catch_up_failure } = source;
   return [
     refusing ? badge("refusing") : silent && badge("silent"),
-    h(refusing || silent ? "small" : "span", {}, last_accepted ? when(last_accepted) : "None yet"),
+    h(
+      refusing || silent ? "small" : "span",
+      { class: "muted" },
+      last_accepted ? when(last_accepted) : "None",
+    ),
     quarantined > 0 && h("small", {}, `${number(quarantined)} in quarantine`),
     catch_up_failure && h("small", { title: catch_up_failure }, "Catch-up fails"),
   ];
@@ -36,12 +40,12 @@ export function lastEvent(source) {
 /** One line for each source that needs a person now. @param {Arrivals} arrivals */
 export function arrivalAlerts({ sources }) {
   return Object.entries(sources).flatMap(([name, it]) => {
-    const latest = it.refusals[0];
-    const lines = [
-      it.refusing && latest && `${name} has refused ${plural(latest.count, "request")}. ${latest.meaning}`,
-      it.silent && `${name} has been silent for longer than its expect_every.`,
-      it.catch_up_failure && `${name} cannot catch up: ${it.catch_up_failure}.`,
+    const latest = it.refusals.find((refusal) => refusal.may_lose_events);
+    const problems = [
+      it.refusing && latest && `has refused ${plural(latest.count, "request")}. ${latest.meaning}`,
+      it.silent && "has had no event for longer than its expect_every.",
+      it.catch_up_failure && `cannot catch up: ${it.catch_up_failure}.`,
     ];
-    return lines.map((text) => text && h("p", { class: "alert", role: "status" }, text));
+    return problems.map((problem) => problem && alertLine(name, problem));
   });
 }

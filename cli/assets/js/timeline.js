@@ -104,7 +104,7 @@ function attempts({ destination, history }) {
   });
 }
 
-/** Where an event that has no deliveries stands. @param {EventDetails} event @returns {Step | undefined} */
+/** The present state of an event that has no deliveries. @param {EventDetails} event @returns {Step | undefined} */
 function undelivered({ state, hold, items, deliveries }) {
   if (hold && state === "held") return { state, title: "Held", detail: HOLDS[hold] };
   if (items !== null) return { state, title: `Split into ${plural(items, "event")}` };
@@ -145,7 +145,7 @@ function outlook({
   if (state === "dead") {
     const detail = destination_removed
       ? "Its route is no longer in pokea.toml."
-      : "No attempts are left. Fix the cause, then replay it.";
+      : "Nothing more is tried. Fix the cause, then replay it.";
     return { state, title: `Gave up on ${destination}`, detail };
   }
   if (state === "superseded") {

@@ -55,7 +55,7 @@ async function update(span, signal) {
   for (let index = 0; index < count; index++) {
     const start = Date.parse(traffic.start) + index * width;
     const partial = traffic.cut_off !== null && start <= Date.parse(traffic.cut_off);
-    // Of two lower bounds, the greater stands.
+    // Both counts are lower bounds, so the greater is kept.
     const counts = new Map(partial ? buckets.get(start)?.counts : []);
     for (const [source, series] of Object.entries(traffic.sources)) {
       counts.set(source, Math.max(counts.get(source) ?? 0, series[index] ?? 0));

@@ -60,6 +60,7 @@ interface Refusals {
   reason: string;
   meaning: string;
   status: number;
+  may_lose_events: boolean;
   count: number;
   last: string;
 }
@@ -175,6 +176,7 @@ interface RouteVerdict {
   when: string | null;
   transforms: boolean;
   reconciles: boolean;
+  lacks_state: boolean;
   verdict: "taken" | "other_type" | "not_met" | "failed";
   error?: string;
   reason?: string;
@@ -224,6 +226,7 @@ interface Answers {
 /** The answer to each POST. */
 interface Results {
   plan: Plan;
+  limit: null;
   replay: number;
   dismiss: number;
   release: null;
@@ -240,17 +243,17 @@ type Params = Record<string, string | number | null | undefined>;
 type Child = Node | string | false | null | undefined | Child[];
 
 interface Dialog {
-  /** The focus starts on the button that leaves, so that a stray Enter confirms nothing. */
+  /** The focus starts on the button that closes the dialog, so that a stray Enter confirms nothing. */
   show(text: Child, leave: string, action?: Child): void;
   ask(text: Child, verb: string): Promise<boolean>;
   /** Shows progress. No button gets the focus, so that a second Enter stops nothing. */
   work(text: Child, leave?: string): void;
   close(): void;
-  /** Ends with the dialog, by Escape too. */
+  /** Aborted when the dialog closes, also by Escape. */
   closed: AbortSignal;
 }
 
-/** One visit to a page. `signal` ends with it. */
+/** One visit to a page. `signal` is aborted when the person leaves the page. */
 interface Visit {
   page: HTMLElement;
   inbox: Inbox;

@@ -1,5 +1,7 @@
 //! The part of the API that changes things, and the plans that a person confirms first.
 
+use std::{collections::BTreeSet, num::NonZeroU32};
+
 use axum::{
     Json,
     extract::{Query, State},
@@ -31,7 +33,7 @@ enum Action {
 #[derive(Default, Serialize)]
 pub struct Plan {
     events: Vec<Planned>,
-    /// Deliveries to these would wait.
+    /// The paused destinations, whose deliveries would wait.
     paused: Vec<String>,
     unreadable: usize,
     spared: usize,
@@ -41,7 +43,7 @@ pub struct Plan {
 struct Planned {
     key: Key,
     destinations: Vec<String>,
-    /// Those of them that get nothing, since today's `when` is false or fails.
+    /// The destinations that get nothing, since today's `when` is false or fails.
     #[serde(default)]
     withheld: Vec<String>,
 }
@@ -55,6 +57,14 @@ pub struct Batch {
     #[serde(default)]
     new_key: bool,
     reason: Option<String>,
+}
+
+/// The rate of a bulk replay that is about to begin.
+#[derive(Deserialize)]
+pub struct Limit {
+    destinations: BTreeSet<String>,
+    per_second: NonZeroU32,
+    events: u32,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +120,13 @@ pub async fn plan(
     let statuses = operator.ledger().statuses().await.map_err(Error::Fault)?;
     plan.paused = statuses.into_iter().filter_map(|(name, it)| it.paused.map(|_| name)).collect();
     Ok(Json(plan))
+}
+
+pub async fn limit(State(operator): State<Operator>, Json(limit): Json<Limit>) -> Answer<()> {
+    for destination in &limit.destinations {
+        operator.limit_replays(destination, limit.per_second, limit.events as usize).await?;
+    }
+    Ok(Json(()))
 }
 
 /// Answers how many of the events had something to replay.

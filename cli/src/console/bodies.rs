@@ -90,7 +90,7 @@ pub async fn diff(State(operator): State<Operator>, Query(pair): Query<Pair>) ->
     .await
 }
 
-/// Under `pokea dev` the runtime's threads also answer senders.
+/// Runs slow work off the runtime's threads, which under `pokea dev` also answer senders.
 async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
     Ok(Json(spawn_blocking(work).await.expect("formatting does not panic")))
 }

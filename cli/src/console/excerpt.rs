@@ -8,11 +8,11 @@ const MAX_DIFF_LINES: usize = 2_000;
 /// The most bytes of one line of a diff, and how many of them come before its first change.
 const MAX_LINE: usize = 2_000;
 const LEAD_IN: usize = 200;
-/// Each of these characters takes an element of its own.
+/// The page draws each control character as an element of its own.
 const MAX_CONTROLS: usize = 500;
 const DUMPED_BYTES: usize = 1_024;
 
-/// Whether there was more than `max` bytes.
+/// Truncates the text to `max` bytes, and says whether it was longer.
 pub fn cut(text: &mut String, max: usize) -> bool {
     let too_long = text.len() > max;
     text.truncate(text.floor_char_boundary(max));

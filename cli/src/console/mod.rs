@@ -86,6 +86,7 @@ fn api(current: Current, dev: bool, token: Token) -> Router {
         .route("/diff", get(bodies::diff))
         .route("/plan", post(actions::plan))
         .route("/dismiss", post(actions::dismiss))
+        .route("/limit", post(actions::limit))
         .route("/replay", post(actions::replay))
         .route("/release", post(actions::release))
         .route("/pause", post(actions::pause))

@@ -31,16 +31,16 @@ const PAGE: usize = 50;
 pub struct Inbox {
     environment: String,
     dev: bool,
-    /// Each one's scheme.
+    /// Each source's scheme.
     sources: BTreeMap<String, String>,
-    /// Where each one leads.
+    /// Each destination's origin, ARN or handler.
     destinations: BTreeMap<String, String>,
-    /// With those that have been removed, whose events remain.
+    /// These include removed sources and destinations, whose events remain.
     known_sources: BTreeSet<String>,
     known_destinations: BTreeSet<String>,
 }
 
-/// The status, with why each destination that is not healthy is not.
+/// The status, with the cause of each unhealthy destination's trouble.
 #[derive(Serialize)]
 pub struct Overview {
     #[serde(flatten)]

@@ -72,6 +72,13 @@ fn what_could_mean_two_things_is_refused() {
 }
 
 #[test]
+fn an_algorithm_that_pokea_lacks_is_not_taken_for_a_misspelling() {
+    let scheme = "[schemes.mine]\nextends = 'github'\nalgorithm = 'hmac-sha224'";
+    let ran = Project::new(&format!("{SHIPPED}\n{scheme}")).run("schemes");
+    assert!(ran.err.contains("not supported") && !ran.err.contains("did you mean"), "{ran:?}");
+}
+
+#[test]
 fn a_replay_of_nothing_gives_the_actual_reason() {
     let project = Project::new(&format!("{SHIPPED}\n[sources.idle]\nscheme = 'myaza'"));
     let _dev = project.dev();

@@ -1,4 +1,4 @@
-//! Whether each source's events are arriving: the last one, the refusals, and the ways back in.
+//! Whether each source's events are arriving: the last event, refusals, quarantine and catch-up.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,9 @@ use pokea_inbox::{
 use serde::Serialize;
 
 use crate::{Error, Operator};
+
+/// Reasons that lose no event, or that any scanner's requests get.
+const HARMLESS: [&str; 5] = ["conflict", "method", "missing", "no_source", "unknown_callback"];
 
 /// What has come to the whole inbox.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -55,17 +58,12 @@ pub struct Refusals {
     pub meaning: &'static str,
     /// The HTTP status that the latest got.
     pub status: u16,
-    /// How many.
+    /// Whether the requests may well be the sender's, and not a scanner's.
+    pub may_lose_events: bool,
+    /// How many requests were refused.
     pub count: u64,
-    /// When the latest was.
+    /// When the latest request was refused.
     pub last: Timestamp,
-}
-
-impl Refusals {
-    /// Whether the requests may well be the sender's. Any scanner sends requests with no signature.
-    pub fn may_lose_events(&self) -> bool {
-        !["conflict", "method", "missing", "no_source", "unknown_callback"].contains(&&*self.reason)
-    }
 }
 
 impl Operator {
@@ -141,9 +139,7 @@ impl Operator {
                 .expect_every
                 .zip(quiet_since)
                 .is_some_and(|(limit, since)| ledger.now().since(since) > limit),
-            refusing: refusals
-                .iter()
-                .any(|it| it.may_lose_events() && Some(it.last) > last_accepted),
+            refusing: refusals.iter().any(|it| it.may_lose_events && Some(it.last) > last_accepted),
             refusals,
             quarantined: Quarantine::of(ledger, name).entries().await?.len(),
             not_kept,
@@ -159,6 +155,7 @@ impl Operator {
             .filter(|(_, it)| self.ledger.now().since(it.last) < RECENT);
         let mut refusals = Vec::from_iter(recent.map(|(reason, tally)| Refusals {
             meaning: meaning(&reason),
+            may_lose_events: !HARMLESS.contains(&reason.as_str()),
             reason,
             status: tally.status,
             count: tally.count,

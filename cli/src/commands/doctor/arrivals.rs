@@ -24,7 +24,7 @@ fn refusals(name: &str, source: &SourceArrivals) -> Vec<Finding> {
         .last_accepted
         .map_or("no event yet".into(), |at| format!("its last event {}", words::relative(at)));
     let harmful =
-        source.refusals.iter().filter(|it| it.may_lose_events() || source.last_accepted.is_none());
+        source.refusals.iter().filter(|it| it.may_lose_events || source.last_accepted.is_none());
     let findings = Vec::from_iter(harmful.map(|it| {
         let requests = words::count(it.count as usize, "request");
         let message = format!(
@@ -32,7 +32,7 @@ fn refusals(name: &str, source: &SourceArrivals) -> Vec<Finding> {
             it.reason,
             words::relative(it.last)
         );
-        let is_ongoing = it.may_lose_events() && Some(it.last) > source.last_accepted;
+        let is_ongoing = it.may_lose_events && Some(it.last) > source.last_accepted;
         if is_ongoing {
             Finding::error(CHECK, message, it.meaning)
         } else {
