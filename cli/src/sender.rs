@@ -25,7 +25,7 @@ pub struct Signer {
     /// The endpoint's public URL, which some schemes sign.
     pub url: String,
     pub others: OtherKeys,
-    /// What signs if `scheme` is a local one. `keys` then holds its public half.
+    /// The data folder's key pair, if it signs in place of the sender's. `keys` then has its public key.
     pub local: Option<LocalKey>,
 }
 
@@ -38,7 +38,7 @@ pub struct StoredEvent {
     pub method: Method,
     pub query: String,
     pub headers: HeaderMap,
-    /// For an item of a batch, what stood around the items.
+    /// For an item of a batch, the JSON that surrounded the items.
     pub envelope: Option<String>,
 }
 

@@ -31,7 +31,7 @@ pub struct Choice {
     endpoint_id: Option<String>,
 }
 
-/// What a [`Choice`] comes to.
+/// The scheme, keys and settings that a [`Choice`] names.
 pub struct Chosen {
     pub scheme: Scheme,
     /// Empty if the scheme's keys are published, or have yet to be handed over.
@@ -47,7 +47,7 @@ pub struct Chosen {
 /// What a captured request brings, and needs, besides the choice.
 #[derive(Default)]
 pub struct Given {
-    /// They count only for a scheme that is chosen by name.
+    /// These settings apply only to a scheme that is chosen by name.
     pub settings: BTreeMap<String, SettingValue>,
     /// Whether the request can only be a handshake, and has no verify token with it.
     pub lacks_token: bool,

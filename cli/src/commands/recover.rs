@@ -18,7 +18,7 @@ use crate::{
 
 /// Judge a source's quarantined requests again, with today's keys
 ///
-/// Those that hold now become events, once. The others stay until their time is up.
+/// Requests whose signature is now valid become events, once. The others stay until they expire.
 #[derive(clap::Args)]
 #[command(after_help = "After a wrong key:\n  pokea secret add payments\n  pokea recover payments")]
 pub struct Args {

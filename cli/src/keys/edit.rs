@@ -77,12 +77,12 @@ impl Target {
             return Ok(None);
         }
         let key = slot.generate()?;
-        // Another command may have been first.
+        // Another command may have added a key meanwhile.
         let add = |set: &mut KeySet| lacks(set).then_some(key).inspect(|key| set.add(key.clone()));
         self.edit_keys(slot, add).await
     }
 
-    /// Makes the sealing key if a source has a quarantine, which must work before anyone thinks of it.
+    /// Makes the sealing key if a source has a quarantine, which cannot keep a request without that key.
     pub async fn provide_sealing_key(&self) -> Result<()> {
         if self.config().sources.values().any(|source| source.quarantine.is_some()) {
             let lacks = |set: &KeySet| set.live(self.ledger().timestamp()).is_empty();
@@ -105,12 +105,12 @@ impl Target {
             let value = change(&mut set);
             ring.set(&slot.name, set);
             self.vault(slot.side).write(ring.to_secret()).await?;
-            // The key is stored whatever comes of this.
+            // The key is already stored, so a failure here is no error.
             let _ = self.note_replaced(slot.side, &before, &ring).await;
             Ok(value)
         };
         let result = edit.await;
-        // It runs out by itself, and must not hide that a key has been stored.
+        // The lock expires by itself, and an error here would hide that the key has been stored.
         let _ = self.ledger().try_write(vec![lock.delete()]).await;
         // So that a new key works by the time that the command has ended.
         if result.is_ok() && slot.side == Side::Source && self.url("").is_some() {

@@ -25,7 +25,8 @@ use crate::{
 
 const SHORTEST_SEALING_KEY: usize = 32;
 
-/// No refusal rests on keys older than this, so by then every receiver knows of a change.
+/// A receiver reads keys older than this again before it refuses a request, so after this time
+/// every receiver knows of a change.
 pub const SETTLE: Duration = Duration::from_secs(2);
 
 /// One of the two documents. The receiver cannot read the destinations'.
@@ -156,14 +157,14 @@ fn is_url(config: &Config, name: &str) -> bool {
 pub fn pick(slots: &[Slot], name: &str) -> Result<Slot> {
     let slot = slots.iter().find(|slot| slot.name == name).cloned();
     let names = slots.iter().map(|slot| slot.name.as_str());
-    // It is not repeated, in case it is the key itself.
+    // The error does not quote the name, which may be a key pasted by mistake.
     slot.ok_or_else(|| {
         problem("nothing of that name takes a key", suggestion("key name", name, names))
     })
 }
 
 impl Slot {
-    /// The arguments that give it a key.
+    /// The arguments of the command that adds a key to this slot.
     pub fn add_command(&self) -> String {
         let is_theirs = matches!(
             self.purpose,
@@ -204,7 +205,7 @@ impl Slot {
         }
     }
 
-    /// What happens while it has no key, unless that is nothing.
+    /// What goes wrong while the slot has no key, if anything does.
     pub fn without_key(&self) -> Option<&'static str> {
         match self.purpose {
             Purpose::Source(_) => Some("it answers 503"),

@@ -65,7 +65,7 @@ pub fn is_open() -> bool {
     FAILURE.get().is_none()
 }
 
-/// Fails if output was lost for another reason than a reader that had seen enough.
+/// Fails if output was lost for any reason but a closed pipe.
 pub fn finish() -> Result<()> {
     match FAILURE.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         Some(error) => Err(anyhow!("cannot write the output: {error}")),

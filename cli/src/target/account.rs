@@ -20,14 +20,14 @@ use crate::{error::problem, output::text::shell_word};
 
 pub const SIGN_IN: &str = "sign in to AWS (`aws sso login`, say) or pass --profile NAME";
 
-/// The operator's way to one Region of one account.
+/// The operator's credentials for one Region of one account.
 pub struct Account {
     pub sdk: SdkConfig,
     pub region: String,
 }
 
 impl Account {
-    /// Makes no call.
+    /// Loads the credentials and the Region, and calls no service.
     pub async fn sign_in(args: &TargetArgs) -> Result<Self> {
         let name = (args.profile.clone())
             .or_else(|| variable("AWS_DEFAULT_PROFILE"))
@@ -52,7 +52,7 @@ impl Account {
         Ok(Self { sdk, region })
     }
 
-    /// The twelve digits.
+    /// The account's twelve-digit id.
     pub async fn id(&self) -> Result<String> {
         match aws_sdk_sts::Client::new(&self.sdk).get_caller_identity().send().await {
             Ok(caller) => Ok(caller.account.unwrap_or_default()),

@@ -197,7 +197,7 @@ impl Target {
         }
     }
 
-    /// Ends at Ctrl-Z on a data folder, which then no longer stops the process. A process that was
+    /// On a data folder, completes at Ctrl-Z, which then no longer stops the process. A process that was
     /// stopped while writing would keep the database locked, and senders would get 503.
     pub async fn suspended(&self) {
         match self.place {

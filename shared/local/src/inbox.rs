@@ -114,12 +114,12 @@ impl Inbox {
         Ok(Self { local: local.clone(), ledger, server, worker, grace, claim })
     }
 
-    /// Where it listens.
+    /// The address at which webhooks arrive.
     pub fn address(&self) -> SocketAddr {
         self.server.address()
     }
 
-    /// Its port, for the inbox that is to follow it.
+    /// The listening socket, for the next inbox to take over.
     pub fn socket(&self) -> Socket {
         self.server.socket.clone()
     }
@@ -170,14 +170,14 @@ impl Inbox {
             while working.join_next().await.is_some() {}
         };
         let _ = timeout(self.grace, finish).await;
-        // The next inbox takes our leases for void, so no task may outlive our claim.
+        // The next inbox ignores this one's leases, so no task may outlive the lock on the folder.
         connections.shutdown().await;
         working.shutdown().await;
         // So that a copy of inbox.db alone is a whole backup.
         if let Err(error) = self.local.sqlite.empty_log().await {
             self.ledger.report("stop", &error.into());
         }
-        // Closing would not do while a child process that is starting shares the file.
+        // Closing the file would not unlock it while a starting child process still shares it.
         let _ = self.claim.unlock();
     }
 
@@ -218,7 +218,7 @@ impl Inbox {
         }
     }
 
-    /// Says that the database's files have gone, even if no sender calls or the keys went with them.
+    /// Reports deleted database files, even if no sender calls or the keys were deleted too.
     async fn watch_files(&self) {
         loop {
             tokio::time::sleep(CHECK_FILES_EVERY).await;

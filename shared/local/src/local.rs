@@ -38,7 +38,7 @@ impl Local {
         Self { host, ..self }
     }
 
-    /// Its ports. The queue drops what it is sent unless this `Local`, or a clone, runs the inbox:
+    /// The folder's ports. The queue drops its messages unless this `Local`, or a clone, runs the inbox:
     /// another process's sweeper finds the work within a second.
     pub fn ports(&self, observer: Arc<dyn Observer>) -> Ports {
         let sqlite = Arc::new(self.sqlite.clone());

@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 16;
 const MAX_CHANGED_FIELDS: usize = 50;
 const CONTEXT_LINES: usize = 3;
 
-/// What a line of a diff is.
+/// The kind of a line in a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
@@ -27,16 +27,16 @@ pub enum Change {
     Removed,
     /// Only in the second.
     Added,
-    /// Stands for equal lines that are left out or, with text, says that a last line has no end.
+    /// Replaces equal lines that are left out. With text, it says that a final line end is missing.
     Gap,
 }
 
 /// One line of a diff, without its line end.
 #[derive(Clone, PartialEq, Eq, Serialize)]
 pub struct DiffLine {
-    /// What it is.
+    /// Which of the bodies have the line.
     pub change: Change,
-    /// Outside text.
+    /// The sender's text, which must be escaped before it is shown.
     pub text: String,
 }
 

@@ -9,7 +9,7 @@ use pokea_inbox::{
 use crate::{Count, Filter, Operator, Status, walk::Walk};
 
 impl Operator {
-    /// Replaces the counts that a read of the shared lane had to leave as lower bounds.
+    /// If the dead lane was too long to count whole, counts each source and destination separately.
     pub(crate) async fn recount_dead(&self, status: &mut Status, most: usize) -> Result<(), Fault> {
         if !status.total.dead.more {
             return Ok(());

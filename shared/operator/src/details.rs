@@ -29,7 +29,7 @@ pub struct EventDetails {
     pub summary: Summary,
     /// The sender's `Content-Type`.
     pub content_type: Option<String>,
-    /// What tells it from a variant.
+    /// The hash that tells the event from its variants.
     pub content_hash: String,
     /// The parts of its context that were not kept.
     pub cut: Vec<String>,
@@ -37,7 +37,7 @@ pub struct EventDetails {
     pub source_removed: bool,
     /// It is held or superseded, so it can be released.
     pub releasable: bool,
-    /// How it came, if that was not as an accepted webhook.
+    /// How the event arrived, unless it was as an accepted webhook.
     pub via: Option<Via>,
     /// The callback that it came through.
     pub reference: Option<String>,
@@ -63,7 +63,7 @@ pub struct EventDetails {
     pub effects: Vec<Summary>,
     /// Up to twenty other events with its id.
     pub variants: Vec<Variant>,
-    /// How many more there are.
+    /// How many further variants there are.
     pub more_variants: usize,
 }
 
@@ -78,14 +78,14 @@ pub struct ContextDetails {
     pub headers: BTreeMap<String, String>,
     /// The names of the headers that destinations get.
     pub forwarded: BTreeSet<String>,
-    /// For an item of a batch, the JSON that stood around the items.
+    /// For an item of a batch, the JSON that surrounded the items.
     pub envelope: Option<Box<RawValue>>,
 }
 
 /// Something that an operator did.
 #[derive(Clone, Debug, Serialize)]
 pub struct ActionDetails {
-    /// When.
+    /// When the operator acted.
     pub at: Timestamp,
     /// What was done.
     pub kind: ActionKind,
@@ -108,7 +108,7 @@ impl From<Action> for ActionDetails {
 /// One delivery.
 #[derive(Clone, Debug, Serialize)]
 pub struct DeliveryDetails {
-    /// Where it goes.
+    /// The destination's name.
     pub destination: String,
     /// The place in today's file, counted from one, of the route that made it, if that is unchanged.
     pub route: Option<usize>,
@@ -126,16 +126,16 @@ pub struct DeliveryDetails {
     pub running_since: Option<Timestamp>,
     /// When it is next due, while it is open.
     pub due: Option<Timestamp>,
-    /// What else it waits for.
+    /// What the delivery waits for, besides its due time.
     pub wait: Option<Wait>,
-    /// The newer event that it gave way to.
+    /// The newer event that superseded this delivery.
     pub superseded_by: Option<Newer>,
 }
 
 /// The event that superseded a delivery.
 #[derive(Clone, Debug, Serialize)]
 pub struct Newer {
-    /// Its key.
+    /// The newer event's key.
     pub key: Key,
     /// Its id, unless its retention has ended.
     pub id: Option<String>,

@@ -73,7 +73,7 @@ impl Dismissal {
     }
 }
 
-/// Returns the destinations whose deliveries it gave up, unless it changed nothing.
+/// Returns the destinations whose deliveries were given up, or `None` if nothing changed.
 fn give_up(event: &mut Event, destinations: &[String]) -> Option<Vec<String>> {
     match event.stage {
         Stage::New | Stage::Held(_) if destinations.is_empty() && !event.dismissed => {

@@ -39,7 +39,7 @@ impl Operator {
     /// It also finishes any earlier erasure that was interrupted, whose events no body field can
     /// find any more. So it is safe to run again.
     pub async fn erase(&self, keys: Vec<Key>) -> Result<Receipt, Error> {
-        // Once an event is erased no body field leads to its variants, so they go before it.
+        // No search finds an erased event, and so its variants. The variants are erased first.
         let (asked, mut waiting) = (BTreeSet::from_iter(&keys), keys.clone());
         for key in &keys {
             let Some(loaded) = self.ledger.load(key).await? else { continue };
@@ -69,7 +69,7 @@ impl Operator {
                     {
                         by_source.insert((source.clone(), hash.clone()));
                     }
-                    // An object's name has one of these, depending on the key that it was written for.
+                    // An object's name ends in one of these three, depending on its event's key.
                     let scope = loaded.event().scope.clone().unwrap_or_default();
                     let names = [hash.clone(), format!("{scope}{hash}"), scope];
                     by_group.extend(names.map(|name| (key.group.clone(), name)));
@@ -122,7 +122,7 @@ impl Operator {
         }
     }
 
-    /// The mark comes first: it takes every lease, so no handler can write anything afterwards.
+    /// The event is marked as erased first. That ends every lease, so no handler can write afterwards.
     async fn erase_one(&self, loaded: &mut Loaded, receipt: &mut Receipt) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
         receipt.batches += usize::from(matches!(loaded.event().stage, Stage::Split(_)));
@@ -164,13 +164,13 @@ impl Operator {
         Ok(())
     }
 
-    /// A variant takes no other with it, so a forged one can go while the first event stands. And
-    /// where a sender's ids are not unique, a variant is somebody else's event.
+    /// Erasing a variant erases only that variant, so an operator can remove a forged copy and keep
+    /// the original. Where a sender's ids are not unique, a variant is somebody else's event.
     async fn family_to_erase(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
         let source = self.ledger.config.sources.get(&loaded.event().source);
-        let goes_alone = is_variant(loaded.key())
+        let is_erased_alone = is_variant(loaded.key())
             || source.is_some_and(|source| source.scheme.variants() == Variants::Deliver);
-        if goes_alone { Ok(Vec::new()) } else { self.family(loaded.key()).await }
+        if is_erased_alone { Ok(Vec::new()) } else { self.family(loaded.key()).await }
     }
 
     /// A request that failed after storing its large body leaves a copy, until the sweeper comes.

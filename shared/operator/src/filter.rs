@@ -1,4 +1,4 @@
-//! Which events an operator means. The index only suggests them, and their records decide.
+//! Which events an operator means. An index only gives candidates, and each candidate's record decides.
 
 use jiff::Timestamp;
 use pokea_inbox::{
@@ -19,7 +19,7 @@ pub struct Filter {
     pub event_type: Option<String>,
     /// Only those with a delivery to this destination.
     pub destination: Option<String>,
-    /// Only in this state: that of the delivery to `destination`, or else of the worst delivery.
+    /// Only events whose delivery to `destination`, or else whose worst delivery, is in this state.
     pub state: Option<State>,
     /// Only those that arrived at or after this time.
     pub since: Option<Timestamp>,
@@ -47,7 +47,7 @@ impl Filter {
     }
 
     /// Applies the conditions that can change. An event can have several entries in an index, and
-    /// only the one that gives it its state counts.
+    /// only the entry of the record that decides its state counts.
     pub(crate) fn takes_state(&self, loaded: &Loaded, indexed: &Key) -> bool {
         let mut deliveries = loaded.event().deliveries.iter();
         let (state, delivery) = match &self.destination {

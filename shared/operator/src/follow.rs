@@ -22,7 +22,7 @@ const OVERLAP: Duration = Duration::from_secs(20);
 const DEEP_OVERLAP: Duration = Duration::from_secs(15 * 60);
 const DEEP_EVERY: Duration = Duration::from_secs(30);
 
-/// Follows a filter. After a failure or a long sleep, it goes on from where it was.
+/// Follows a filter. After a failure or a long sleep, it continues where it stopped.
 pub struct Follower {
     operator: Operator,
     filter: Filter,
@@ -79,14 +79,14 @@ impl Follower {
         self.seen.extend(keys.into_iter().map(|key| (key, self.rounds)));
     }
 
-    /// Whether the last call ended a round, so that a caller should rest before the next.
+    /// Whether the last call ended a round, so that the caller should wait before the next.
     pub fn is_up_to_date(&self) -> bool {
         self.round.is_none()
     }
 
     /// The next events, oldest first, and the records that could not be read.
     pub async fn next(&mut self) -> Result<(Vec<Loaded>, Vec<Key>), Error> {
-        // A failure drops the round, and the next one starts where that one did.
+        // A failure drops the round, and the next round starts from the same time.
         let mut round = match self.round.take() {
             Some(round) => round,
             None => self.begin_round().await?,
@@ -124,8 +124,9 @@ impl Follower {
 
     async fn begin_round(&mut self) -> Result<Round, Error> {
         let began = self.operator.ledger.now();
-        let is_deep = !self.goes_by_arrival() || began.since(self.last_deep) >= DEEP_EVERY;
-        // No round starts before the last deep one did, so what that forgot is not met again.
+        let is_deep = !self.is_bounded_by_arrival() || began.since(self.last_deep) >= DEEP_EVERY;
+        // No round reaches further back than the last deep round, so it meets no event that has
+        // been dropped from `seen`.
         let from = if is_deep {
             self.last_deep - DEEP_OVERLAP
         } else {
@@ -136,12 +137,13 @@ impl Follower {
     }
 
     async fn walk_from(&self, from: Time) -> Result<Walk, Error> {
-        let since = self.filter.since.max(self.goes_by_arrival().then(|| from.into()));
+        let since = self.filter.since.max(self.is_bounded_by_arrival().then(|| from.into()));
         Ok(Walk::new(&self.operator, &Filter { since, ..self.filter.clone() }, None).await?)
     }
 
-    /// An old event can enter any other state, so those states' partitions are read whole.
-    fn goes_by_arrival(&self) -> bool {
+    /// Whether recent arrivals are enough to read. An old event can enter any other state at any
+    /// time, so those states' partitions are read whole.
+    fn is_bounded_by_arrival(&self) -> bool {
         matches!(
             (self.filter.state, &self.filter.destination),
             (None | Some(State::Done), _) | (Some(State::Superseded), Some(_))

@@ -1,6 +1,6 @@
 //! Finds, explains, replays and erases the events of a Pokea inbox.
 //!
-//! The command and the console are two faces of [`Operator`], on SQLite and on DynamoDB alike.
+//! The command and the console both work through [`Operator`], on SQLite and on DynamoDB alike.
 //! Ids, types and bodies come from outside: whoever shows them must escape them.
 //!
 //! ```
@@ -82,10 +82,10 @@ pub use self::{
 /// Why an operation did not happen.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// It never arrived, or its retention has ended.
+    /// The event never arrived, or its retention has ended.
     #[error("there is no such event")]
     NoSuchEvent,
-    /// The configuration does not have it.
+    /// The configuration has no destination of this name.
     #[error("there is no destination {0:?}")]
     NoSuchDestination(String),
     /// There is nothing to release.
@@ -102,7 +102,7 @@ pub enum Error {
     Fault(#[from] Fault),
 }
 
-/// What a person can see and do.
+/// Reads and changes the events of one inbox on behalf of a person.
 #[derive(Clone)]
 pub struct Operator {
     ledger: Ledger,
@@ -112,7 +112,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// Works on this ledger.
+    /// An operator for the inbox whose records `ledger` holds.
     pub fn new(ledger: Ledger) -> Self {
         let planner = Arc::new(Planner::new(ledger.config.clone()));
         Self { ledger, planner, identity: None, on_progress: None }
@@ -135,7 +135,7 @@ impl Operator {
         Self { on_progress: Some(Arc::new(observer)), ..self }
     }
 
-    /// The ledger that it works on.
+    /// The inbox's records.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
@@ -150,7 +150,7 @@ impl Operator {
         known.then_some(()).ok_or_else(|| Error::NoSuchDestination(name.to_owned()))
     }
 
-    /// The timeline's entry for an action on the whole of an event, which has yet to change.
+    /// The timeline entry for an action on a whole event. Call it before the event is changed.
     fn action(&self, kind: ActionKind, event: &Event) -> Action {
         let hold = if let Stage::Held(hold) = event.stage { Some(hold) } else { None };
         let (at, by) = (self.ledger.now(), self.identity.clone());
@@ -161,7 +161,7 @@ impl Operator {
         self.ledger.load(key).await?.ok_or(Error::NoSuchEvent)
     }
 
-    /// The one source that is asked for, or else all that can have events.
+    /// The source that is asked for, or else every source that can have events, removed ones included.
     async fn sources(&self, only: Option<&str>) -> Result<BTreeSet<String>, Fault> {
         match only {
             Some(source) => Ok([source.to_owned()].into()),

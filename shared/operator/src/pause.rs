@@ -10,14 +10,14 @@ use pokea_inbox::{
 
 use crate::{Error, Operator};
 
-/// For a request that has just been allowed to leave its worker.
+/// Time for a request to leave a worker that has just read the old status.
 const MARGIN: Duration = Duration::from_millis(250);
 /// A replay's rate also covers the retries that follow within this.
 const REPLAY_RETRIES: Duration = Duration::from_mins(2);
 
 impl Operator {
     /// Stops attempts to a destination, and returns once no further one can start. Those under
-    /// way run to their end, and receiving goes on.
+    /// way run to their end, and events are still received.
     pub async fn pause(&self, destination: &str) -> Result<(), Error> {
         self.require_destination(destination)?;
         let now = self.ledger.now();
@@ -26,7 +26,7 @@ impl Operator {
         Ok(())
     }
 
-    /// Lets a destination's deliveries go on, even if it had asked for a longer wait. Only an
+    /// Restarts a destination's deliveries, even if the destination had asked for a longer wait. Only an
     /// attempt can show that it is healthy.
     pub async fn resume(&self, destination: &str) -> Result<(), Error> {
         self.require_destination(destination)?;

@@ -1,4 +1,4 @@
-//! The ways out for events that Pokea has decided not to deliver.
+//! Delivers held and superseded events after all.
 
 use std::{collections::BTreeSet, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Sends events on their way again.
+//! Makes deliveries due again.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Filter, Operator, Selection, Summary};
 
-/// The same replay, asked for again within this time of an unfinished one, continues it.
+/// An interrupted replay is continued if the same request is made again within this time.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What to replay of each event. By default: dead deliveries start afresh, retrying and
@@ -40,10 +40,10 @@ pub struct Replayed {
     pub summary: Summary,
     /// The destinations that it goes to; none if there was nothing to do.
     pub destinations: Vec<String>,
-    /// Those of them that have had a newer event of its entity, where it therefore ends as
-    /// superseded. Only [`Operator::replay`] looks.
+    /// The destinations that have had a newer event of the same entity, so that this delivery will
+    /// end as superseded. A plan leaves this empty.
     pub overtaken: Vec<String>,
-    /// Those of them that get nothing after all, since today's `when` is false or fails.
+    /// The destinations that get nothing after all, since today's `when` is false or fails.
     pub withheld: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ struct Unfinished {
 }
 
 impl Operator {
-    /// A run that is not remembered: for one event.
+    /// A run that cannot be resumed, which is enough for one event.
     pub fn run(&self, replay: Replay) -> Result<Run, Error> {
         replay.to.iter().try_for_each(|name| self.require_destination(name))?;
         Ok(Run { replay, token: self.ledger.random(), record: None })
@@ -107,7 +107,7 @@ impl Operator {
     /// What the run would do to the events that match, oldest first. Changes nothing.
     ///
     /// An effect may be a refund, so it is repeated, or given a new key, only if the filter names
-    /// its source. The same goes for the events of a removed source, which no route vouches for.
+    /// its source. The same applies to the events of a removed source, which have no route.
     /// Dismissed work is taken only if the filter asks for that state, and then nothing else is.
     /// A route's delay is ended only if the filter asks for pending events.
     pub async fn plan(&self, run: &Run, filter: &Filter) -> Result<Selection<Replayed>, Error> {
@@ -129,7 +129,7 @@ impl Operator {
         self.select(self.filters_for(run, filter), is_spared, plan_event).await
     }
 
-    /// The listings that hold what a run is about.
+    /// The filters whose listings together hold all the events that a run may change.
     fn filters_for(&self, run: &Run, filter: &Filter) -> Vec<Filter> {
         let Replay { to, again, .. } = &run.replay;
         let states = match filter.state {
@@ -143,8 +143,8 @@ impl Operator {
             }
             state => vec![state],
         };
-        // An event that is dead at another destination is no concern of this one's, unless its
-        // source is gone and the operator is choosing a destination by hand.
+        // An event that is dead at another destination is left out, unless its source has been
+        // removed and the operator is choosing a destination by hand.
         let sources = &self.ledger.config.sources;
         let is_by_hand =
             filter.source.as_ref().is_some_and(|it| it != OUTBOX && !sources.contains_key(it));
@@ -188,7 +188,7 @@ impl Operator {
         let plan = self.todays_plan(&loaded).await?;
         let Replayed { summary, destinations, .. } = self.preview(run, &loaded, &plan, is_meant);
         for destination in &destinations {
-            // Gives it a status, by which the sweeper finds its lane even once it is removed.
+            // With a status, the sweeper finds the destination's lane even after its removal.
             self.ledger.change_status(destination, |_| {}).await?;
         }
         let destinations = self
@@ -338,7 +338,7 @@ impl Run {
             return true;
         };
         let transition = self.transition(delivery, now);
-        // One that is still open would die at its next attempt, for lack of a route.
+        // A delivery that is still open would die at its next attempt, for lack of a route.
         let is_due = transition.is_some() || (delivery.is_open() && !delivery.by_hand);
         delivery.by_hand |= is_due;
         transition.into_iter().for_each(|transition| delivery.apply(transition));

@@ -9,13 +9,13 @@ use pokea_inbox::{Content, record::Event};
 use pokea_jq::{Condition, Mistake};
 use pokea_json as json;
 
-/// How often JSON or a form is looked for inside a value.
+/// How many levels deep JSON inside a string is searched.
 const MAX_NESTING: usize = 3;
 
 /// What an event's content must have. Every candidate's body is read, which is slow.
 #[derive(Clone, Default)]
 pub struct Search {
-    /// All of these.
+    /// Fields that must all match.
     pub fields: Vec<FieldMatch>,
     /// A whole value, anywhere in the body or the context.
     pub contains: Option<String>,
@@ -23,12 +23,12 @@ pub struct Search {
 }
 
 impl Search {
-    /// Also requires a route's expression to hold. It does not hold for an event on which it fails.
+    /// Also requires a route's expression to hold. An event on which the expression fails does not match.
     pub fn when(self, expression: &str) -> Result<Self, Mistake> {
         Ok(Self { when: Some(Arc::new(Condition::compile(expression)?)), ..self })
     }
 
-    /// Whether it takes every event.
+    /// Whether the search has no condition.
     pub fn is_empty(&self) -> bool {
         self.fields.is_empty() && self.contains.is_none() && self.when.is_none()
     }
@@ -71,7 +71,7 @@ fn value_has(value: &[u8], wanted: &[u8], nesting: usize) -> bool {
 }
 
 fn document_has(text: &[u8], wanted: &[u8], nesting: usize) -> bool {
-    // Without escapes a value can only be there as it is, and most bodies are settled here.
+    // Without escapes a value can only appear literally, and this rules out most bodies.
     if memmem::find(text, wanted).is_none() && memchr3(b'\\', b'%', b'+', text).is_none() {
         return false;
     }
@@ -95,7 +95,7 @@ pub fn is_form(text: &[u8]) -> bool {
         && text.iter().all(|byte| byte.is_ascii_graphic() && !br#""<>{}"#.contains(byte))
 }
 
-/// In XML, plain text or damaged JSON, a value is whole if no part of a name touches it.
+/// In XML, plain text or damaged JSON, a value is whole if no letter, digit, `_` or `-` adjoins it.
 fn has_word(text: &[u8], wanted: &[u8]) -> bool {
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
     memmem::find_iter(text, wanted).any(|at| {

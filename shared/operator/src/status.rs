@@ -75,9 +75,9 @@ pub struct DestinationSummary {
     pub paused: Option<Timestamp>,
     /// What workers have seen of it lately.
     pub health: Health,
-    /// The configuration no longer has it.
+    /// The configuration no longer has the destination.
     pub removed: bool,
-    /// How fast its deliveries go, and why.
+    /// How fast its deliveries are attempted, and why.
     pub pace: Pace,
 }
 
@@ -139,7 +139,7 @@ impl Operator {
                 note_arrival(&mut tally.oldest_pending, lane, arrived);
             }
         }
-        // What was not read could belong to anyone.
+        // The entries that were not read could belong to any source or destination.
         for tally in status.sources.values_mut().chain([&mut status.total]) {
             tally.of(lane).more |= more;
         }

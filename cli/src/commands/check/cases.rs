@@ -107,7 +107,7 @@ impl Maker<'_> {
         self.signer.sign(event, &self.signer.keys[..1], self.now)
     }
 
-    /// A receiver can be asked to refuse only what the scheme lets it see through.
+    /// Expects a refusal only if the scheme lets a receiver detect the change.
     fn refusal(&self, signed: Signed, otherwise: &'static str) -> Plan {
         match self.signer.judge(&signed) {
             Ok(_) => Plan::Skip(otherwise),

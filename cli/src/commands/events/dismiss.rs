@@ -79,7 +79,7 @@ impl Args {
             let stopped = || {
                 format!("stopped after {} of {}; it is safe to run again", done.len(), plan.len())
             };
-            // It may have been delivered, or have expired, since the plan was made.
+            // The event may have been delivered, or have expired, since the plan was made.
             if result.as_ref().err() != Some(&Error::NoSuchEvent)
                 && let Some(dismissed) = result.with_context(stopped)?
             {

@@ -27,7 +27,7 @@ const RECOVERY: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 
 /// Remove events' content for good, to answer an erasure request
 ///
-/// Variants, effects and handlers' records go too, and pending deliveries are cancelled. What
+/// Variants, effects and handlers' records are erased too, and pending deliveries are cancelled. What
 /// deduplication needs stays, so a resend restores nothing. A variant's key erases it alone. Exits
 /// with 1 if nothing matches, or if a record could not be read.
 #[derive(clap::Args)]
@@ -108,7 +108,7 @@ impl Args {
         Ok(verdict(unreadable.is_empty()))
     }
 
-    /// A refused request is never parsed, so it goes if it has the id or the values anywhere.
+    /// A refused request is never parsed, so it is erased if it has the id or the values anywhere.
     async fn choose_quarantined(
         &self,
         target: &Target,
@@ -153,7 +153,7 @@ fn shares_its_id(target: &Target, event: &Summary) -> bool {
     target.source(&event.source).is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
 }
 
-/// Whoever a variant is about, the first event of its id is most likely about too.
+/// Adds each variant's first event, which is most likely about the same person.
 async fn with_first_events(target: &Target, mut events: Vec<Summary>) -> Result<Vec<Summary>> {
     let mut firsts = Vec::new();
     for variant in events.iter().filter(|it| it.variant && !shares_its_id(target, it)) {

@@ -10,11 +10,11 @@ use crate::error::warn;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A step can also be long because the process was suspended.
-const MAX_REST: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Feed {
     follower: Follower,
-    /// How long the last step took. The feed rests about as long between rounds.
+    /// How long the last step took. The feed waits about as long between rounds.
     cost: Option<Duration>,
     is_failing: bool,
 }
@@ -27,7 +27,7 @@ impl Feed {
     /// The next events, oldest first, which may be none.
     pub async fn next(&mut self) -> Vec<Loaded> {
         if let Some(cost) = self.cost.filter(|_| self.follower.is_up_to_date()) {
-            tokio::time::sleep(cost.clamp(POLL, MAX_REST)).await;
+            tokio::time::sleep(cost.clamp(POLL, MAX_WAIT)).await;
         }
         let began = Instant::now();
         let step = self.follower.next().await;

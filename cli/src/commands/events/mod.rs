@@ -106,7 +106,7 @@ async fn find(target: &Target, id: &str, source: Option<&str>) -> Result<Summary
     Ok(found.remove(0))
 }
 
-/// An id stands for its variants too, and a key for one event.
+/// A sender's id names an event and its variants. A key names one event.
 async fn find_all(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
     with_variants(target, id, find(target, id, source).await?).await
 }
@@ -122,7 +122,7 @@ async fn with_variants(target: &Target, id: &str, first: Summary) -> Result<Vec<
     Ok(family)
 }
 
-/// The error for an id that stands for several events, where only one can be meant.
+/// The error for an id that names several events, where only one can be meant.
 fn ambiguous(message: String, events: &[Summary]) -> anyhow::Error {
     let line = |it: &Summary| format!("\n    {}  {}", it.key, words::time(it.received));
     let keys: String = events.iter().take(PREVIEW).map(line).collect();
@@ -162,7 +162,7 @@ async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Resu
         if status.paused.is_some() && destinations.contains(&name) {
             let resume = target.args.command(&format!("resume {name}"));
             let message = format!("destination {name:?} is paused, so its deliveries will wait");
-            warn(message, format!("run `{resume}` to let them go"));
+            warn(message, format!("run `{resume}` to deliver them"));
         }
     }
     if matches!(target.place, Location::Local(_)) && target.url("/").is_none() {

@@ -22,12 +22,13 @@ use crate::{
 };
 
 const AT_ONCE: usize = 16;
-/// Slower than the dispatcher's own spacing, or replays would pile up in front of new events.
-const A_LONG_SECOND: Duration = Duration::from_millis(1100);
+/// `--rate` events are replayed in this time. That is slower than the dispatcher sends them, so
+/// that replays do not pile up in front of new events.
+const RATE_PERIOD: Duration = Duration::from_millis(1100);
 /// What a shell reports for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// Send events on their way again
+/// Deliver events again
 ///
 /// By default, dead deliveries start afresh, retrying ones become due now, and unrouted events meet
 /// today's routes. It is safe to interrupt: the same command goes on where it stopped.
@@ -153,7 +154,7 @@ impl Args {
             Some(id) => {
                 example = find_all(target, id, filter.source.as_deref()).await?.into_iter().next()
             }
-            // A search of every body is too dear to repeat for a hint.
+            // A search of every body is too costly to repeat for a hint.
             None if !filter.search.is_empty() => {}
             None => example = target.operator.list(filter, None, 1).await?.events.pop(),
         }
@@ -236,7 +237,7 @@ impl Args {
         plan: &[Replayed],
         bar: &ProgressBar,
     ) -> Result<Vec<Vec<String>>> {
-        let (gap, next) = (A_LONG_SECOND / self.rate.get(), Cell::new(Instant::now()));
+        let (gap, next) = (RATE_PERIOD / self.rate.get(), Cell::new(Instant::now()));
         let replay = |planned: &Replayed| {
             // Time lost in a stall is not made up for with a burst.
             let start = next.get().max(Instant::now());
@@ -260,7 +261,7 @@ impl Args {
                         bar.suspend(|| output::json(&replayed))?;
                     }
                 }
-                // It was delivered, or it expired, since the plan was made.
+                // The event was delivered, or expired, since the plan was made.
                 Ok(_) | Err(Error::NoSuchEvent) => {}
                 Err(error) => return Err(error.into()),
             }

@@ -43,7 +43,7 @@ pub struct Args {
     /// What to call it in `pokea secret list`, where a source has keys for several endpoints
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
-    /// Caught, so that the parser's own error does not repeat a key.
+    /// Takes a key that was typed as an argument, so that the parser's own error does not repeat a key.
     #[arg(hide = true)]
     stray: Vec<String>,
 }

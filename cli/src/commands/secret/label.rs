@@ -26,7 +26,7 @@ impl Args {
         let known =
             Vec::from_iter(target.key_set(&slot).await?.keys.iter().map(|key| key.fingerprint()));
         if !known.contains(&self.fingerprint) {
-            // It is not repeated, in case it is the key itself.
+            // The error does not quote the argument, which may be a key pasted by mistake.
             bail!(problem(
                 "no key has that fingerprint",
                 format!("use one of {}", known.join(", "))

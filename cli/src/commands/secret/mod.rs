@@ -15,7 +15,7 @@ use crate::{
     output::{self, words},
 };
 
-/// While it lasts, nothing is refused for its signature, so a forgotten one must end.
+/// While a key is expected, no request gets 401 for its signature. A forgotten expectation must end.
 const LONGEST_EXPECTATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Add, list and retire keys

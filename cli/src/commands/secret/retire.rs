@@ -98,7 +98,7 @@ impl Args {
         let retiring = match (&self.fingerprint, &live[..]) {
             (_, []) => bail!("{:?} has no live key", slot.name),
             (Some(chosen), _) if live.contains(chosen) => vec![chosen.clone()],
-            // It is not repeated, in case it is the key itself.
+            // The error does not quote the argument, which may be a key pasted by mistake.
             (Some(_), _) => bail!(problem(
                 "no live key has that fingerprint",
                 format!("use one of {}", live.join(", "))

@@ -67,7 +67,7 @@ impl Setting {
         if let Some(span) = self.pointer.find(body) {
             return Some(json::replace(body, vec![span], value.as_bytes()).concat());
         }
-        // The missing objects are made, and go first in the nearest one that is there.
+        // Missing objects are created, as the first member of the nearest object that exists.
         let mut path = self.pointer.to_string();
         for name in self.pointer.steps().iter().rev() {
             let member = format!("{}:{value}", Value::from(&**name));

@@ -85,7 +85,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
-        // No source has such a name.
+        // A source name cannot look like a path.
         let is_file =
             self.file.is_none() && (self.source == "-" || self.source.contains(['.', '/', '\\']));
         let path = if is_file { Some(Path::new(&self.source)) } else { self.file.as_deref() };

@@ -30,7 +30,8 @@ pub struct LocalQueue {
 struct Contents {
     is_open: bool,
     ready: VecDeque<QueueMessage>,
-    /// For dispatchers. They go first, and a copy of one that is running may be its successor's.
+    /// Messages for dispatchers, which are taken first. Copies are kept, since a copy of a running
+    /// dispatcher's message may be meant for its successor.
     wakes: VecDeque<QueueMessage>,
     delayed: BTreeMap<(Instant, u64), QueueMessage>,
     delayed_so_far: u64,
@@ -42,7 +43,7 @@ type Work = (Key, Option<String>);
 
 enum Stage {
     Ready,
-    /// A worker may send its own message on with a delay that ends before the worker does.
+    /// A worker may enqueue its own message again, with a delay that ends while it still runs.
     Running {
         again: Option<QueueMessage>,
     },
@@ -89,12 +90,12 @@ impl Contents {
 }
 
 impl LocalQueue {
-    /// Starts to keep what it is sent.
+    /// Starts to accept messages.
     pub fn open(&self) {
         self.state().is_open = true;
     }
 
-    /// Forgets everything, and keeps nothing more.
+    /// Drops all messages, and accepts no more.
     pub fn close(&self) {
         *self.state() = Contents::default();
     }

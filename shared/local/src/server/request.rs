@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::Limits;
 
-/// Large bodies take turns. All at once, each could miss its deadline after it had been written,
+/// Large bodies take turns. If all were stored at once, each could miss its deadline after it had been written,
 /// and the senders' retries would fill the disk while none was ever accepted.
 const BYTES_BEING_STORED: usize = 2 * MAX_BODY;
 const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
@@ -72,7 +72,7 @@ impl FrontEnd {
                 answer.ok().flatten().unwrap_or_else(|| self.receiver.busy(path))
             }
             Ok(Err(Unread::TooLarge)) => {
-                // Such a caller has held its body back, and reading would ask for it.
+                // A caller that sent `Expect` has held its body back, and a read would ask it for the body.
                 if !(head.headers.contains_key(EXPECT) && is_declared_too_large(&incoming)) {
                     self.discard(incoming);
                 }

@@ -42,7 +42,7 @@ pub fn connect_writer(path: &Path, free_bytes: u64) -> Result<Option<Connection>
     }
     let log_pages =
         (free_bytes / LOG_SHARE / PAGE_BYTES).clamp(*LOG_PAGES.start(), *LOG_PAGES.end());
-    // A log that has grown beyond its usual length, and a last commit, gives the space back.
+    // SQLite truncates a log that has grown well beyond its usual length.
     let log_bytes = log_pages * PAGE_BYTES * 4 / 3;
     // The cache is small because a commit that has split a page walks through all of it.
     connection.execute_batch(&format!(

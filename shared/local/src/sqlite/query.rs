@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
         Ok(page)
     }
 
-    /// Leaps from each distinct tag to the next; `None` if there are too many.
+    /// Seeks from each distinct tag to the next; `None` if there are too many.
     fn matching_tags(&self) -> Result<Option<Vec<String>>> {
         let Query { index, partition, tag_prefix, .. } = self.query;
         let mut first_from = self.db.prepare_cached(

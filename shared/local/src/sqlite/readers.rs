@@ -14,7 +14,7 @@ use super::{stopped, unavailable};
 
 type Job = Box<dyn FnOnce(&Connection) + Send>;
 
-/// The way to the threads. They end with the last clone.
+/// A handle to the threads, which end when the last clone is dropped.
 #[derive(Clone)]
 pub struct Readers(mpsc::Sender<Job>);
 

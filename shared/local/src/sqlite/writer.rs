@@ -28,7 +28,7 @@ struct Job {
     committed: oneshot::Sender<Result<(), Unavailable>>,
 }
 
-/// The way to the one thread that writes. It ends with the last clone.
+/// A handle to the one thread that writes, which ends when the last clone is dropped.
 #[derive(Clone)]
 pub struct Writer(mpsc::Sender<Job>);
 
@@ -71,7 +71,7 @@ fn run(mut connection: Connection, files: &OpenFiles, jobs: &mpsc::Receiver<Job>
                 Priority::Routine => routine.push_back(job),
             }
         }
-        // Routine writes go on without the files, so that what was accepted is still delivered.
+        // Routine writes continue even if the files are deleted, so that what was accepted is still delivered.
         if !urgent.is_empty()
             && let Err(error) = files.check()
         {
