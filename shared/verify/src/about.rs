@@ -13,9 +13,9 @@ pub struct About {
     pub secret: String,
     /// The sender's SDK that agrees with the test vectors, if one was run.
     pub sdk: Option<String>,
-    /// The sender's own documentation or code that the description rests on, if no SDK was run.
+    /// The sender's own documentation or code that the description is based on, if no SDK was run.
     pub basis: Option<String>,
-    /// The third parties' word that the description rests on, if nothing of the sender's was found.
+    /// The third-party sources that the description is based on, if the sender's own were not found.
     pub second_hand: Option<String>,
     /// What was chosen where the sender leaves a verdict to the receiver, and why.
     pub policy: Option<String>,

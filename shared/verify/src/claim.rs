@@ -1,10 +1,6 @@
-//! Reads the signatures and the time that a request claims.
+//! What a request claims about its signature, and what a good signature proves.
 
-use crate::{
-    Refusal,
-    fields::Fields,
-    rules::{Rules, Stamp},
-};
+use crate::crypto::Key;
 
 /// The most signatures that one header may carry.
 pub const MAX_SIGNATURES: usize = 16;
@@ -15,80 +11,22 @@ pub(crate) struct Claim {
     pub(crate) signatures: Vec<Vec<u8>>,
 }
 
-impl Rules {
-    /// One claim for each time that is named, so that the body is hashed no more often than that.
-    pub(crate) fn claims(&self, fields: &Fields<'_>) -> Result<Vec<Claim>, Refusal> {
-        let texts: Vec<_> = self.signature_places().filter_map(|place| fields.get(place)).collect();
-        if texts.is_empty() {
-            return Err(Refusal::Missing);
-        }
-        let (mut claims, mut count) = (Vec::<Claim>::new(), 0);
-        let groups = texts.iter().flat_map(|text| text.split(|&byte| self.groups && byte == b' '));
-        for group in groups.filter(|group| !group.is_empty()) {
-            let signatures = self.signatures(group);
-            count += signatures.len().max(1);
-            if count > MAX_SIGNATURES {
-                return Err(Refusal::Malformed);
-            }
-            let timestamp = self.claimed_time(group, fields)?;
-            let signatures = signatures.into_iter().filter_map(|text| self.encoding.decode(text));
-            match claims.last_mut().filter(|claim| claim.timestamp == timestamp) {
-                Some(claim) => claim.signatures.extend(signatures),
-                None => claims.push(Claim { timestamp, signatures: signatures.collect() }),
-            }
-        }
-        Ok(claims)
-    }
+/// A token as a request brought it. Nothing in it is proven until its signature has been checked.
+pub(crate) struct Token {
+    /// JSON, or empty if the format has no header.
+    pub(crate) header: Vec<u8>,
+    /// JSON, or empty if the format has no claims.
+    pub(crate) claims: Vec<u8>,
+    pub(crate) signature: Vec<u8>,
+    /// What is signed or, for a detached JWS, what comes before the payload.
+    pub(crate) signed: Vec<u8>,
+}
 
-    pub(crate) fn signatures<'a>(&'a self, text: &'a [u8]) -> Vec<&'a [u8]> {
-        if !self.algorithm().is_credential() {
-            return self.parts(text, &self.prefix).take(MAX_SIGNATURES + 1).collect();
-        }
-        // A credential may contain separators, and HTTP lets `Basic` and `Bearer` come in any case.
-        let halves = text.split_at_checked(self.prefix.len());
-        let prefixed =
-            halves.filter(|(prefix, _)| prefix.eq_ignore_ascii_case(self.prefix.as_bytes()));
-        prefixed.map(|(_, credential)| credential).into_iter().collect()
-    }
-
-    fn claimed_time(&self, group: &[u8], fields: &Fields<'_>) -> Result<Option<Vec<u8>>, Refusal> {
-        match &self.timestamp {
-            Some(Stamp::Part(prefix)) if prefix.is_empty() => {
-                Ok(Some(self.parts(group, "").next().ok_or(Refusal::Missing)?.to_vec()))
-            }
-            Some(Stamp::Part(prefix)) => {
-                let mut times = self.parts(group, prefix);
-                match (times.next(), times.next()) {
-                    (Some(time), None) => Ok(Some(time.to_vec())),
-                    (Some(_), Some(_)) => Err(Refusal::Malformed),
-                    (None, _) => Err(Refusal::Missing),
-                }
-            }
-            Some(Stamp::At(place)) if self.late_timestamp().is_none() => {
-                Ok(Some(fields.get(place).ok_or(Refusal::Missing)?.into_owned()))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// What follows `prefix` in each part of a header that starts with it. A prefix may itself hold a separator
-    /// (`v1,`). Commas and spaces always separate, because gateways join repeated headers with them.
-    fn parts<'a>(&'a self, mut rest: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
-        let separates = |byte: &u8| {
-            *byte == b',' || byte.is_ascii_whitespace() || char::from(*byte) == self.separator
-        };
-        std::iter::from_fn(move || {
-            loop {
-                let part = &rest[rest.iter().position(|byte| !separates(byte))?..];
-                let wanted = part.strip_prefix(prefix.as_bytes());
-                let from = wanted.unwrap_or(part);
-                let (value, after) =
-                    from.split_at(from.iter().position(separates).unwrap_or(from.len()));
-                rest = after;
-                if wanted.is_some() {
-                    return Some(value);
-                }
-            }
-        })
-    }
+/// What a good signature establishes.
+pub(crate) struct Proof {
+    pub(crate) key: Key,
+    pub(crate) timestamp: Option<Vec<u8>>,
+    /// A digest of what was signed, if that may vouch for one content only.
+    pub(crate) single_use: Option<[u8; 32]>,
+    pub(crate) token: Option<Token>,
 }

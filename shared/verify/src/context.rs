@@ -1,54 +1,15 @@
-//! What a request has besides its body: the headers that applications read, and the credentials that nobody may.
+//! Sorts a request's headers and query into what applications read, and credentials that must never be kept.
 
 use http::HeaderName;
 
 use crate::{
-    Invalid, Request, Scheme,
-    fields::{into_text, without_parameter},
-    message::BODY_HASH,
-    rules::Rules,
-    template::{Piece, Place, Template, header_name},
+    Request, Scheme,
+    place::Place,
+    rules::{Rules, headers::Credential},
+    template::{BODY_HASH, Piece, Template},
+    text::into_text,
+    urlencoded::without_parameter,
 };
-
-/// A header's name, or the start of several.
-#[derive(Debug)]
-pub(crate) struct HeaderPattern {
-    name: HeaderName,
-    is_prefix: bool,
-}
-
-impl HeaderPattern {
-    pub(crate) fn parse(field: &'static str, text: &str) -> Result<Self, Invalid> {
-        let text = text.strip_prefix("header:").unwrap_or(text).trim();
-        let prefix = text.strip_suffix('*');
-        let name = header_name(field, prefix.unwrap_or(text))?;
-        if name.as_str().contains('*') {
-            let problem = format!("{text:?} has a `*` before its end");
-            return Err(Invalid::new(field, problem, "put it last, as in `X-Acme-*`"));
-        }
-        Ok(Self { name, is_prefix: prefix.is_some() })
-    }
-
-    pub(crate) fn matches(&self, name: &HeaderName) -> bool {
-        self.name == name || (self.is_prefix && name.as_str().starts_with(self.name.as_str()))
-    }
-}
-
-/// A signature or token that the sender adds and the scheme does not check.
-#[derive(Debug)]
-pub(crate) enum Credential {
-    Header(HeaderPattern),
-    Query(String),
-}
-
-impl Credential {
-    pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
-        match text.strip_prefix("query:") {
-            Some(name) if !name.is_empty() => Ok(Self::Query(name.into())),
-            _ => HeaderPattern::parse("credentials", text).map(Self::Header),
-        }
-    }
-}
 
 impl Scheme {
     /// Whether the sender's applications read this header, so that destinations should get it.

@@ -6,13 +6,11 @@ use base64::{
 };
 use hmac::{Hmac, KeyInit, Mac};
 use md5::Md5;
-use secrecy::{ExposeSecret, SecretSlice, SecretString};
+use secrecy::SecretSlice;
 use serde::Deserialize;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use subtle::{Choice, ConstantTimeEq};
-
-use crate::{filter, rules::Rules, secret_url::fits_a_path, template::Place};
 
 /// A decoded key.
 pub(crate) type Key = SecretSlice<u8>;
@@ -154,7 +152,7 @@ impl Algorithm {
         }
     }
 
-    /// Whether `key` made any of the signatures. An HMAC reads the message once, however many there are.
+    /// Whether `key` made any of the signatures. An HMAC reads the message once for all of them.
     pub(crate) fn verifies(
         self,
         key: &[u8],
@@ -203,7 +201,7 @@ pub(crate) fn same_secret(given: &[u8], secret: &[u8]) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub enum Encoding {
+pub(crate) enum Encoding {
     /// As they are.
     Text,
     /// Hexadecimal, in either case.
@@ -240,24 +238,5 @@ impl Encoding {
             Self::Base64 => "base64",
             Self::Base64Url => "base64url",
         }
-    }
-}
-
-impl Rules {
-    /// Decodes a key as it was pasted. An empty one is no key.
-    pub(crate) fn decode_key(&self, pasted: &SecretString) -> Option<Key> {
-        let pasted = pasted.expose_secret();
-        let pasted = if self.key_encoding == Encoding::Text { pasted } else { pasted.trim() };
-        let text = pasted.strip_prefix(&self.key_prefix).unwrap_or(pasted);
-        if text.trim().is_empty() {
-            return None;
-        }
-        let key = match (self.algorithm(), self.algorithm().key_type()) {
-            (_, Some(key_type)) => key_type.decode(text, self.key_encoding),
-            (Algorithm::Basic, _) if !text.contains(':') || text == ":" => None,
-            _ if self.signature == Place::LastSegment && !fits_a_path(text) => None,
-            _ => self.key_encoding.decode(text.as_bytes()),
-        };
-        Some(filter::apply(&self.derive_key, key?.into())?.into_owned().into())
     }
 }

@@ -1,22 +1,21 @@
 //! Reads the values that places name.
 
-use std::{borrow::Cow, cell::OnceCell, mem};
+use std::cell::OnceCell;
 
-use http::{HeaderMap, HeaderName};
-use memchr::memchr_iter;
-use percent_encoding::percent_decode;
+use http::{HeaderMap, HeaderName, header::CONTENT_TYPE};
 
 use crate::{
     Request,
+    claim::Token,
     filter::{self, Filter},
     json::{self, Pointer, Span},
     layout::{Layout, PLAIN},
-    secret_url::last_segment,
-    template::{Piece, Place, Template},
-    token::Token,
+    place::Place,
+    template::{Piece, Template},
+    text::Value,
+    url::last_segment,
+    urlencoded::pairs,
 };
-
-pub(crate) type Value<'a> = Cow<'a, [u8]>;
 
 /// A request, or one item of a batch. The body is not read until one of its values is asked for.
 pub(crate) struct Fields<'a> {
@@ -28,7 +27,7 @@ pub(crate) struct Fields<'a> {
     layout: &'a Layout,
     /// The JSON of a form's field, where the layout has one.
     wrapped: OnceCell<Option<Vec<u8>>>,
-    /// The pointers to find together, in the one pass.
+    /// The pointers that are found together, in one pass over the body.
     pointers: &'a [Pointer],
     spans: OnceCell<Vec<Option<Span>>>,
 }
@@ -83,7 +82,7 @@ impl<'a> Fields<'a> {
         Self { layout, ..self }
     }
 
-    /// What pointers point into.
+    /// The JSON that the scheme's pointers are read from.
     pub(crate) fn json(&self) -> &[u8] {
         self.wrapped().unwrap_or(self.body)
     }
@@ -136,6 +135,12 @@ impl<'a> Fields<'a> {
             Place::Claim(_) | Place::Jws(_) => self.in_token(place).is_some_and(|it| it != b"null"),
             _ => self.get(place).is_some(),
         }
+    }
+
+    /// Whether a destination's parser could find other form fields in the body than we do.
+    pub(crate) fn is_ambiguous_form(&self) -> bool {
+        let content_type = self.layout.multipart.then(|| self.get(&Place::Header(CONTENT_TYPE)));
+        self.layout.is_ambiguous(self.body, &content_type.flatten().unwrap_or_default())
     }
 
     pub(crate) fn holds_container(&self, pointer: &Pointer) -> bool {
@@ -194,46 +199,4 @@ fn without_repeats(list: Value<'_>) -> Value<'_> {
         Some(period) => parts[..period].join(&b',').into(),
         None => list,
     }
-}
-
-/// A form's names and values, as bytes: decoding them as text would make different forms equal.
-pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = (Value<'_>, Value<'_>)> {
-    written_pairs(form).filter(|pair| !pair.is_empty()).map(|pair| {
-        let mut halves = pair.splitn(2, |&byte| byte == b'=').map(form_decode);
-        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
-    })
-}
-
-/// `split` would test a long value byte by byte.
-fn written_pairs(form: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let ends = memchr_iter(b'&', form).chain([form.len()]);
-    ends.scan(0, |start, end| Some(&form[mem::replace(start, end + 1)..end]))
-}
-
-fn form_decode(text: &[u8]) -> Value<'_> {
-    if !text.contains(&b'+') {
-        return percent_decode(text).into();
-    }
-    let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    percent_decode(&spaced).collect()
-}
-
-/// The form with this as the only value of the parameter, which comes last.
-pub(crate) fn with_parameter(form: &[u8], name: &str, value: &[u8]) -> Vec<u8> {
-    let escape = |text| form_urlencoded::byte_serialize(text).collect::<String>();
-    let pair = format!("{}={}", escape(name.as_bytes()), escape(value)).into_bytes();
-    let others = without_parameter(form, name);
-    if others.is_empty() { pair } else { [others, pair].join(&b'&') }
-}
-
-/// The form without any parameter of this name; the rest keeps its bytes.
-pub(crate) fn without_parameter(form: &[u8], name: &str) -> Vec<u8> {
-    let others =
-        written_pairs(form).filter(|pair| pairs(pair).all(|(known, _)| known != name.as_bytes()));
-    others.collect::<Vec<_>>().join(&b'&')
-}
-
-/// Text for a value. Bytes that are not UTF-8 are escaped rather than replaced, so distinct ids stay distinct.
-pub(crate) fn into_text(value: Vec<u8>) -> String {
-    String::from_utf8(value).unwrap_or_else(|error| error.as_bytes().escape_ascii().to_string())
 }

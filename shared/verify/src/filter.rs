@@ -1,22 +1,19 @@
 //! Filters change a value before a template uses it, as in `/message/data | base64 | /type`.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha1::{Digest, Sha1};
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use crate::{
-    Encoding, Invalid,
-    fields::Value,
+    Invalid,
+    crypto::Encoding,
     json::{self, Pointer},
-    template::pointer,
+    place::pointer,
+    text::Value,
+    urlencoded::url_encode,
 };
 
 /// What comes between a place and its filters. The spaces keep it apart from a `|` in a JSON key.
 pub(crate) const PIPE: &str = " | ";
-
-/// What PHP's `urlencode` escapes. It writes a space as `+`.
-const ESCAPED_BY_PHP: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b' ');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -83,10 +80,6 @@ impl Filter {
 pub(crate) fn apply<'a>(filters: &[Filter], value: Value<'a>) -> Option<Value<'a>> {
     let step = |value: Value<'a>, filter: &Filter| filter.apply(&value).map(Value::from);
     filters.iter().try_fold(value, step).filter(|value| !value.is_empty())
-}
-
-pub(crate) fn url_encode(value: &[u8]) -> Vec<u8> {
-    percent_encode(value, ESCAPED_BY_PHP).to_string().replace(' ', "+").into()
 }
 
 /// The first text in the element at `path`, as it is written: no entity is expanded.

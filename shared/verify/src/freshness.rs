@@ -68,9 +68,9 @@ fn digits(text: &[u8]) -> Option<i64> {
 /// How far a signed time may be from ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
-    /// How old it may be.
+    /// How old the signed time may be.
     pub behind: Duration,
-    /// How far in the future it may be.
+    /// How far in the future the signed time may be.
     pub ahead: Duration,
 }
 

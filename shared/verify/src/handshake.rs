@@ -4,13 +4,19 @@ use http::Uri;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Check, Keys, MAX_ECHO, Refusal, Reply, Request, Scheme, UrlForm, Verdict,
-    answer::{Answer, Secrets},
+    Check, Keys, MAX_ECHO, Refusal, Reply, Request, Scheme, Verdict,
     crypto::{Key, sha256},
-    fields::{Fields, Value, into_text, without_parameter},
+    fields::Fields,
+    place::Place,
     public::joined,
-    rules::Rules,
-    template::{Piece, Place},
+    rules::{
+        Rules,
+        answer::{Answer, ReplyInputs},
+    },
+    template::Piece,
+    text::{Value, into_text},
+    url::UrlForm,
+    urlencoded::without_parameter,
 };
 
 /// The largest body, in bytes, in which a handshake that needs no signature is looked for.
@@ -19,7 +25,7 @@ const MAX_UNSIGNED_BODY: usize = 1024;
 /// What a handshake needs besides its reply. It is among the extensions of the [`Reply`].
 #[derive(Clone, Debug)]
 pub enum Duty {
-    /// Send a GET to this URL, which has been judged. The URL holds a token.
+    /// Send a GET to this URL, which is on the sender's pinned host. The URL holds a token.
     Confirm(SecretString),
     /// Keep this key, and send the reply, only if the operator expects one. Anyone may have sent it.
     KeepKey(SecretString),
@@ -52,7 +58,7 @@ impl Scheme {
         keys: Keys<'_>,
         signer: Option<&Key>,
     ) -> Result<Option<Reply>, Refusal> {
-        // A source that has a key never takes another from a request.
+        // A source that already has a key never takes a new key from a request.
         let is_open =
             |it: &&Answer| it.unsigned && (it.hands_over.is_none() || keys.signing.is_empty());
         let mut open = self.rules.handshakes.iter().filter(|it| signer.is_some() || is_open(it));
@@ -66,12 +72,28 @@ impl Scheme {
             _ => None,
         };
         let digest = self.digest(handshake, request, fields, keys)?;
-        let secrets = Secrets { key: signer.or(newest.as_ref()), digest: digest.as_deref() };
-        let Some(mut reply) = handshake.reply(self, fields, secrets) else { return Ok(None) };
+        let inputs = ReplyInputs {
+            key: signer.or(newest.as_ref()),
+            digest: digest.as_deref(),
+            ..self.reply_inputs()
+        };
+        let Some(mut reply) = handshake.reply(fields, inputs) else { return Ok(None) };
         if let Some(duty) = self.duty(handshake, fields, signer.is_some())? {
             reply.extensions_mut().insert(duty);
         }
         Ok(Some(reply))
+    }
+
+    /// The inputs of a reply that uses no key and no digest.
+    pub(crate) fn reply_inputs(&self) -> ReplyInputs<'_> {
+        ReplyInputs {
+            settings: &self.values,
+            endpoint_id: self.endpoint_id.as_deref(),
+            algorithm: self.rules.algorithm(),
+            encoding: self.rules.encoding,
+            key: None,
+            digest: None,
+        }
     }
 
     /// The key to sign a caller's own text with, if that text has the form of a challenge.
@@ -145,7 +167,7 @@ impl Scheme {
                 false => Err(Check::KeyUrl.into()),
             };
         }
-        // One that is signed with a key that the source has brings nothing new.
+        // A handshake that is signed with a key that the source already has brings no new key.
         let Some(place) = handshake.hands_over.as_ref().filter(|_| !is_signed) else {
             return Ok(None);
         };

@@ -6,16 +6,16 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 
 use crate::{
-    Batch, Id, Refusal, Request, Scheme, Twins, Verified,
-    answer::Secrets,
+    Batch, Id, Refusal, Request, Scheme, Verified,
     crypto::{sha256, sha256_framed},
-    fields::{Fields, into_text, pairs, without_parameter},
+    description::Twins,
+    fields::Fields,
     json::{self, Pointer, Span},
-    template::{Piece, Place},
+    place::Place,
+    template::Piece,
+    text::{FORM, JSON, into_text},
+    urlencoded::{pairs, without_parameter},
 };
-
-pub(crate) const JSON: &str = "application/json";
-pub(crate) const FORM: &str = "application/x-www-form-urlencoded";
 
 impl Scheme {
     pub(crate) fn event(
@@ -55,11 +55,11 @@ impl Scheme {
         };
         let answer = rules.reply.as_ref().filter(|answer| answer.is_for(fields));
         let reply =
-            answer.and_then(|answer| answer.reply(self, fields, Secrets::default())).map(Box::new);
+            answer.and_then(|answer| answer.reply(fields, self.reply_inputs())).map(Box::new);
         Ok(Verified { method: request.method.clone(), query, body, content_type, reply, ..event })
     }
 
-    /// Takes apart a stored batch, in time linear in its size. `None` means that it is to be delivered whole.
+    /// Takes apart a stored batch, in time linear in its size. `None` means that the batch is delivered whole.
     pub fn split(&self, batch: &Bytes) -> Option<Batch> {
         let rules = &*self.rules;
         let list = rules.items.as_ref()?;
@@ -88,7 +88,7 @@ impl Scheme {
         (!items.is_empty()).then(|| Batch { envelope: envelope.into(), items })
     }
 
-    /// A digest of what an item's own signature covers, as far as the item tells.
+    /// A digest of the values in an item that the item's own signature covers.
     fn signed_in_item(&self, fields: &Fields<'_>) -> Option<[u8; 32]> {
         let rules = &*self.rules;
         rules.signed_items().filter(|_| rules.is_single_use())?;
@@ -188,7 +188,7 @@ impl Scheme {
         let rules = &*self.rules;
         let stripped = match (place, rules.signed_items()) {
             (Place::Query(name), _) if request.method.is_safe() => without_parameter(content, name),
-            // Applications check these themselves, and one vouches for no other signed values.
+            // Applications verify these signatures themselves, and a reader cannot reuse one for other values.
             _ if rules.algorithm().key_type().is_some() || rules.is_wrapped_in_token() => {
                 return None;
             }

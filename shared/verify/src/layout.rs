@@ -1,14 +1,11 @@
 //! Where a body keeps its form fields and its JSON, and how to change one of them and nothing else.
 
-use http::header::CONTENT_TYPE;
-
 use crate::{
     crypto::sha256_framed,
-    fields::{Fields, Value, pairs, with_parameter, without_parameter},
-    identity::FORM,
     json::{self, Span},
     multipart,
-    template::Place,
+    text::{FORM, Value},
+    urlencoded::{pairs, with_parameter, without_parameter},
 };
 
 const BOUNDARY: &[u8] = b"pokea-boundary";
@@ -58,7 +55,7 @@ impl Layout {
         Some((name, self.values(body, name).next()?))
     }
 
-    /// What pointers point into.
+    /// The JSON that the scheme's pointers are read from.
     pub(crate) fn json<'a>(&self, body: &'a [u8]) -> Value<'a> {
         self.wrapped(body).map_or(body.into(), |(_, json)| json)
     }
@@ -103,10 +100,9 @@ impl Layout {
     }
 
     /// Whether a destination's parser could find other fields in the body than we do.
-    pub(crate) fn is_ambiguous(&self, fields: &Fields<'_>) -> bool {
-        let content_type = || fields.get(&Place::Header(CONTENT_TYPE)).unwrap_or_default();
-        (self.multipart && !multipart::agrees_with(fields.body, &content_type()))
-            || self.document.iter().any(|name| self.values(fields.body, name).nth(1).is_some())
+    pub(crate) fn is_ambiguous(&self, body: &[u8], content_type: &[u8]) -> bool {
+        (self.multipart && !multipart::agrees_with(body, content_type))
+            || self.document.iter().any(|name| self.values(body, name).nth(1).is_some())
     }
 
     /// A hash of the body that a resend does not change. `of_json` hashes JSON without its volatile values.

@@ -14,20 +14,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Modules import only from the layers before their own: the notations and primitives, `description` (the format
+// that users write), `rules` (that format, parsed and checked), `scheme`, and then what a scheme does.
 mod about;
-mod answer;
+mod alternatives;
 mod builtin;
-mod check;
 mod claim;
 mod context;
 mod crypto;
 mod description;
 mod diagnose;
 mod encrypted;
-mod expect;
 mod fields;
 mod filter;
-mod forms;
 mod freshness;
 mod handshake;
 mod identity;
@@ -38,8 +37,8 @@ mod local;
 mod manual;
 mod message;
 mod multipart;
-mod pairs;
 mod pattern;
+mod place;
 mod public;
 mod published;
 mod refusal;
@@ -54,42 +53,36 @@ mod settings;
 mod sign;
 mod signed;
 mod template;
+mod text;
 mod token;
 mod url;
+mod urlencoded;
 mod verified;
 mod verify;
 
 use pokea_json as json;
 
 pub use about::{About, Evidence};
-pub use answer::{ConfirmDescription, MAX_ECHO};
 pub use claim::MAX_SIGNATURES;
-pub use crypto::{Algorithm, Encoding};
+pub use crypto::Algorithm;
 pub use description::{
-    DefaultOrder, Description, OneOrMore, ReplyDescription, SampleDescription, Twins, UrlForm,
-    Variants,
+    DefaultOrder, Description, Variants,
+    one_or_more::OneOrMore,
+    proof::Format,
+    settings::{SettingDescription, SettingValue},
 };
 pub use diagnose::{Cause, Diagnosis, Finding, diagnose, diagnose_url, diagnose_with};
-pub use encrypted::EncryptedDescription;
-pub use expect::ExpectDescription;
 pub use freshness::{TimeUnit, Window};
 pub use handshake::Duty;
-pub use key_form::KeyForm;
 pub use local::LocalKey;
-pub use message::MAX_FORM_FIELDS;
-pub use pairs::PairsDescription;
-pub use published::{
-    CertificateDescription, Fetched, Gathered, KeyProblem, KeyUse, OauthDescription,
-    PublicKeyDescription, PublishedKey, WantedKey,
-};
-pub use refusal::{Check, Invalid, Refusal};
+pub use published::{Fetched, Gathered, KeyUse, PublishedKey, WantedKey};
+pub use refusal::{Check, Invalid, KeyProblem, Refusal};
 pub use request::{Keys, Request};
 pub use resend::Resend;
+pub use rules::answer::MAX_ECHO;
 pub use sample::Sample;
 pub use scheme::{Scheme, Settings};
 pub use secret_url::UrlSecret;
-pub use settings::{SettingDescription, SettingValue};
-pub use sign::Outgoing;
-pub use signed::Signed;
-pub use token::Format;
+pub use signed::{Outgoing, Signed};
+pub use urlencoded::MAX_FORM_FIELDS;
 pub use verified::{Batch, Id, Reply, Verdict, Verified};

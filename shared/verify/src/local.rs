@@ -1,10 +1,10 @@
-//! A key pair that stands in for a sender's own while a developer tries an inbox on their machine.
+//! A key pair that replaces a sender's key pair while a developer tries an inbox on their machine.
 
 use jiff::Timestamp;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use secrecy::SecretString;
 
-use crate::{Algorithm, Encoding, Invalid, OneOrMore, Outgoing, Scheme, Signed};
+use crate::{Algorithm, Invalid, OneOrMore, Outgoing, Scheme, Signed, crypto::Encoding};
 
 /// The local key pair. It is Ed25519 whatever the sender uses, so one pair serves every scheme.
 /// Only a [local scheme](Scheme::local) can verify what it signs.
@@ -14,7 +14,7 @@ pub struct LocalKey {
 }
 
 impl LocalKey {
-    /// The pair that these random bytes stand for.
+    /// Derives the key pair from random bytes.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         let pair = Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed");
         Self { public: [Encoding::Base64.encode(pair.public_key().as_ref()).into()], pair }

@@ -3,18 +3,15 @@
 use http::Method;
 
 use crate::{
-    Refusal, Request, Scheme,
+    MAX_FORM_FIELDS, Refusal, Request, Scheme,
     crypto::sha256,
-    fields::{Fields, Value, pairs},
-    template::{Piece, Place},
+    fields::Fields,
+    place::Place,
+    template::{BODY_HASH, Piece},
+    text::Value,
     url,
+    urlencoded::pairs,
 };
-
-/// The most fields of a form that is sorted before its signature is known to hold.
-pub const MAX_FORM_FIELDS: usize = 10_000;
-
-/// The query parameter that stands in for a body that is not a form.
-pub(crate) const BODY_HASH: &str = "bodySHA256";
 
 /// What a request's signatures have in common, worked out once however many are tried.
 pub(crate) struct Message<'a> {
@@ -23,7 +20,7 @@ pub(crate) struct Message<'a> {
     fields: &'a Fields<'a>,
     sorted_form: Vec<u8>,
     pairs: Vec<u8>,
-    /// Each way in which the sender may have written the URL; one empty one if it signs none.
+    /// Each way in which the sender may have written the URL. A single empty text if the URL is not signed.
     pub(crate) urls: Vec<String>,
 }
 
@@ -46,7 +43,7 @@ impl<'a> Message<'a> {
         Ok(Self { scheme, method: request.method, fields, sorted_form, pairs, urls })
     }
 
-    /// The pieces that were signed, if this URL and this time were.
+    /// The signed text, in pieces, for this spelling of the URL and this timestamp.
     pub(crate) fn parts(
         &'a self,
         url: &'a str,
@@ -103,7 +100,8 @@ impl<'a> Message<'a> {
     }
 }
 
-/// Twilio's stand-in for the body: its distinct names and values, sorted, or nothing if the URL has its hash.
+/// What Twilio signs in place of the body: the form's distinct names and values, sorted. Empty if the URL has
+/// the body's hash.
 fn sorted_form(fields: &Fields<'_>) -> Result<Vec<u8>, Refusal> {
     if let Some(hash) = fields.get(&Place::Query(BODY_HASH.into())) {
         let matches = hex::decode(hash).is_ok_and(|hash| hash == sha256(&[fields.body]));

@@ -31,7 +31,7 @@ pub(crate) fn boundary(body: &[u8]) -> Option<&[u8]> {
     (end > 0).then_some(&line[..end])
 }
 
-/// Whether a parser that goes by the content type would divide the body as we do, or likewise not at all.
+/// Whether the content type names the boundary that the body opens with, or neither has a boundary.
 pub(crate) fn agrees_with(body: &[u8], content_type: &[u8]) -> bool {
     let declared = after(content_type, "multipart/").unwrap_or_default();
     parameters(declared, "boundary=").eq(boundary(body))

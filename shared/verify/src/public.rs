@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use p256::ecdsa::signature::hazmat::PrehashVerifier;
-use ring::signature::{self as forms, UnparsedPublicKey, VerificationAlgorithm};
+use ring::{
+    signature as forms,
+    signature::{UnparsedPublicKey, VerificationAlgorithm},
+};
 use sha1::Sha1;
 use sha2::{Digest, Sha512};
 use x509_cert::{
@@ -12,7 +15,10 @@ use x509_cert::{
     spki::SubjectPublicKeyInfoRef,
 };
 
-use crate::{Algorithm, Encoding, crypto::sha256};
+use crate::{
+    Algorithm,
+    crypto::{Encoding, sha256},
+};
 
 /// The bytes of a 2048-bit and of an 8192-bit modulus.
 const RSA_SIZES: std::ops::RangeInclusive<usize> = 256..=1024;
@@ -139,7 +145,7 @@ impl Algorithm {
         };
         let whole =
             |allowed: &[&'static dyn VerificationAlgorithm]| by_ring(allowed, &joined(message));
-        // ring hashes the message before it reads the signature, so only the likely form is tried.
+        // ring hashes the message before it reads the signature, so the raw form is tried only if a length fits it.
         let ecdsa =
             |size: usize, raw: &'static forms::EcdsaVerificationAlgorithm, der| match signatures
                 .iter()

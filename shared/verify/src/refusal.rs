@@ -1,3 +1,5 @@
+//! Why a request, a description or a published key was not accepted.
+
 /// Why a request was not accepted. Tell the log and the metric, never the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -131,4 +133,39 @@ impl Invalid {
     ) -> Self {
         Self { field, problem: problem.into(), help: help.into() }
     }
+}
+
+/// Why a published key cannot be had or used. The text is safe to log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyProblem {
+    /// The source has no secret.
+    #[error("the key server needs a credential, and the source has none")]
+    NoCredential,
+    /// The scheme's texts make no valid request.
+    #[error("the settings and the credential make no valid request for the key")]
+    Request,
+    /// [`Fetched`](crate::Fetched) lacks the URL.
+    #[error("the key has not been fetched")]
+    NotFetched,
+    /// The answer has no usable key.
+    #[error("there is no key of the scheme's type")]
+    Unreadable,
+    /// The answer is a list, and none of its keys can be used.
+    #[error("the list has no usable key of the scheme's type")]
+    EmptyList,
+    /// The sender marks the key as no longer valid.
+    #[error("the sender has withdrawn the key")]
+    Withdrawn,
+    /// The chain is broken, or ends elsewhere.
+    #[error("the certificate does not chain to a trusted root")]
+    Untrusted,
+    /// A certificate is not valid now.
+    #[error("a certificate has expired, or is not valid yet")]
+    Dates,
+    /// The common name differs.
+    #[error("the certificate is for another name")]
+    OtherName,
+    /// The chain is not of the sender's kind.
+    #[error("a certificate lacks the extension that marks it as the sender's")]
+    Extension,
 }

@@ -1,3 +1,5 @@
+//! The inputs of a verification.
+
 use std::fmt;
 
 use bytes::Bytes;
@@ -7,16 +9,16 @@ use secrecy::SecretString;
 /// A request as it arrived.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// Its method.
+    /// The HTTP method, which decides whether the event is in the body or the query.
     pub method: &'a Method,
     /// The configured public URL; `query` replaces any that it has. Never take it from a header: the caller
     /// chooses those.
     pub url: Option<&'a str>,
     /// The raw query, without `?`.
     pub query: &'a str,
-    /// Its headers.
+    /// All headers, including the signature's.
     pub headers: &'a HeaderMap,
-    /// Its body, byte for byte.
+    /// The body, byte for byte.
     pub body: &'a Bytes,
 }
 

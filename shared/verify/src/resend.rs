@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use crate::{
     Invalid, Scheme, Signed,
-    fields::{Fields, into_text},
+    fields::Fields,
     json::{self, Pointer},
+    place::Place,
     rules::Rules,
     sample::slot,
-    template::Place,
+    text::into_text,
 };
 
 /// A stored event, on its way to a destination.
@@ -67,7 +68,7 @@ impl Scheme {
         form.seal(signed, Some(event.url), &keys, now, &time)
     }
 
-    /// A signed time that is part of the event, and that the sender's own retry would still carry.
+    /// The signed time in the event's body, if a retry by the sender would still carry that time.
     fn own_time(&self, body: &[u8], now: Timestamp) -> Option<String> {
         let rules = &*self.rules;
         let place = rules.timestamp_place().filter(|place| !rules.is_volatile(place))?;
@@ -77,14 +78,14 @@ impl Scheme {
         (retries_keep_it && self.window.admits(age)).then(|| into_text(written.into()))
     }
 
-    /// An item as a batch of one; `None` for a body that the sender could have sent as it is.
+    /// Wraps an item as a batch of one item. `None` if the sender could have sent the body unwrapped.
     fn in_envelope(&self, event: &Resend<'_>) -> Option<Bytes> {
         let list = self.rules.items.as_ref()?;
         let batch = [b"[", &event.body[..], b"]"].concat();
         let fill = |envelope: &[u8]| {
             Some(json::replace(envelope, vec![list.find(envelope)?], &batch).concat().into())
         };
-        // A batch that could not be split has no envelope either, but nothing in it reads as an item.
+        // A batch that could not be split also lacks an envelope. Unlike an item, it has no id or type.
         let is_item = || {
             event.envelope.is_some()
                 || self.id_in(event.body).or_else(|| self.type_in(event.body)).is_some()
@@ -107,7 +108,7 @@ impl Rules {
         }
     }
 
-    /// Whether a stored event has this form's shape. Its signature, which would tell, was not kept.
+    /// Whether a stored event could have come in this form. The signature would tell for sure, but is not stored.
     fn could_have_brought(&self, event: &Resend<'_>) -> bool {
         let body_fits = match self.signature {
             Place::Json(_) => json::is_container(&self.layout.json(event.body)),

@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    Encoding, Outgoing, Scheme, TimeUnit,
-    crypto::sha256,
-    identity::{FORM, JSON},
+    Outgoing, Scheme, TimeUnit,
+    crypto::{Encoding, sha256},
     json::{Pointer, is_container},
-    template::{Piece, Place, Template},
+    place::Place,
+    template::{Piece, Template},
+    text::{FORM, JSON},
 };
 
 /// An event that is ready to sign.
@@ -17,7 +18,7 @@ use crate::{
 pub struct Sample {
     /// The id that it was made with.
     pub id: String,
-    /// Its type.
+    /// The type that was asked for, or else the scheme's typical type.
     pub event_type: String,
     /// Its body, which differs for each id.
     pub body: Bytes,
@@ -121,7 +122,7 @@ pub(crate) fn slot<'a>(root: &'a mut Value, pointer: &Pointer) -> &'a mut Value 
     })
 }
 
-/// What a sample's `$names` stand for.
+/// The values that replace a sample's `$names`.
 pub(crate) struct Blanks<'a> {
     pub(crate) id: &'a str,
     pub(crate) event_type: &'a str,

@@ -1,20 +1,19 @@
+//! A checked description, and what a caller can ask of it without a request.
+
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use http::{HeaderName, Method};
 use secrecy::SecretString;
 
 use crate::{
-    About, Algorithm, DefaultOrder, Description, Encoding, Invalid, KeyUse, Variants, Window,
-    builtin, forms,
-    rules::Rules,
-    settings::Values,
-    template::{Piece, Place},
+    About, Algorithm, DefaultOrder, Description, Invalid, Variants, Window, builtin,
+    crypto::Encoding, description::settings::Values, place::Place, rules::Rules, template::Piece,
 };
 
 /// A checked description, ready to judge requests. Clones are cheap.
 #[derive(Clone)]
 pub struct Scheme {
-    /// The form in use: the description's own, until a request is seen to have another.
+    /// The form in use. It is the first of `forms`, unless a request has chosen an alternative.
     pub(crate) rules: Arc<Rules>,
     pub(crate) forms: Arc<[Arc<Rules>]>,
     pub(crate) window: Window,
@@ -59,7 +58,7 @@ impl Scheme {
             })?;
             description = Description { extends: base.extends.take(), ..description.over(base) };
         }
-        let forms = forms::parse(description)?;
+        let forms = parse_forms(description)?;
         Ok(Self {
             window: forms[0].window,
             rules: Arc::clone(&forms[0]),
@@ -180,9 +179,9 @@ impl Scheme {
         self.rules.description.about.as_ref()
     }
 
-    /// Whether verification can use this key, whatever its form.
+    /// Whether verification can use this key, even if the key breaks the scheme's `key_form`.
     pub fn can_decode(&self, key: &SecretString) -> bool {
-        self.key_use() != KeyUse::Signing || self.rules.key_readings(key).next().is_some()
+        self.rules.key_source.is_some() || self.rules.key_readings(key).next().is_some()
     }
 
     /// Checks that a key has the form of this sender's keys, and can be decoded.
@@ -222,4 +221,46 @@ impl fmt::Debug for Scheme {
             .field("algorithms", &self.rules.algorithms)
             .finish_non_exhaustive()
     }
+}
+
+/// The rules of the description itself, and then those of each alternative.
+fn parse_forms(description: Description) -> Result<Arc<[Arc<Rules>]>, Invalid> {
+    let alternatives = description.alternatives.clone().unwrap_or_default();
+    let mut forms = vec![Arc::new(Rules::new(description)?)];
+    for alternative in alternatives {
+        let invalid = |problem: &str, help: &str| Invalid::new("alternatives", problem, help);
+        if let Some(key) = whole_scheme_key(&alternative) {
+            let problem = format!("`{key}` holds for the whole scheme");
+            return Err(invalid(&problem, "move it out of the alternative"));
+        }
+        let base = Description { alternatives: None, ..forms[0].description.clone() };
+        let rules = Rules::new(alternative.over(base))
+            .map_err(|error| Invalid { field: "alternatives", ..error })?;
+        if rules.signature == Place::LastSegment {
+            return Err(invalid(
+                "only the scheme's own token can be in the path",
+                "swap the two forms",
+            ));
+        }
+        forms.push(Arc::new(rules));
+    }
+    Ok(forms.into())
+}
+
+/// A key of the description that callers read without a request, and so cannot differ between forms.
+fn whole_scheme_key(d: &Description) -> Option<&'static str> {
+    let keys = [
+        ("extends", d.extends.is_some()),
+        ("alternatives", d.alternatives.is_some()),
+        ("window", d.window.is_some()),
+        ("max_age", d.max_age.is_some()),
+        ("items", d.items.is_some()),
+        ("variants", d.variants.is_some()),
+        ("order", d.order.is_some()),
+        ("secret_in", d.secret_in.is_some()),
+        ("callbacks", d.callbacks.is_some()),
+        ("settings", d.settings.is_some()),
+        ("public_key", d.public_key.is_some()),
+    ];
+    keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
 }

@@ -10,15 +10,16 @@ use secrecy::ExposeSecret;
 use crate::{
     Algorithm, Invalid, Refusal, Request, Scheme, Signed,
     crypto::sha256,
-    expect::Expectation,
-    fields::{Fields, Value, into_text},
+    fields::Fields,
     json,
     layout::PLAIN,
-    message::{BODY_HASH, Message},
-    rules::Stamp,
+    message::Message,
+    place::Place,
+    rules::{Stamp, expect::Expectation},
     sign::SigningKey,
     signed::lacks,
-    template::{Piece, Place},
+    template::{BODY_HASH, Piece},
+    text::{Value, into_text},
 };
 
 impl Scheme {
@@ -32,7 +33,7 @@ impl Scheme {
         time: &str,
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
-        // Now for those that are signed, and again for those that hold the signature.
+        // Some of these headers are signed and some repeat the signature, so they are filled before and after.
         self.fill_signature_headers(&mut signed, time)?;
         self.put_signed_values(&mut signed, time)?;
         match (rules.signed_items(), &rules.token) {
@@ -49,10 +50,10 @@ impl Scheme {
     fn put_signed_values(&self, signed: &mut Signed, time: &str) -> Result<(), Invalid> {
         let (rules, layout) = (&*self.rules, &self.rules.layout);
         if let Some(place) = rules.timestamp_place() {
-            let senseless = rules.late_timestamp().is_some()
+            let has_no_place = rules.late_timestamp().is_some()
                 && place.pointer().is_some()
                 && !json::is_valid(&layout.json(&signed.body));
-            if !senseless {
+            if !has_no_place {
                 signed.put(layout, place, time)?;
             }
         }

@@ -10,15 +10,13 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{
     Invalid, OneOrMore, Refusal, Request, Scheme, SettingValue,
     crypto::same_secret,
-    fields::{Fields, into_text, with_parameter},
-    filter::url_encode,
+    fields::Fields,
+    place::{Place, place_in_url},
     rules::Rules,
-    template::Place,
-    url,
+    text::into_text,
+    url::{self, SHORTEST_SECRET, fits_a_path, last_segment},
+    urlencoded::{url_encode, with_parameter},
 };
-
-/// The fewest characters of a secret in a path. A shorter last segment is not taken for one.
-const SHORTEST: usize = 16;
 
 /// What the secret in a source's URL is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,31 +25,6 @@ pub enum UrlSecret {
     Key,
     /// A secret of its own, besides the signature. [`Scheme::check_url`] checks it.
     Extra,
-}
-
-/// Reads `path` or `query:name`.
-pub(crate) fn place(field: &'static str, text: &str) -> Result<Place, Invalid> {
-    match Place::parse(field, text) {
-        _ if text == "path" => Ok(Place::LastSegment),
-        Ok(query @ Place::Query(_)) => Ok(query),
-        _ => Err(Invalid::new(
-            field,
-            format!("{text:?} is not a place in a URL"),
-            "write `path` or `query:name`",
-        )),
-    }
-}
-
-/// The last segment of the URL's path, if it is long enough to be a secret.
-pub(crate) fn last_segment(url: &str) -> Option<&str> {
-    let (_, segment) = url::split(url).0.trim_end_matches('/').rsplit_once('/')?;
-    (segment.len() >= SHORTEST).then_some(segment)
-}
-
-/// Whether the secret is hard to guess, and passes through every gateway unchanged.
-pub(crate) fn fits_a_path(secret: &str) -> bool {
-    secret.len() >= SHORTEST
-        && secret.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// The URL with the secret in its place.
@@ -94,10 +67,10 @@ impl Scheme {
         }
     }
 
-    /// What to judge a request by: the configured URL, with the last segment of the `called` one if that is a secret.
+    /// The URL to verify a request against: the configured URL, plus the last segment of `called` if the path has a secret.
     pub fn as_called(&self, configured: &str, called: &str) -> String {
         match self.has_secret_path() {
-            // The configured URL must never stand in for the caller's, since someone may have put the secret in it.
+            // A segment is always added, because someone may have put the secret at the end of the configured URL.
             true => {
                 with_secret(configured, &Place::LastSegment, last_segment(called).unwrap_or("-"))
             }
@@ -110,7 +83,9 @@ impl Scheme {
         fits_a_path(secret.expose_secret()).then_some(()).ok_or_else(|| {
             Invalid::new(
                 "key",
-                format!("a secret in a URL is {SHORTEST} or more letters, digits, `-` and `_`"),
+                format!(
+                    "a secret in a URL is {SHORTEST_SECRET} or more letters, digits, `-` and `_`"
+                ),
                 "let Pokea make one, with --generate",
             )
         })
@@ -151,7 +126,7 @@ impl Scheme {
         SettingValue(values): &SettingValue,
     ) -> Result<Self, Invalid> {
         let text = values.join(", ");
-        let changed = place("settings", &text).and_then(|_| {
+        let changed = place_in_url("settings", &text).and_then(|_| {
             self.changed(|description| match self.url_secret() {
                 Some(UrlSecret::Key) => description.signature = Some(OneOrMore::One(text)),
                 _ => description.secret_in = Some(text),

@@ -1,34 +1,21 @@
-//! Plays the sender. Nothing on the receive path calls this.
+//! Signs an event as its sender would. Nothing on the receive path calls this.
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Invalid, MAX_SIGNATURES, Scheme, Signed,
+    Invalid, MAX_SIGNATURES, Outgoing, Scheme, Signed,
+    claim::Token,
     crypto::Key,
-    fields::{Fields, Value, into_text},
+    fields::Fields,
+    place::{Place, header_name},
     public::joined,
     rules::Rules,
     sample::Blanks,
     secret_url::with_secret,
-    template::{Place, Template, header_name},
-    token::Token,
+    template::Template,
+    text::{Value, into_text},
 };
-
-/// An event to sign.
-#[derive(Clone, Copy)]
-pub struct Outgoing<'a> {
-    /// The id for the scheme's id header, if it has one. An id in the body is left as it is:
-    /// see [`Scheme::id_in`].
-    pub id: &'a str,
-    /// The type for the scheme's type header, if it has one.
-    pub event_type: &'a str,
-    /// The body.
-    pub body: &'a Bytes,
-    /// The public URL, with any query, for a scheme that signs it.
-    pub url: Option<&'a str>,
-}
 
 /// What signs: a key that the receiver shares, or whatever holds a private one.
 pub(crate) enum SigningKey<'a> {
@@ -55,7 +42,7 @@ impl Scheme {
         self.rules.algorithm().is_hmac() || self.rules.algorithm().is_credential()
     }
 
-    /// Signs as the sender would at `now`: with each key where the signature is a header's, else with the first.
+    /// Signs as the sender would at `now`: with each key if the signature is in a header, or else with the first.
     pub fn sign(
         &self,
         event: &Outgoing<'_>,
@@ -98,7 +85,7 @@ impl Scheme {
             }
         }
         let mut signed = self.seal(signed, event.url, keys, now, &rules.unit.write(now))?;
-        // A scheme can require a header that it reads nothing from, as one that extends another may.
+        // A scheme can require a header that it never reads, for example through `extends`.
         for place in rules.require.iter().filter(|it| it.header().is_some() && !event.id.is_empty())
         {
             if !signed.has(layout, place) {

@@ -7,13 +7,30 @@ use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 
 use crate::{
     Invalid, Request,
-    fields::{Fields, into_text, pairs, with_parameter, without_parameter},
+    fields::Fields,
     json,
     layout::{Layout, PLAIN},
+    place::Place,
     rules::Rules,
-    template::{Piece, Place, Template},
+    template::{Piece, Template},
+    text::into_text,
     url,
+    urlencoded::{pairs, with_parameter, without_parameter},
 };
+
+/// An event to sign.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    /// The id for the scheme's id header, if it has one. An id in the body is left as it is:
+    /// see [`Scheme::id_in`](crate::Scheme::id_in).
+    pub id: &'a str,
+    /// The type for the scheme's type header, if it has one.
+    pub event_type: &'a str,
+    /// The body.
+    pub body: &'a Bytes,
+    /// The public URL, with any query, for a scheme that signs it.
+    pub url: Option<&'a str>,
+}
 
 /// A signed request.
 #[derive(Clone)]
@@ -26,7 +43,7 @@ pub struct Signed {
     pub headers: HeaderMap,
     /// The body. It differs from the one given only where the scheme keeps its time or signature there.
     pub body: Bytes,
-    /// The public URL with the key added to its path, for a scheme whose proof that is.
+    /// The public URL with the key added to its path, if that is the scheme's only proof.
     pub secret_url: Option<String>,
 }
 
@@ -42,7 +59,7 @@ impl Signed {
         }
     }
 
-    /// A request that is not signed yet. An event sent by GET goes in the query, where the URL's own names win.
+    /// A request that is not signed yet. An event sent by GET is put in the query, and the URL's own parameters win.
     pub(crate) fn start(method: &Method, url: Option<&str>, content: Bytes) -> Self {
         let own = url.map_or("", |url| url::split(url).1);
         let (query, body) = if method.is_safe() {

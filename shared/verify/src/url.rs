@@ -1,8 +1,9 @@
-//! The ways in which a sender may have written the URL that it signed.
+//! The parts of a URL, and the ways in which a sender may have written the URL that it signed.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde::Deserialize;
 
-use crate::{UrlForm, fields::pairs};
+use crate::urlencoded::pairs;
 
 /// What JavaScript's `encodeURIComponent` escapes.
 const NOT_IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -15,6 +16,25 @@ const NOT_IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'\'')
     .remove(b'(')
     .remove(b')');
+
+/// The fewest characters of a secret in a path. A shorter last segment is not taken for one.
+pub(crate) const SHORTEST_SECRET: usize = 16;
+
+/// How a signed URL is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum UrlForm {
+    /// The configured URL and the request's query, as they are.
+    #[default]
+    Exact,
+    /// The same, with or without the port, and with the query escaped in any way that Twilio signs it.
+    AnyPort,
+    /// The same, with the escapes of ``:/?@!$'()*,;`` decoded.
+    PartlyDecoded,
+    /// The same, with or without a slash at the end of the path.
+    AnySlash,
+}
 
 impl UrlForm {
     /// Each spelling of the configured URL with the request's query, the likeliest first.
@@ -83,4 +103,16 @@ fn unescaped(text: &str, marks: &str) -> String {
     marks.chars().fold(text.to_owned(), |text, mark| {
         text.replace(&format!("%{:02X}", u32::from(mark)), &mark.to_string())
     })
+}
+
+/// The last segment of the URL's path, if it is long enough to be a secret.
+pub(crate) fn last_segment(url: &str) -> Option<&str> {
+    let (_, segment) = split(url).0.trim_end_matches('/').rsplit_once('/')?;
+    (segment.len() >= SHORTEST_SECRET).then_some(segment)
+}
+
+/// Whether the secret is hard to guess, and passes through every gateway unchanged.
+pub(crate) fn fits_a_path(secret: &str) -> bool {
+    secret.len() >= SHORTEST_SECRET
+        && secret.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

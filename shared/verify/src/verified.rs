@@ -1,3 +1,5 @@
+//! The results of a verification.
+
 use std::fmt;
 
 use bytes::Bytes;
@@ -65,7 +67,7 @@ impl Verified {
     }
 
     /// A digest of what was signed, where that is particular to the event but is not its whole body.
-    /// Let each digest vouch for one content only.
+    /// The caller must accept only one body for each digest.
     pub fn single_use(&self) -> Option<[u8; 32]> {
         self.single_use
     }

@@ -6,23 +6,17 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
     Id, Keys, Refusal, Request, Scheme, Verdict, Verified, Window,
+    claim::Proof,
     crypto::{Key, sha256},
-    fields::{Fields, Value, pairs},
+    fields::Fields,
     json,
     layout::PLAIN,
     message::Message,
-    template::{Piece, Place},
-    token::Token,
+    place::Place,
+    template::Piece,
+    text::Value,
+    urlencoded::pairs,
 };
-
-/// What a good signature establishes.
-pub(crate) struct Proof {
-    pub(crate) key: Key,
-    pub(crate) timestamp: Option<Vec<u8>>,
-    /// A digest of what was signed, if that may vouch for one content only.
-    pub(crate) single_use: Option<[u8; 32]>,
-    pub(crate) token: Option<Token>,
-}
 
 impl Scheme {
     /// Judges a request at the time `now`.
@@ -173,7 +167,7 @@ impl Scheme {
             || json::is_valid(fields.json()) && json::is_unambiguous(fields.json(), pointers);
         self.rules.proof_places().any(|place| fields.parameters(place).nth(1).is_some())
             || !(pointers.is_empty() || plain_json())
-            || (!self.rules.signed.has(&Piece::Body) && self.rules.layout.is_ambiguous(fields))
+            || (!self.rules.signed.has(&Piece::Body) && fields.is_ambiguous_form())
     }
 
     /// The event's bytes: the body, or the query of a GET.
@@ -185,8 +179,8 @@ impl Scheme {
         }
     }
 
-    /// What pointers point into: the content, or the JSON of a form that is only `payload=`, as GitHub and
-    /// Slack send.
+    /// The JSON that pointers are read from: the content, or the JSON in a form whose only field is `payload`,
+    /// as GitHub and Slack send.
     pub(crate) fn document<'a>(&self, content: &'a [u8]) -> Value<'a> {
         let wrapped = content.starts_with(b"payload=")
             && !content.contains(&b'&')
@@ -205,7 +199,7 @@ impl Scheme {
     ) -> Result<Option<SignedDuration>, Refusal> {
         let written = match self.rules.late_timestamp() {
             Some(place) => match fields.get(place) {
-                // A signed body that makes no sense is kept, though it can say nothing of its time.
+                // A signed body that is not valid JSON is still accepted, though its time cannot be read.
                 None if matches!(place, Place::Json(_)) && !json::is_valid(fields.json()) => None,
                 written => Some(written.ok_or(Refusal::Missing)?),
             },
@@ -220,5 +214,9 @@ impl Scheme {
         self.window.narrowed(
             self.rules.window_header.as_ref().and_then(|header| fields.get(header)).as_deref(),
         )
+    }
+
+    fn meets_expectations(&self, fields: &Fields<'_>) -> Result<(), Refusal> {
+        self.rules.expectations.iter().try_for_each(|it| it.check(fields, &self.values))
     }
 }

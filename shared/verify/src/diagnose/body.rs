@@ -23,7 +23,7 @@ struct Escapes {
     marks: &'static str,
 }
 
-/// Each candidate, with the change that would have made `body` of it.
+/// Each possible original body, with the change that would have turned it into `body`.
 pub(super) fn originals(body: &[u8]) -> impl Iterator<Item = (Cause, &'static str, Vec<u8>)> {
     const ADDED: &str = "a newline was added to the end of the body after it was signed";
     const LOST: &str = "the body lost its final newline after it was signed";

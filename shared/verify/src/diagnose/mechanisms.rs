@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use super::{Case, Cause, Diagnosis, Finding};
 use crate::{Refusal, Request, Scheme, UrlSecret, fields::Fields};
 
-/// The refusal, if the request's URL lacks an [extra](UrlSecret::Extra) secret. With no secrets, nothing is judged.
+/// The refusal, if the request's URL lacks an [extra](UrlSecret::Extra) secret. `None` if `secrets` is empty.
 pub fn diagnose_url(
     scheme: &Scheme,
     request: &Request<'_>,
@@ -36,8 +36,8 @@ impl Case<'_> {
 
     pub(super) fn layout(&self, refusal: Refusal) -> Option<Finding> {
         let fields = Fields::new(self.request, self.request.body, &[]);
-        let is_the_cause =
-            refusal == Refusal::Malformed && self.scheme.rules.layout.is_ambiguous(&fields);
+        let is_the_cause = refusal == Refusal::Malformed
+            && fields.laid_out(&self.scheme.rules.layout).is_ambiguous_form();
         is_the_cause.then(|| {
             Cause::Incomplete.found(
                 "the form repeats the field with its JSON, or does not open with the boundary that its content type names",

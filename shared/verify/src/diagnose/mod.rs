@@ -1,4 +1,4 @@
-//! Finds why a captured request fails, by trying the usual mistakes. Offline only: the endpoint tries none.
+//! Finds why a captured request fails, by trying the usual mistakes. The endpoint never does this.
 
 mod body;
 mod mechanisms;
@@ -14,7 +14,7 @@ pub use self::mechanisms::diagnose_url;
 pub use self::published::diagnose_with;
 use crate::{
     Description, Keys, MAX_SIGNATURES, Refusal, Request, Scheme, TimeUnit, Verdict, fields::Fields,
-    rules::Stamp, template::Place,
+    place::Place, rules::Stamp,
 };
 
 /// A verdict and, if it is a refusal, why.
@@ -29,7 +29,7 @@ pub struct Diagnosis {
 /// One thing that is wrong. It quotes no key, signature or body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
-    /// Its kind.
+    /// The kind of mistake, for programs that read the finding.
     pub cause: Cause,
     /// What is wrong.
     pub problem: String,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Case, Cause, Diagnosis, Finding, diagnose};
 use crate::{
-    Check, Fetched, KeyProblem, Keys, Refusal, Request, Scheme, fields::Fields, token::Token,
+    Check, Fetched, KeyProblem, Keys, Refusal, Request, Scheme, claim::Token, fields::Fields,
 };
 
 /// [`diagnose`], for any scheme: a published key is taken from what has been `fetched`.
@@ -27,7 +27,7 @@ pub fn diagnose_with(
 }
 
 impl Diagnosis {
-    /// That of a request from an address that the source does not allow.
+    /// The diagnosis of a request from an address that the source does not allow.
     pub fn outsider() -> Self {
         Self { verdict: Err(Check::Address.into()), findings: vec![outsider()] }
     }
@@ -114,7 +114,7 @@ impl Case<'_> {
         cause.found(check.to_string(), help)
     }
 
-    /// Names the place and the setting, and quotes neither.
+    /// Names the place and the setting that differ, and quotes neither value.
     fn recipient(&self) -> Finding {
         let (token, content) = (self.token(), self.scheme.content(self.request));
         let fields = Fields::new(self.request, &content, &[]).with_token(token.as_ref());

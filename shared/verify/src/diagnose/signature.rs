@@ -1,12 +1,14 @@
-//! The mistakes that break a signature. Each is proven: with it undone, the signature holds.
+//! The mistakes that break a signature. A mistake is reported only if undoing it makes the signature valid.
 
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Case, Cause, Finding, body};
 use crate::{
-    Algorithm, Encoding, Keys, OneOrMore, Request, Scheme,
-    fields::{Fields, into_text},
-    template::Place,
+    Algorithm, Keys, OneOrMore, Request, Scheme,
+    crypto::Encoding,
+    fields::Fields,
+    place::Place,
+    text::into_text,
     url::{self, with_and_without_port},
 };
 

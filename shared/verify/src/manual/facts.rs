@@ -6,8 +6,10 @@ use humantime_serde::re::humantime::format_duration;
 
 use super::about;
 use crate::{
-    Format, Scheme, Twins, UrlSecret, Variants,
-    template::{Piece, Place, Template},
+    Format, Scheme, UrlSecret, Variants,
+    description::Twins,
+    place::Place,
+    template::{Piece, Template},
 };
 
 /// Whether the body, the time and the id are signed.

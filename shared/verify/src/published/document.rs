@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Fetched, Origin, WantedKey, certificate::ChainRules};
+use super::{Fetched, Origin, WantedKey};
 use crate::{
-    Encoding,
+    KeyProblem,
+    crypto::Encoding,
     json::{Pointer, without_bom},
     public::pem_blocks,
+    rules::certificate::ChainRules,
 };
 
 /// The most keys that are kept of one answer.
@@ -20,49 +22,14 @@ pub struct PublishedKey {
     /// Its id, if it was one of a list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) id: Option<String>,
-    /// As a user would paste it.
+    /// The key, written as a user would paste it.
     pub(super) key: String,
     /// When its chain expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) expires: Option<Timestamp>,
 }
 
-/// Why a published key cannot be had or used. The text is safe to log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KeyProblem {
-    /// The source has no secret.
-    #[error("the key server needs a credential, and the source has none")]
-    NoCredential,
-    /// The scheme's texts make no valid request.
-    #[error("the settings and the credential make no valid request for the key")]
-    Request,
-    /// [`Fetched`] lacks the URL.
-    #[error("the key has not been fetched")]
-    NotFetched,
-    /// The answer has no usable key.
-    #[error("there is no key of the scheme's type")]
-    Unreadable,
-    /// The answer is a list, and none of its keys can be used.
-    #[error("the list has no usable key of the scheme's type")]
-    EmptyList,
-    /// The sender marks the key as no longer valid.
-    #[error("the sender has withdrawn the key")]
-    Withdrawn,
-    /// The chain is broken, or ends elsewhere.
-    #[error("the certificate does not chain to a trusted root")]
-    Untrusted,
-    /// A certificate is not valid now.
-    #[error("a certificate has expired, or is not valid yet")]
-    Dates,
-    /// The common name differs.
-    #[error("the certificate is for another name")]
-    OtherName,
-    /// The chain is not of the sender's kind.
-    #[error("a certificate lacks the extension that marks it as the sender's")]
-    Extension,
-}
-
-/// What has been gathered for a [`WantedKey`]. Each part is empty unless it is called for.
+/// What has been gathered for a [`WantedKey`]. A part that the scheme does not need is empty.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gathered<'a> {
     /// The answer to its [key request](WantedKey::key_request).

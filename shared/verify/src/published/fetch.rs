@@ -7,17 +7,15 @@ use http::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{
-    KeyProblem, WantedKey,
-    certificate::issuer_urls,
-    description::{CREDENTIAL, ID},
-    is_one_segment,
-};
+use super::{WantedKey, is_one_segment};
 use crate::{
-    Encoding,
-    identity::{FORM, JSON},
+    KeyProblem,
+    crypto::Encoding,
+    description::public_key::{CREDENTIAL, ID},
     json,
     public::pem_blocks,
+    rules::certificate::issuer_urls,
+    text::{FORM, JSON},
 };
 
 impl WantedKey {
@@ -77,14 +75,14 @@ impl WantedKey {
             return None;
         };
         let allowed = |named: &String| {
-            // Certificates name it with `http`, so that checking one needs no other.
+            // Certificates give this URL with `http`, so that checking one certificate needs no other.
             let named = named.replacen("http://", "https://", 1);
             is_one_segment(named.strip_prefix(before)?.strip_suffix(after)?).then_some(named)
         };
         Request::get(issuer_urls(leaf).iter().find_map(allowed)?).body(Bytes::new()).ok()
     }
 
-    /// The caller chooses the id, so no placeholder is looked for in it.
+    /// Fills in the placeholders. A stranger chooses the id, so placeholders inside the id stay text.
     fn fill(&self, text: &str, credential: Option<&SecretString>) -> Result<String, KeyProblem> {
         let text = self.scheme.values.fill(text).ok_or(KeyProblem::Request)?;
         let pieces: Vec<_> = text

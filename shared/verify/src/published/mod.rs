@@ -1,8 +1,6 @@
 //! Keys that a sender publishes. This says which key a request needs and how to ask for it, and reads the
 //! answer. The caller does the fetching.
 
-mod certificate;
-mod description;
 mod document;
 mod fetch;
 
@@ -11,16 +9,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-pub(crate) use self::description::KeySource;
-pub use self::{
-    certificate::CertificateDescription,
-    description::{OauthDescription, PublicKeyDescription},
-    document::{Gathered, KeyProblem, PublishedKey},
-};
-use self::{certificate::MAX_CHAIN, description::ID};
+pub use self::document::{Gathered, PublishedKey};
 use crate::{
-    Check, Encoding, Invalid, Keys, OneOrMore, Refusal, Request, Scheme, crypto::sha256,
-    fields::Fields, json, template::Place,
+    Check, Invalid, KeyProblem, Keys, OneOrMore, Refusal, Request, Scheme,
+    crypto::{Encoding, sha256},
+    description::public_key::ID,
+    fields::Fields,
+    json,
+    place::Place,
+    rules::{certificate::MAX_CHAIN, key_source::KeySource},
 };
 
 const MAX_ID: usize = 256;
@@ -36,7 +33,7 @@ pub enum KeyUse {
     None,
 }
 
-/// The key that a request claims to be signed with. Its URL has been judged, and may be fetched.
+/// The key that a request claims to be signed with. Its URL is one that the scheme pins, and may be fetched.
 #[derive(Clone, Debug)]
 pub struct WantedKey {
     scheme: Scheme,
@@ -61,7 +58,7 @@ pub struct Fetched<'a> {
 }
 
 impl Scheme {
-    /// What a source's own secret is for. Unless that is signing, ask for the [wanted key](Self::wanted_key).
+    /// What a source's own secret is for. Unless the secret is for signing, ask for the [wanted key](Self::wanted_key).
     pub fn key_use(&self) -> KeyUse {
         match &self.rules.key_source {
             None => KeyUse::Signing,
@@ -219,7 +216,7 @@ impl WantedKey {
         self.source().is_fetched_by_id()
     }
 
-    /// What to keep the answer's keys under. It changes with the rules that they were read by.
+    /// The name under which to cache the answer's keys. The name changes when the rules for reading them do.
     pub fn cache_name(&self) -> String {
         let (d, algorithm) = (&self.source().description, self.scheme.rules.algorithm());
         let names =
@@ -243,7 +240,7 @@ impl WantedKey {
         hex::encode(sha256(&parts.collect::<Vec<_>>()))
     }
 
-    /// Those of an answer's keys that may have signed the request.
+    /// The keys in an answer that may have signed the request.
     pub fn select(&self, keys: &[PublishedKey], now: Timestamp) -> Vec<SecretString> {
         let is_named =
             |key: &&PublishedKey| key.id.is_none() || self.id.is_none() || key.id == self.id;

@@ -2,8 +2,10 @@
 
 use memchr::{memchr, memrchr};
 
-use super::{Format, Token};
-use crate::{Algorithm, Check, Encoding, Refusal, json, public::joined, rules::Rules};
+use crate::{
+    Algorithm, Check, Format, Refusal, claim::Token, crypto::Encoding, json, public::joined,
+    rules::Rules,
+};
 
 impl Algorithm {
     /// Its `alg` in a JWS.

@@ -1,13 +1,12 @@
-//! HTTP Message Signatures (RFC 9421), and the `Content-Digest` (RFC 9530) that stands for the body.
+//! HTTP Message Signatures (RFC 9421), and the `Content-Digest` (RFC 9530) through which they cover the body.
 
 use http::{HeaderMap, HeaderName, Uri};
 use sfv::{BareItem, Dictionary, InnerList, ListEntry, ListSerializer, Parser};
 use sha2::{Digest, Sha256, Sha512};
 
-use super::Token;
 use crate::{
-    Algorithm, Check, MAX_SIGNATURES, Refusal, Request, Scheme, UrlForm, fields::Fields,
-    template::Place,
+    Algorithm, Check, MAX_SIGNATURES, Refusal, Request, Scheme, claim::Token, fields::Fields,
+    place::Place, url::UrlForm,
 };
 
 pub(super) const SIGNATURE_INPUT: HeaderName = HeaderName::from_static("signature-input");

@@ -4,191 +4,20 @@ mod jws;
 mod message_signature;
 mod write;
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
-use serde::Deserialize;
 
 use crate::{
-    Algorithm, Check, Description, Encoding, Invalid, Refusal, Request, Scheme,
-    crypto::{Key, sha256},
-    fields::{Fields, Value},
+    Algorithm, Check, Format, Refusal, Request, Scheme,
+    claim::{Proof, Token},
+    crypto::{Encoding, Key, sha256},
+    fields::Fields,
     json,
     message::Message,
-    rules::{Rules, Stamp},
-    template::{Piece, Place},
-    verify::Proof,
+    place::Place,
+    rules::Rules,
+    text::Value,
 };
-
-const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
-
-/// What the signature's place holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    /// The signature alone, in `encoding`.
-    #[default]
-    Plain,
-    /// A JSON Web Token. Its claims are at `claim:/name`, and its header at `jws:/name`.
-    Jwt,
-    /// A JWS whose payload is left out, and is the text of `signed`.
-    DetachedJws,
-    /// An HTTP Message Signature (RFC 9421). Its parameters are at `claim:/name`.
-    HttpMessageSignature,
-    /// JSON in base64, with the signature at `/signature`. Its other, unsigned, fields are at `claim:/name`.
-    Base64Json,
-}
-
-impl Format {
-    /// Whether the format itself says what is signed, and not `signed`.
-    pub(crate) fn fixes_message(self) -> bool {
-        matches!(self, Self::Jwt | Self::HttpMessageSignature)
-    }
-}
-
-/// The rules of any format but the plain one.
-#[derive(Debug)]
-pub(crate) struct TokenRules {
-    pub(crate) format: Format,
-    body_hash: Option<Place>,
-    url_hash: Option<Place>,
-    /// Where the token lists the headers that `{token_headers}` stands for.
-    header_list: Option<Place>,
-    leeway: Duration,
-}
-
-impl TokenRules {
-    pub(crate) fn new(d: &Description) -> Result<Option<Self>, Invalid> {
-        let format = d.format.unwrap_or_default();
-        let place = |field, text: &Option<String>, needed: Format, name: &str| {
-            let Some(text) = text.as_deref().filter(|text| !text.is_empty()) else {
-                return Ok(None);
-            };
-            match Place::parse(field, text)? {
-                place if format == needed && place.is_in_token() => Ok(Some(place)),
-                _ => Err(Invalid::new(
-                    field,
-                    format!("`{field}` is read from a token"),
-                    format!("set `format = \"{name}\"`, and write `claim:/name` or `jws:/name`"),
-                )),
-            }
-        };
-        let rules = Self {
-            format,
-            body_hash: place("body_hash", &d.body_hash, Format::Jwt, "jwt")?,
-            url_hash: place("url_hash", &d.url_hash, Format::Jwt, "jwt")?,
-            header_list: place(
-                "token_headers",
-                &d.token_headers,
-                Format::DetachedJws,
-                "detached-jws",
-            )?,
-            leeway: d.leeway.unwrap_or(DEFAULT_LEEWAY),
-        };
-        Ok((format != Format::Plain).then_some(rules))
-    }
-}
-
-/// A token as a request brought it. Nothing in it is proven until its signature has been checked.
-pub(crate) struct Token {
-    /// JSON, or empty if the format has no header.
-    pub(crate) header: Vec<u8>,
-    /// JSON, or empty if the format has no claims.
-    pub(crate) claims: Vec<u8>,
-    signature: Vec<u8>,
-    /// What is signed or, for a detached JWS, what comes before the payload.
-    signed: Vec<u8>,
-}
-
-impl Rules {
-    pub(crate) fn format(&self) -> Format {
-        self.token.as_ref().map_or(Format::Plain, |token| token.format)
-    }
-
-    /// Whether the body is a token whose claims are the event, as Apple's is.
-    pub(crate) fn is_wrapped_in_token(&self) -> bool {
-        self.format() == Format::Jwt && self.signature.is_in_body()
-    }
-
-    pub(crate) fn token_signs_body(&self) -> bool {
-        self.is_wrapped_in_token()
-            || self.format() == Format::HttpMessageSignature
-            || self.token.as_ref().is_some_and(|token| token.body_hash.is_some())
-    }
-
-    pub(crate) fn token_signs_query(&self) -> bool {
-        self.token.as_ref().is_some_and(|token| token.url_hash.is_some())
-    }
-
-    /// Whether the token covers a place outside the body. A token must list each header in `require`.
-    pub(crate) fn token_signs(&self, place: &Place) -> bool {
-        let lists_headers =
-            self.format() == Format::HttpMessageSignature || self.signed.has(&Piece::TokenHeaders);
-        match place {
-            Place::Claim(_) => self.format().fixes_message(),
-            Place::Jws(_) => matches!(self.format(), Format::Jwt | Format::DetachedJws),
-            Place::Header(_) => lists_headers && self.require.contains(place),
-            Place::Query(_) => self.token_signs_query(),
-            _ => false,
-        }
-    }
-
-    pub(crate) fn check_token(&self) -> Result<(), Invalid> {
-        let invalid = |field, problem: &str, help: &str| Err(Invalid::new(field, problem, help));
-        let lists_headers = self.token.as_ref().is_some_and(|token| token.header_list.is_some());
-        if lists_headers != self.signed.has(&Piece::TokenHeaders) {
-            return invalid(
-                "signed",
-                "`{token_headers}` and `token_headers` go together",
-                "give both, or neither",
-            );
-        }
-        let named = |algorithm: &Algorithm| match self.format() {
-            Format::Jwt | Format::DetachedJws => algorithm.jose_name().is_some(),
-            Format::HttpMessageSignature => algorithm.http_name().is_some(),
-            Format::Base64Json => !algorithm.is_credential(),
-            Format::Plain => true,
-        };
-        if !self.algorithms.iter().all(named) {
-            return invalid(
-                "algorithm",
-                "this `format` has no such algorithm",
-                "name the one that the sender uses",
-            );
-        }
-        if self.token.is_none() {
-            let mut places = self.proof_places().chain(self.event_places());
-            return match places.any(Place::is_in_token) {
-                true => invalid(
-                    "format",
-                    "`claim:` and `jws:` are places in a token",
-                    "set `format`, as in `format = \"jwt\"`",
-                ),
-                false => Ok(()),
-            };
-        }
-        if self.format().fixes_message() && !self.signed.0.is_empty() {
-            return invalid(
-                "signed",
-                "this `format` says itself what is signed",
-                "remove `signed`, or set it to \"\"",
-            );
-        }
-        if matches!(self.timestamp, Some(Stamp::Part(_))) || !self.other_signatures.is_empty() {
-            return invalid(
-                "format",
-                "a token is alone in its one place",
-                "name one `signature`, and read the time as `claim:/iat` or the like",
-            );
-        }
-        if self.is_wrapped_in_token() && self.items.is_some() {
-            return invalid("items", "a batch cannot have its token in the body", "remove `items`");
-        }
-        Ok(())
-    }
-}
 
 impl Scheme {
     /// The request's token, unless the scheme's signatures are plain. Its algorithm is one of the scheme's.
@@ -306,7 +135,7 @@ impl Scheme {
         }
     }
 
-    /// What `{token_headers}` stands for: a line `Name: value` for each header that the token lists.
+    /// The text of `{token_headers}`: a line `Name: value` for each header that the token lists.
     pub(crate) fn token_headers(&self, fields: &Fields<'_>) -> Result<Vec<u8>, Refusal> {
         let list =
             self.rules.token.as_ref().and_then(|token| fields.get(token.header_list.as_ref()?));

@@ -5,20 +5,23 @@ use serde_json::{Value, json};
 use sfv::{List, ListEntry, Parser};
 
 use super::{
-    Format, Token, TokenRules, jws,
+    jws,
     message_signature::{CONTENT_DIGEST, SIGNATURE_INPUT, signature_base, written},
 };
 use crate::{
-    Encoding, Invalid, Refusal, Scheme, Signed,
-    crypto::sha256,
-    fields::{Fields, Value as Bytes},
+    Format, Invalid, Refusal, Scheme, Signed,
+    claim::Token,
+    crypto::{Encoding, sha256},
+    fields::Fields,
     json,
     layout::PLAIN,
     message::Message,
+    place::Place,
+    rules::token::TokenRules,
     sample::slot,
     seal::unsignable,
     sign::SigningKey,
-    template::Place,
+    text::Value as Part,
 };
 
 /// The seconds for which a token that we make says that it is valid.
@@ -35,7 +38,7 @@ impl Scheme {
     ) -> Result<(), Invalid> {
         let rules = &*self.rules;
         let (header, claims) = self.token_contents(token, signed, url, now)?;
-        let sign = |parts: &[Bytes<'_>]| key.sign(rules, parts);
+        let sign = |parts: &[Part<'_>]| key.sign(rules, parts);
         let base64url = |bytes: &[u8]| Encoding::Base64Url.encode(bytes);
         let start = format!("{}.", base64url(header.to_string().as_bytes()));
         let text = match token.format {
@@ -55,7 +58,7 @@ impl Scheme {
             }
             Format::DetachedJws => {
                 let attached =
-                    |parts: &[Bytes<'_>]| sign(&[jws::attach(start.as_bytes(), parts).into()]);
+                    |parts: &[Part<'_>]| sign(&[jws::attach(start.as_bytes(), parts).into()]);
                 format!(
                     "{start}.{}",
                     base64url(&self.over_message(signed, url, &header, now, attached)?)
@@ -134,14 +137,14 @@ impl Scheme {
         Ok((header, claims))
     }
 
-    /// Applies `sign` to the text of `signed`.
+    /// Applies `sign` to the text that the scheme's `signed` template makes of the request.
     fn over_message(
         &self,
         signed: &Signed,
         url: Option<&str>,
         header: &Value,
         now: Timestamp,
-        sign: impl Fn(&[Bytes<'_>]) -> Vec<u8>,
+        sign: impl Fn(&[Part<'_>]) -> Vec<u8>,
     ) -> Result<Vec<u8>, Invalid> {
         let (request, time) = (signed.request(url), self.rules.unit.write(now));
         let token = Token {
@@ -195,7 +198,7 @@ impl Scheme {
 }
 
 impl Token {
-    /// The token that an event will be wrapped in, as far as reading its claims goes.
+    /// An unsigned token whose claims are the event, so that `claim:` places can be read before signing.
     pub(crate) fn around(event: &[u8]) -> Self {
         let claims = json::without_bom(event).to_vec();
         Self { header: Vec::new(), claims, signature: Vec::new(), signed: Vec::new() }

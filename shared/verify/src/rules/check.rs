@@ -2,12 +2,13 @@
 
 use http::Method;
 
+use super::{Rules, Stamp, answer::Answer};
 use crate::{
-    Algorithm, Encoding, Invalid,
-    answer::Answer,
+    Algorithm, Invalid,
+    crypto::Encoding,
     json::MAX_POINTERS,
-    rules::{Rules, Stamp},
-    template::{Piece, Place, Template, pointer},
+    place::{Place, pointer},
+    template::{Piece, Template},
 };
 
 fn ensure(holds: bool, field: &'static str, problem: &str, help: &str) -> Result<(), Invalid> {

@@ -1,104 +1,29 @@
-//! `[public_key]`: where a sender publishes its keys.
-
-use std::collections::BTreeMap;
+//! `[public_key]`, parsed and checked.
 
 use http::HeaderName;
-use serde::Deserialize;
 
-use super::certificate::{CertificateDescription, ChainRules};
+use super::{Rules, certificate::ChainRules};
 use crate::{
-    Invalid, OneOrMore,
+    Invalid,
+    description::public_key::{CREDENTIAL, ID, PublicKeyDescription},
     json::Pointer,
     pattern::Pattern,
-    rules::Rules,
-    template::{Place, header_name, pointer},
+    place::{Place, header_name, pointer},
 };
-
-pub(super) const ID: &str = "{id}";
-pub(super) const CREDENTIAL: &str = "{credential}";
-
-/// Where the sender's public key comes from, for a sender that changes it without asking.
-///
-/// Texts may use `{settings.NAME}`. `{id}` is the key's id, and `{credential}` is the source's secret.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct PublicKeyDescription {
-    /// The URL to fetch, with `https`. Its path may hold `{id}`. Several need `url_at`.
-    pub url: Option<OneOrMore<String>>,
-    /// The place where a request names the URL, which must be exactly one of `url`.
-    pub url_at: Option<String>,
-    /// The place where a request names the key's id.
-    pub id_at: Option<String>,
-    /// A regular expression that the whole id must match.
-    pub id_pattern: Option<String>,
-    /// Headers for the fetch.
-    pub headers: BTreeMap<String, String>,
-    /// Makes the fetch a POST of this JSON object.
-    pub json: BTreeMap<String, String>,
-    /// Makes the fetch carry a bearer token, which the source's secret buys with OAuth's client credentials.
-    pub oauth: Option<OauthDescription>,
-    /// A JSON pointer to the key in the answer, or in each entry of a list. Default: all of it.
-    pub key: Option<String>,
-    /// A JSON pointer to the id in each entry of a list. Default: `/kid`.
-    pub id: Option<String>,
-    /// A JSON pointer to a value that only a withdrawn key has.
-    pub withdrawn: Option<String>,
-    /// The place of a list of certificates that the request brings, such as `jws:/x5c`. Nothing is then fetched.
-    pub chain_at: Option<String>,
-    /// What the key's certificate must be. Default: whatever the pinned URL serves is trusted.
-    pub certificate: Option<CertificateDescription>,
-    /// States that these keys sign for your account alone, so that nothing else needs to pin it.
-    pub yours_alone: bool,
-}
-
-/// How a bearer token is got. The source's secret is the client's secret.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct OauthDescription {
-    /// The token endpoint, with `https`.
-    pub url: String,
-    /// The client's id.
-    pub client_id: String,
-    /// The least scope that can read the keys.
-    pub scope: Option<String>,
-}
-
-impl PublicKeyDescription {
-    pub(crate) fn urls(&self) -> &[String] {
-        self.url.as_ref().map_or(&[], OneOrMore::as_slice)
-    }
-
-    pub(super) fn issuer_url(&self) -> Option<&String> {
-        self.certificate.as_ref()?.issuer_url.as_ref()
-    }
-
-    pub(crate) fn certificate_names(&self) -> &[String] {
-        self.certificate.as_ref().and_then(|it| it.name.as_ref()).map_or(&[], OneOrMore::as_slice)
-    }
-
-    /// The texts from which the requests for a key are made.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
-        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.url, &oauth.client_id]);
-        let own = self.urls().iter().chain(self.headers.values()).chain(self.json.values());
-        own.chain(oauth).map(String::as_str)
-    }
-}
 
 /// A [`PublicKeyDescription`] with its notations parsed.
 #[derive(Debug)]
 pub(crate) struct KeySource {
-    pub(super) url_at: Option<Place>,
-    pub(super) id_at: Option<Place>,
-    pub(super) chain_at: Option<Place>,
-    pub(super) id_pattern: Option<Pattern>,
-    pub(super) headers: Vec<(HeaderName, String)>,
-    pub(super) key: Pointer,
-    pub(super) id: Pointer,
-    pub(super) withdrawn: Option<Pointer>,
-    pub(super) chain: Option<ChainRules>,
-    pub(super) description: PublicKeyDescription,
+    pub(crate) url_at: Option<Place>,
+    pub(crate) id_at: Option<Place>,
+    pub(crate) chain_at: Option<Place>,
+    pub(crate) id_pattern: Option<Pattern>,
+    pub(crate) headers: Vec<(HeaderName, String)>,
+    pub(crate) key: Pointer,
+    pub(crate) id: Pointer,
+    pub(crate) withdrawn: Option<Pointer>,
+    pub(crate) chain: Option<ChainRules>,
+    pub(crate) description: PublicKeyDescription,
 }
 
 const FIELD: &str = "public_key";
@@ -137,11 +62,11 @@ impl KeySource {
     }
 
     /// Whether each id has an answer of its own, and not one list for all.
-    pub(super) fn is_fetched_by_id(&self) -> bool {
+    pub(crate) fn is_fetched_by_id(&self) -> bool {
         self.description.texts().any(|text| text.contains(ID))
     }
 
-    pub(super) fn needs_credential(&self) -> bool {
+    pub(crate) fn needs_credential(&self) -> bool {
         self.description.oauth.is_some()
             || self.description.texts().any(|it| it.contains(CREDENTIAL))
     }

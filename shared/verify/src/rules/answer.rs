@@ -5,36 +5,31 @@ use http::{
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Algorithm, Invalid, Refusal, Reply, ReplyDescription, Scheme,
-    crypto::{Key, same_secret},
+    Algorithm, Invalid, Refusal, Reply,
+    crypto::{Encoding, Key, same_secret},
+    description::{
+        reply::{ConfirmDescription, ReplyDescription},
+        settings::{Values, named_in},
+    },
     fields::Fields,
     pattern::Pattern,
-    rules::method,
-    settings::named_in,
-    template::{Piece, Place, Purpose, Template, header_name},
+    place::{Place, header_name, method},
+    template::{Piece, Purpose, Template},
 };
 
 /// The longest value, in bytes, that a reply repeats to its caller.
 pub const MAX_ECHO: usize = 2048;
 
-/// A URL that a signed handshake names, and that the receiver fetches to agree to it.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct ConfirmDescription {
-    /// The place of the URL.
-    pub at: String,
-    /// What the URL must start with: at least `https://`, the host and a slash. It may use `{settings.NAME}`.
-    pub starts_with: String,
-}
-
 /// What a reply may be made with, besides the request's own values.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Secrets<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct ReplyInputs<'a> {
+    pub(crate) settings: &'a Values,
+    pub(crate) endpoint_id: Option<&'a str>,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) encoding: Encoding,
     pub(crate) key: Option<&'a Key>,
     pub(crate) digest: Option<&'a str>,
 }
@@ -164,7 +159,7 @@ impl Answer {
             .flat_map(|template| &template.0)
     }
 
-    /// The settings that it reads.
+    /// The settings that this answer reads.
     pub(crate) fn settings(&self) -> impl Iterator<Item = &str> {
         (self.pieces().filter_map(Piece::setting))
             .chain(self.digest.iter().flat_map(Template::settings))
@@ -209,18 +204,13 @@ impl Answer {
     }
 
     /// The reply; `None` if a value that it repeats is absent, too long or not text.
-    pub(crate) fn reply(
-        &self,
-        scheme: &Scheme,
-        fields: &Fields<'_>,
-        Secrets { key, digest }: Secrets<'_>,
-    ) -> Option<Reply> {
+    pub(crate) fn reply(&self, fields: &Fields<'_>, inputs: ReplyInputs<'_>) -> Option<Reply> {
         let echo = |place: &Place| fields.get(place).filter(|value| value.len() <= MAX_ECHO);
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
-            Piece::Setting(name) => scheme.values.get(name).map(Into::into),
-            Piece::Digest => digest.map(Into::into),
-            Piece::Mac(place) => self.mac(scheme, key?, &echo(place)?),
+            Piece::Setting(name) => inputs.settings.get(name).map(Into::into),
+            Piece::Digest => inputs.digest.map(Into::into),
+            Piece::Mac(place) => self.mac(inputs, &echo(place)?),
             other => String::from_utf8(echo(other.place()?)?.into_owned()).ok(),
         };
         let render = |template: &Template| template.0.iter().map(piece).collect::<Option<String>>();
@@ -250,10 +240,10 @@ impl Answer {
         Some(reply)
     }
 
-    fn mac(&self, scheme: &Scheme, key: &Key, text: &[u8]) -> Option<String> {
-        let own = scheme.rules.algorithm();
+    fn mac(&self, inputs: ReplyInputs<'_>, text: &[u8]) -> Option<String> {
+        let (own, key) = (inputs.algorithm, inputs.key?);
         let algorithm = if own.is_hmac() { own } else { Algorithm::HmacSha256 };
-        let key = match (&self.mac_label, &scheme.endpoint_id) {
+        let key = match (&self.mac_label, inputs.endpoint_id) {
             (None, _) => key.expose_secret().to_vec(),
             (Some(label), None) => algorithm.mac(key.expose_secret(), &[label])?,
             // Standard Webhooks tells apart the endpoints that share a public key by their ids.
@@ -261,6 +251,6 @@ impl Answer {
                 algorithm.mac(&[key.expose_secret(), b".", id.as_bytes()].concat(), &[label])?
             }
         };
-        Some(scheme.rules.encoding.encode(&algorithm.mac(&key, &[text])?))
+        Some(inputs.encoding.encode(&algorithm.mac(&key, &[text])?))
     }
 }

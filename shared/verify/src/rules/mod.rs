@@ -1,24 +1,40 @@
 //! A description with its defaults filled in and its notations parsed.
 
+pub(crate) mod answer;
+pub(crate) mod certificate;
+mod check;
+mod claims;
+pub(crate) mod encrypted;
+pub(crate) mod expect;
+pub(crate) mod headers;
+pub(crate) mod key_source;
+mod keys;
+pub(crate) mod pairs;
+pub(crate) mod token;
+
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Method};
 
-use crate::{
-    Algorithm, Description, Encoding, Format, Invalid, MAX_SIGNATURES, OneOrMore, TimeUnit, Twins,
-    UrlForm, Window,
+use self::{
     answer::Answer,
-    context::{Credential, HeaderPattern},
     encrypted::Encrypted,
     expect::Expectation,
+    headers::{Credential, HeaderPattern},
+    key_source::KeySource,
+    pairs::Pairs,
+    token::TokenRules,
+};
+use crate::{
+    Algorithm, Description, Format, Invalid, MAX_SIGNATURES, OneOrMore, TimeUnit, Window,
+    crypto::Encoding,
+    description::Twins,
     filter::Filter,
     json::Pointer,
     layout::Layout,
-    pairs::Pairs,
-    published::KeySource,
-    secret_url,
-    template::{Piece, Place, Purpose, Template, header_name, pointer},
-    token::TokenRules,
+    place::{Place, header_name, method, place_in_url, pointer},
+    template::{Piece, Purpose, Template},
+    url::UrlForm,
 };
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
@@ -77,7 +93,7 @@ pub(crate) struct Rules {
     pub(crate) handshakes: Vec<Answer>,
     /// The signature's inputs in the body: all that is read before the signature holds.
     pub(crate) proof_pointers: Vec<Pointer>,
-    /// What is read from every event afterwards.
+    /// The pointers that are read from every event once its signature holds.
     pub(crate) event_pointers: Vec<Pointer>,
     pub(crate) description: Description,
 }
@@ -133,7 +149,7 @@ impl Rules {
                 .map_or(Ok(Vec::new()), |text| Filter::parse_all("derive_key", text))?,
             pairs: None,
             secret_in: given(&d.secret_in)
-                .map(|text| secret_url::place("secret_in", text))
+                .map(|text| place_in_url("secret_in", text))
                 .transpose()?,
             layout: Layout {
                 multipart: d.multipart.unwrap_or_default(),
@@ -284,8 +300,8 @@ impl Rules {
         template.places().all(|place| self.signs(place))
     }
 
-    /// Whether the signature leaves part of the body open, yet covers a value that is particular to one event.
-    /// Honest events often share a time and a type.
+    /// Whether the signature leaves part of the body unsigned, yet covers a value that is particular to one event.
+    /// A time or a type does not count, since honest events often share them.
     pub(crate) fn is_single_use(&self) -> bool {
         let is_shared = |place: &Place| {
             self.timestamp_place() == Some(place)
@@ -301,7 +317,7 @@ impl Rules {
     }
 }
 
-/// An empty string takes back what `extends` gave.
+/// An empty string removes the value that `extends` gave.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
@@ -372,18 +388,6 @@ fn stamp(text: &str) -> Result<Stamp, Invalid> {
         )),
         None => Place::parse("timestamp", text).map(Stamp::At),
     }
-}
-
-pub(crate) fn method(field: &'static str, name: &str) -> Result<Method, Invalid> {
-    let known =
-        [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::HEAD, Method::OPTIONS];
-    known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
-        Invalid::new(
-            field,
-            format!("{name:?} is not a method that webhooks use"),
-            "use POST, GET, PUT, PATCH, HEAD or OPTIONS",
-        )
-    })
 }
 
 fn distinct<'a>(pointers: impl Iterator<Item = &'a Pointer>) -> Vec<Pointer> {

@@ -3,38 +3,18 @@
 use std::collections::BTreeMap;
 
 use memchr::memmem;
-use serde::Deserialize;
 
+use super::Rules;
 use crate::{
-    Check, Invalid, OneOrMore, Refusal, Scheme, SettingDescription,
-    fields::{Fields, Value},
+    Check, Invalid, OneOrMore, Refusal, SettingDescription,
+    description::{proof::ExpectDescription, settings::Values},
+    fields::Fields,
     json,
     pattern::Pattern,
-    rules::Rules,
-    settings::Values,
-    template::{Piece, Place},
+    place::Place,
+    template::Piece,
+    text::Value,
 };
-
-/// A value that each request must have.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct ExpectDescription {
-    /// Its place. Of several, one must be present, and all that are present must fit.
-    pub at: OneOrMore<String>,
-    /// What it may be: plain text, `{settings.NAME}`, or another place in braces. Default: anything.
-    pub equals: Option<OneOrMore<String>>,
-    /// A regular expression that all of it must match.
-    pub matches: Option<String>,
-    /// Whether it may be absent.
-    #[serde(default)]
-    pub optional: bool,
-    /// It may be absent from a request that has this place.
-    pub unless: Option<String>,
-    /// It is expected only if these settings have these values.
-    #[serde(default)]
-    pub when: BTreeMap<String, String>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Expectation {
@@ -104,7 +84,7 @@ impl Expectation {
         values.meet(&self.when) && self.pins().all(|name| values.get(name).is_some())
     }
 
-    /// A value that would do, for whoever plays the sender.
+    /// An allowed value, for signing a sample.
     pub(crate) fn example<'a>(&'a self, values: &'a Values) -> Option<&'a str> {
         self.allowed.iter().find_map(|allowed| match allowed {
             Allowed::Text(text) => Some(text.as_str()),
@@ -175,7 +155,7 @@ impl Expectation {
 }
 
 /// The value at a place or, since a token's `aud` may be a list, each of its elements.
-/// A parameter that is repeated has none: the application might read the other one.
+/// A repeated parameter gives no value, because the application might read another copy than we do.
 fn candidates<'a>(fields: &Fields<'a>, place: &Place) -> Vec<Value<'a>> {
     if fields.parameters(place).nth(1).is_some() {
         return Vec::new();
@@ -215,11 +195,5 @@ impl Rules {
             )),
             _ => Ok(()),
         }
-    }
-}
-
-impl Scheme {
-    pub(crate) fn meets_expectations(&self, fields: &Fields<'_>) -> Result<(), Refusal> {
-        self.rules.expectations.iter().try_for_each(|it| it.check(fields, &self.values))
     }
 }

@@ -1,13 +1,25 @@
 //! The format that users write under `[schemes.NAME]`. The doc comments become the editor's help.
 
-use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
+pub(crate) mod key_form;
+pub(crate) mod one_or_more;
+pub(crate) mod proof;
+pub(crate) mod public_key;
+pub(crate) mod reply;
+pub(crate) mod settings;
 
-use serde::{Deserialize, Deserializer, de};
+use std::{collections::BTreeMap, time::Duration};
 
-use crate::{
-    About, Algorithm, ConfirmDescription, Encoding, EncryptedDescription, ExpectDescription,
-    Format, KeyForm, PairsDescription, PublicKeyDescription, SettingDescription, TimeUnit,
+use serde::Deserialize;
+
+use self::{
+    key_form::KeyForm,
+    one_or_more::OneOrMore,
+    proof::{EncryptedDescription, ExpectDescription, Format, PairsDescription},
+    public_key::PublicKeyDescription,
+    reply::ReplyDescription,
+    settings::SettingDescription,
 };
+use crate::{About, Algorithm, TimeUnit, crypto::Encoding, url::UrlForm};
 
 /// How a sender signs, identifies and checks its webhooks.
 ///
@@ -38,15 +50,15 @@ pub struct Description {
     /// How the signature is made. Several must take the same type of key. Default: `hmac-sha256`.
     pub algorithm: Option<OneOrMore<Algorithm>>,
     /// How the signature is written. Default: `hex`.
-    pub encoding: Option<Encoding>,
+    pub(crate) encoding: Option<Encoding>,
     /// How the key is written. Default: `text`, used as it is; for a public key, `base64` or PEM.
-    pub key_encoding: Option<Encoding>,
+    pub(crate) key_encoding: Option<Encoding>,
     /// What to drop from the start of a key, if it is there, before decoding it.
     pub key_prefix: Option<String>,
     /// Whether the whole key is also tried as text, for a sender whose keys do not show how they are used.
     pub key_also_text: Option<bool>,
     /// What the sender's keys look like, so that a wrong one is refused when it is added. Not inherited.
-    pub key_form: Option<KeyForm>,
+    pub(crate) key_form: Option<KeyForm>,
     /// Filters that make the key from the secret, such as `sha1`.
     pub derive_key: Option<String>,
     /// A template of what is signed. It may also use `{body}`, `{timestamp}`, `{url}`, `{method}`,
@@ -70,7 +82,7 @@ pub struct Description {
     /// Values that each signed request must have.
     pub expect: Option<Vec<ExpectDescription>>,
     /// How `{pairs}` is written.
-    pub pairs: Option<PairsDescription>,
+    pub(crate) pairs: Option<PairsDescription>,
     /// Where the URL has a secret of its own, besides the signature: `path` or `query:name`.
     pub secret_in: Option<String>,
     /// Whether a signature over part of the body vouches for one body only. Set it to `false` if honest events
@@ -81,9 +93,9 @@ pub struct Description {
     /// The field of a form that holds the JSON, as in `form:json`. Pointers then read that field.
     pub document: Option<String>,
     /// Where the body has encrypted content.
-    pub encrypted: Option<EncryptedDescription>,
+    pub(crate) encrypted: Option<EncryptedDescription>,
     /// How `{url}` is written. Default: `exact`.
-    pub url_form: Option<UrlForm>,
+    pub(crate) url_form: Option<UrlForm>,
     /// Admits that the signature does not cover the whole body.
     pub unsigned_body: Option<bool>,
     /// The methods that carry events. Default: `POST`.
@@ -118,7 +130,7 @@ pub struct Description {
     /// JSON pointers and form fields whose values change when an event is sent again.
     pub volatile: Option<Vec<String>>,
     /// Whether distinct events can have equal bodies. Default: `possible`.
-    pub twins: Option<Twins>,
+    pub(crate) twins: Option<Twins>,
     /// What to do with a known id that has other content. Default: `hold`.
     pub variants: Option<Variants>,
     /// A JSON pointer to a batch's list of events, or `body` if the body is the list, or `values` if the body may
@@ -130,13 +142,13 @@ pub struct Description {
     /// How routes order this sender's events unless they say otherwise.
     pub order: Option<DefaultOrder>,
     /// The answer to a stored event. Default: an empty 200.
-    pub reply: Option<ReplyDescription>,
+    pub(crate) reply: Option<ReplyDescription>,
     /// Requests that check the endpoint. They are answered and not stored.
-    pub handshakes: Option<Vec<ReplyDescription>>,
+    pub(crate) handshakes: Option<Vec<ReplyDescription>>,
     /// Other forms that the sender's requests take, any of which is accepted. Each key replaces this scheme's.
     pub alternatives: Option<Vec<Description>>,
     /// What `pokea send` sends.
-    pub sample: Option<SampleDescription>,
+    pub(crate) sample: Option<SampleDescription>,
     /// Facts for people.
     pub about: Option<About>,
 }
@@ -160,13 +172,13 @@ impl Description {
                     key_form: self.key_form,
                     // Whoever narrows the window must not be left with the base's longer age.
                     max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
-                    // The base's sample would lack them.
+                    // The base's sample would lack the fields that the new keys read.
                     sample: self.sample.or(base.sample.filter(|_| !reads_other_fields)),
-                    // The base's scope qualifies the base's id.
+                    // The base's scope belongs to the base's id, and not to a new id.
                     scope: self.scope.or(base.scope.filter(|_| self.id.is_none())),
-                    // Whoever changes the proof must not be left with other ways in.
+                    // A scheme that changes the proof must not still accept the base's other proofs.
                     alternatives: self.alternatives.or(base.alternatives.filter(|_| signs_alike)),
-                    // They describe the base's signature, and one of them may be the new signature's own header.
+                    // These describe the base's signature, and could overwrite the new signature's header.
                     signature_headers: self.signature_headers.or(base.signature_headers.filter(|_| signs_alike)),
                     $($key: self.$key.or(base.$key),)*
                 }
@@ -183,27 +195,11 @@ impl Description {
     }
 }
 
-/// How a signed URL is written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "kebab-case")]
-pub enum UrlForm {
-    /// The configured URL and the request's query, as they are.
-    #[default]
-    Exact,
-    /// The same, with or without the port, and with the query escaped in any way that Twilio signs it.
-    AnyPort,
-    /// The same, with the escapes of ``:/?@!$'()*,;`` decoded.
-    PartlyDecoded,
-    /// The same, with or without a slash at the end of the path.
-    AnySlash,
-}
-
 /// Whether distinct events can have equal bodies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
-pub enum Twins {
+pub(crate) enum Twins {
     /// They cannot, so a known body under a new unsigned id is held as a replay.
     Never,
     /// They might, so the id alone decides.
@@ -240,52 +236,12 @@ pub struct DefaultOrder {
     pub unless: Option<String>,
 }
 
-/// An answer, and the requests that get it.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct ReplyDescription {
-    /// The handshake's method. Default: `POST`.
-    pub method: Option<String>,
-    /// A place that the request must have.
-    pub when: Option<String>,
-    /// The value that `when` must have.
-    pub equals: Option<String>,
-    /// A place that the request must not have.
-    pub unless: Option<String>,
-    /// Whether the handshake is answered without a signature.
-    #[serde(default)]
-    pub unsigned: bool,
-    /// A place that must hold the source's verify token.
-    pub token: Option<String>,
-    /// The status. Default: 200.
-    pub status: Option<u16>,
-    /// The body, as text with places in braces. `{mac:PLACE}` is that value's signature.
-    pub text: Option<String>,
-    /// The body, as a JSON object whose strings are like `text`.
-    pub json: Option<BTreeMap<String, serde_json::Value>>,
-    /// Headers, whose values are like `text`.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// Makes `{mac:PLACE}` use the HMAC of this label as its key, in place of the signing key.
-    pub mac_label: Option<String>,
-    /// A regular expression for the text that an unsigned handshake may have signed with `{mac:PLACE}`.
-    /// No event whose signed text matches it is accepted.
-    pub challenge: Option<String>,
-    /// A template whose SHA-256, in hex, is `{digest}`. It may use `{verify_token}` and `{url}`.
-    pub digest: Option<String>,
-    /// A URL in the request that must be fetched to finish the handshake.
-    pub confirm: Option<ConfirmDescription>,
-    /// The place where the sender hands over the key. It is taken only while the operator expects one.
-    pub hands_over: Option<String>,
-}
-
 /// A plausible event. `$id`, `$number` (made from the id), `$type`, `$kind` and `$action` (the type before and
 /// after its first dot), `$time`, `$seconds` and `$millis` are filled in, and `$base64(text)` is encoded.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub struct SampleDescription {
+pub(crate) struct SampleDescription {
     /// Its type.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
@@ -297,48 +253,4 @@ pub struct SampleDescription {
     /// Headers besides those that the scheme reads.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
-}
-
-/// One value, or a list of them.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(untagged, inline))]
-pub enum OneOrMore<T> {
-    /// One value.
-    One(T),
-    /// A list.
-    More(Vec<T>),
-}
-
-impl<T> OneOrMore<T> {
-    pub(crate) fn as_slice(&self) -> &[T] {
-        match self {
-            Self::One(value) => std::slice::from_ref(value),
-            Self::More(values) => values,
-        }
-    }
-}
-
-// `#[serde(untagged)]` would swallow the error that lists the valid values.
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
-            type Value = OneOrMore<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or a list of strings")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                T::deserialize(de::value::StrDeserializer::new(text)).map(OneOrMore::One)
-            }
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(OneOrMore::More)
-            }
-        }
-
-        deserializer.deserialize_any(Visitor(PhantomData))
-    }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rustls_pki_types::{CertificateDer, UnixTime};
-use serde::Deserialize;
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, VerifiedPath};
 use x509_cert::{
     Certificate,
@@ -18,33 +17,18 @@ use x509_cert::{
     ext::pkix::{AccessDescription, AuthorityInfoAccessSyntax, name::GeneralName},
 };
 
-use super::KeyProblem;
-use crate::{Invalid, OneOrMore, crypto::sha256, public::pem_blocks, settings::Values};
+use crate::{
+    Invalid, KeyProblem, OneOrMore,
+    crypto::sha256,
+    description::{public_key::CertificateDescription, settings::Values},
+    public::pem_blocks,
+};
 
 /// The most certificates in a chain. Each may cost a signature check before the request is proven.
-pub(super) const MAX_CHAIN: usize = 5;
-
-/// What the certificate that holds the key must be.
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct CertificateDescription {
-    /// What its chain must lead to: `public` for the system's roots, a root in PEM, or `sha256:` and the
-    /// fingerprint of a root that comes with the chain.
-    pub roots: OneOrMore<String>,
-    /// Its common name, or several of which it may have any. A name may use `{settings.NAME}`.
-    pub name: Option<OneOrMore<String>>,
-    /// Where its issuer's certificate may be fetched, if the answer lacks it: a URL with `https` and `{id}`.
-    /// The certificate must name that URL.
-    pub issuer_url: Option<String>,
-    /// An extension that each certificate below the root must have, from the leaf up, as in `1.2.840.1`.
-    /// The chain then has just so many certificates, and the root.
-    #[serde(default)]
-    pub extensions: Vec<String>,
-}
+pub(crate) const MAX_CHAIN: usize = 5;
 
 #[derive(Debug)]
-pub(super) struct ChainRules {
+pub(crate) struct ChainRules {
     roots: Vec<Root>,
     names: Vec<String>,
     extensions: Vec<ObjectIdentifier>,
@@ -74,7 +58,7 @@ impl Root {
     }
 }
 
-/// A webhook's signing certificate may name any purposes: there is none for webhooks.
+/// A webhook's signing certificate may name any extended key usage, since none is defined for webhooks.
 struct AnyPurpose;
 
 impl ExtendedKeyUsageValidator for AnyPurpose {
@@ -84,7 +68,7 @@ impl ExtendedKeyUsageValidator for AnyPurpose {
 }
 
 impl ChainRules {
-    pub(super) fn new(d: &CertificateDescription) -> Result<Self, Invalid> {
+    pub(crate) fn new(d: &CertificateDescription) -> Result<Self, Invalid> {
         let invalid = |problem, help| Invalid::new("public_key", problem, help);
         let roots: Option<Vec<_>> =
             d.roots.as_slice().iter().map(|text| Root::parse(text)).collect();
@@ -115,12 +99,12 @@ impl ChainRules {
         Ok(rules)
     }
 
-    pub(super) fn needs_public_roots(&self) -> bool {
+    pub(crate) fn needs_public_roots(&self) -> bool {
         self.roots.contains(&Root::Public)
     }
 
     /// Checks a chain that starts with its leaf, and returns when the first of its certificates expires.
-    pub(super) fn check(
+    pub(crate) fn check(
         &self,
         chain: &[Vec<u8>],
         public_roots: &[Vec<u8>],
@@ -190,7 +174,7 @@ impl ChainRules {
 }
 
 /// The URLs at which a certificate says that its issuer's is.
-pub(super) fn issuer_urls(der: &[u8]) -> Vec<String> {
+pub(crate) fn issuer_urls(der: &[u8]) -> Vec<String> {
     let certificate = Certificate::from_der(der).ok();
     let access =
         certificate.and_then(|it| it.tbs_certificate.get::<AuthorityInfoAccessSyntax>().ok()?);

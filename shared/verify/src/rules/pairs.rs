@@ -1,40 +1,22 @@
 //! `{pairs}`: signed text that is built from a form's fields, or from the headers that a request lists.
 
 use http::HeaderName;
-use serde::Deserialize;
 
 use crate::{
     Invalid, MAX_FORM_FIELDS, Refusal,
-    fields::{self, Fields, Value},
-    filter::url_encode,
-    template::{Place, header_name},
+    description::proof::PairsDescription,
+    fields::Fields,
+    place::{Place, header_name},
+    text::Value,
+    urlencoded::{self, url_encode},
 };
 
 /// The most headers that a request may list as signed.
 const MAX_LISTED_HEADERS: usize = 64;
 
-/// How `{pairs}` writes names and values.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct PairsDescription {
-    /// A header that lists the signed headers, with commas between them. Default: the form's fields are signed.
-    pub listed_in: Option<String>,
-    /// Whether they are sorted by name. Default: they stay in the order sent.
-    pub sorted: bool,
-    /// What comes between a name and its value. Default: `=`.
-    pub equals: Option<String>,
-    /// What comes between pairs. Default: `&`.
-    pub joiner: Option<String>,
-    /// Names that are left out, besides the signature's.
-    pub except: Vec<String>,
-    /// Whether values are escaped, as PHP's `urlencode` does.
-    pub urlencode: bool,
-}
-
 #[derive(Debug)]
 pub(crate) struct Pairs {
-    /// The header that lists the signed ones; `None` for a form.
+    /// The header that lists the signed headers; `None` for a form.
     pub(crate) list: Option<Place>,
     format: PairsDescription,
 }
@@ -69,7 +51,7 @@ impl Pairs {
         let format = &self.format;
         let mut pairs = match &self.list {
             Some(list) => listed_headers(fields, list, timestamp.and_then(Place::header))?,
-            None => fields::pairs(fields.body).take(MAX_FORM_FIELDS + 1).collect(),
+            None => urlencoded::pairs(fields.body).take(MAX_FORM_FIELDS + 1).collect(),
         };
         if pairs.len() > MAX_FORM_FIELDS {
             return Err(Refusal::Malformed);

@@ -1,0 +1,41 @@
+//! Turns a pasted key into the bytes that sign.
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Rules;
+use crate::{
+    Algorithm,
+    crypto::{Encoding, Key},
+    filter,
+    place::Place,
+    url::fits_a_path,
+};
+
+impl Rules {
+    /// Decodes a key as it was pasted. An empty one is no key.
+    pub(crate) fn decode_key(&self, pasted: &SecretString) -> Option<Key> {
+        let pasted = pasted.expose_secret();
+        let pasted = if self.key_encoding == Encoding::Text { pasted } else { pasted.trim() };
+        let text = pasted.strip_prefix(&self.key_prefix).unwrap_or(pasted);
+        if text.trim().is_empty() {
+            return None;
+        }
+        let key = match (self.algorithm(), self.algorithm().key_type()) {
+            (_, Some(key_type)) => key_type.decode(text, self.key_encoding),
+            (Algorithm::Basic, _) if !text.contains(':') || text == ":" => None,
+            _ if self.signature == Place::LastSegment && !fits_a_path(text) => None,
+            _ => self.key_encoding.decode(text.as_bytes()),
+        };
+        Some(filter::apply(&self.derive_key, key?.into())?.into_owned().into())
+    }
+
+    /// Each way in which the sender may use a key.
+    pub(crate) fn key_readings(&self, pasted: &SecretString) -> impl Iterator<Item = Key> {
+        let text = pasted.expose_secret();
+        // Anyone could sign with a public key as an HMAC's, or with a prefix that has lost its key.
+        let is_secret = self.algorithm().is_hmac()
+            && !text.strip_prefix(&self.key_prefix).unwrap_or(text).trim().is_empty();
+        let as_text = self.description.key_also_text == Some(true) && is_secret;
+        self.decode_key(pasted).into_iter().chain(as_text.then(|| text.as_bytes().to_vec().into()))
+    }
+}
