@@ -17,7 +17,7 @@ use crate::{CatchUp, Error, token};
 /// Many times a page of large events, and a small part of the sweeper's memory.
 const MAX_ANSWER: usize = 16 * 1024 * 1024;
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// GitHub asks for at least this wait where it names none.
+/// GitHub's docs ask for at least this wait when an answer names no time.
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 

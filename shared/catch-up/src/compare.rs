@@ -29,7 +29,7 @@ use crate::{
 
 /// The summary tells this many types apart, which keeps its size constant.
 const MAX_TYPES: usize = 200;
-/// An event that expires within this time is left out, or it could go while its page is compared.
+/// An event that expires within this time is skipped, or it could expire mid-page and look missing.
 const LONGEST_PAGE: Duration = Duration::from_hours(1);
 
 /// What a comparison has found so far.
@@ -37,11 +37,11 @@ const LONGEST_PAGE: Duration = Duration::from_hours(1);
 pub struct Summary {
     /// The API's events in the range of time.
     pub listed: usize,
-    /// Those of a type that `catch_up.types` leaves out.
+    /// The listed events of a type that `catch_up.types` leaves out.
     pub other_types: usize,
-    /// Those that the inbox has, or has erased.
+    /// The listed events that the inbox has, or has erased.
     pub known: usize,
-    /// Those that the inbox lacked.
+    /// The listed events that the inbox lacked.
     #[serde(flatten)]
     pub missing: Counts,
     /// A dry run has met what would stop a real one: nothing to compare the events' shape with.
@@ -53,11 +53,11 @@ pub struct Summary {
 /// What became of the missing events, or in a dry run would.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
-    /// They are delivered like any other.
+    /// Events that were stored, and are delivered like any other.
     pub caught_up: usize,
-    /// They are held, since they are of another API version or mode than the source's webhooks.
+    /// Events that are held, since they are of another API version or mode than the source's webhooks.
     pub held: usize,
-    /// The API no longer has their body, or it is over the limit.
+    /// Events whose body the API no longer has, or whose body is over the limit.
     pub unavailable: usize,
 }
 
@@ -69,7 +69,7 @@ pub(crate) struct Comparison<'a> {
     client: Client<'a>,
     is_dry_run: bool,
     history: SourceHistory,
-    /// That of the source's webhooks, as last seen.
+    /// The shape of the source's webhooks, as last seen.
     pub shape: Option<Shape>,
     has_looked_at_shape: bool,
 }
@@ -118,7 +118,7 @@ impl<'a> Comparison<'a> {
         if next.is_some() && next.as_deref() == cursor {
             return Err(Error::Unexpected("next"));
         }
-        // An API's times are whole seconds. And events go on expiring during a long comparison.
+        // An API's times are whole seconds. Also, events keep expiring during a long comparison.
         let start = Time(range.start().0 / 1000 * 1000).max(self.remembered_since());
         let next = next.filter(|_| items.last().is_none_or(|oldest| oldest.time >= start));
 
@@ -179,7 +179,7 @@ impl<'a> Comparison<'a> {
         let request =
             Request { method: &Method::POST, url: None, query: "", headers: &headers, body: &body };
         let fetched = self.source.scheme.read_fetched(&request).ok_or(Error::Unexpected("body"))?;
-        // Under another id it would be taken in again by every comparison.
+        // An event that is stored under another id than the listed id would be fetched by every comparison.
         if *fetched.id() != pokea_verify::Id::Given(item.id.clone()) {
             return Err(Error::Unexpected("id"));
         }

@@ -1,7 +1,7 @@
 //! Fetches the events that a sender's API has and the inbox lacks, and hands them to ingest.
 //!
 //! A *comparison* goes through the API's list for a range of time, newest first. It holds one page
-//! at a time, and records its cursor after each, so it can stop anywhere and go on later.
+//! at a time, and records its cursor after each, so it can stop anywhere and continue later.
 
 mod client;
 mod compare;
@@ -36,7 +36,7 @@ pub enum Error {
     /// The API asks for a wait of this long.
     #[error("the API's rate limit is reached for {} s", .0.as_secs())]
     RateLimited(std::time::Duration),
-    /// The round's time is over, and the next goes on.
+    /// The sweeper's time is over. Its next run continues the comparison.
     #[error("the comparison has fallen behind")]
     OutOfTime,
     /// The API could not be reached, or refused the request.

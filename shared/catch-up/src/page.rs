@@ -56,8 +56,8 @@ pub(crate) fn url(
 }
 
 impl Page {
-    /// An answer that does not fit the description is an error. As an empty page it would pass for
-    /// "nothing is missing".
+    /// An answer that does not fit the description is an error, because an empty page would mean
+    /// that nothing is missing.
     pub fn read(api: &Api, answer: &Response<Bytes>) -> Result<Self, Error> {
         let body = answer.body();
         let list = part(body, api.items.as_deref()).filter(|_| json::is_valid(body));

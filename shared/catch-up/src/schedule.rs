@@ -1,4 +1,4 @@
-//! When comparisons run, over which times, and how they go on after an interruption.
+//! When comparisons run, over which times, and how they continue after an interruption.
 
 use std::{ops::RangeInclusive, time::Duration};
 
@@ -11,13 +11,13 @@ use crate::{CatchUp, Error, Summary, compare::Comparison, shape::Shape};
 
 /// A younger event's webhook is probably still on its way.
 const SETTLED: Duration = Duration::from_secs(2 * 60);
-/// Each comparison looks this far into the last one's time, for events that were listed late.
+/// Each comparison overlaps the previous range by this much, for events that were listed late.
 const OVERLAP: Duration = Duration::from_secs(10 * 60);
-/// Is kept back from a round for saying why it stopped.
+/// The end of a run's time is reserved for recording why a comparison stopped.
 const TIME_TO_RECORD: Duration = Duration::from_secs(2);
 /// A rate limit or a long list counts as a failure once it has kept a source this far behind its schedule.
 const TOLERATED_DELAY: Duration = Duration::from_secs(60 * 60);
-/// The same command within this time of an unfinished one continues it.
+/// An interrupted command continues where it stopped if it is repeated within this time.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How far a source's regular comparisons have come.
@@ -46,7 +46,7 @@ struct Position {
 pub struct Manual<'a> {
     /// The source's name.
     pub source: &'a str,
-    /// From when, and that time as it was typed. By default, from where the regular ones are.
+    /// The start of the range, and that time as it was typed. By default, where the regular comparisons are.
     pub since: Option<(Time, &'a str)>,
     /// Only counts what is missing.
     pub is_dry_run: bool,
@@ -133,7 +133,7 @@ impl CatchUp {
         ledger.change_from(progress, stop).await.map(drop)
     }
 
-    /// Goes on with the unfinished comparison, or begins one, and records each page.
+    /// Continues the unfinished comparison, or begins a new one, and records each page.
     async fn advance(
         &self,
         comparison: &mut Comparison<'_>,
@@ -157,7 +157,7 @@ impl CatchUp {
                     .then(|| Position { range: range.clone(), cursor: cursor.clone() });
                 if cursor.is_none() {
                     progress.through = progress.through.max(Some(*range.end()));
-                    // A little early, or a sweeper that comes each minute would add one each time.
+                    // A little early, or a sweeper that runs each minute would start each comparison a minute late.
                     progress.next_run = now + every - every / 20;
                 }
             };

@@ -25,7 +25,7 @@ use hyper_util::{
 use pokea_inbox::ports::{KeyServers, MAX_KEY_ANSWER, Unavailable};
 use rustls::{ClientConfig, RootCertStore, pki_types::CertificateDer};
 
-/// Names a server on this machine, such as `127.0.0.1:9000`, that stands in for every sender's.
+/// Names a server on this machine, such as `127.0.0.1:9000`, that replaces every sender's key server in tests.
 const STAND_IN: &str = "POKEA_KEY_SERVER";
 
 /// Sends over HTTP/1.1, trusting the system's root certificates. It is set up on first use.
@@ -47,7 +47,7 @@ impl KeyClient {
                 reason = "ring lacks post-quantum key exchange, but is already linked"
             )]
             let mut provider = rustls::crypto::ring::default_provider();
-            // The first is computed for every connection, and P-384 is slow.
+            // Every connection computes a key for the first group in the list, and P-384 is slow.
             provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
             let tls = ClientConfig::builder_with_provider(Arc::new(provider))
                 .with_safe_default_protocol_versions()
@@ -57,7 +57,7 @@ impl KeyClient {
             let mut tcp = HttpConnector::new();
             tcp.set_nodelay(true);
             tcp.enforce_http(false);
-            // Fetches are rare, so a kept connection would only be found closed.
+            // Fetches are rare, so the server would close an idle connection before its next use.
             Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build((tcp, tls).into())
         })
     }
@@ -94,7 +94,7 @@ impl KeyServers for KeyClient {
     }
 }
 
-/// Plain HTTP is safe only because it stays on this machine. `Host` tells the stand-in whom it plays.
+/// Sends the request to a test server, with the real name in `Host`. Plain HTTP is safe only on loopback.
 fn divert(request: &mut Request<Bytes>, address: &str) -> Option<()> {
     let address = address.parse().ok().filter(|address: &SocketAddr| address.ip().is_loopback())?;
     let host = request.uri().authority()?.as_str().parse().ok()?;

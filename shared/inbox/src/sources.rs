@@ -1,5 +1,5 @@
-//! What Pokea remembers of each source's past settings, so that renaming or removing a source hides
-//! nothing and changing one brings nothing back.
+//! What Pokea remembers of each source's past settings, so that a renamed or removed source's events
+//! can still be found, and a longer retention does not let catch-up fetch expired events.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,11 +22,11 @@ pub type SourceHistories = BTreeMap<String, SourceHistory>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SourceHistory {
-    /// Since when it has had `expect_every`, or its last event if that is later and has expired.
+    /// When `expect_every` was set or, if later, when the source's last expired event arrived.
     pub expecting_since: Option<Time>,
     /// Its silence has raised the alarm.
     pub silent: bool,
-    /// Since when it has had `catch_up`.
+    /// When `catch_up` was switched on.
     pub catching_up_since: Option<Time>,
     /// Its quarantine may hold requests.
     pub quarantines: bool,

@@ -87,7 +87,7 @@ fn parse(text: &str) -> Result<Term<&str>, Mistake> {
     })
 }
 
-/// How many tokens it is, with those inside it.
+/// Counts a token and the tokens nested inside it.
 fn size(token: &Token<&str>) -> usize {
     let of_part =
         |part: &StrPart<_, _>| if let StrPart::Term(term) = part { size(term) } else { 1 };

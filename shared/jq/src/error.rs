@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::meter::{MAX_DEPTH, MAX_MEMORY, MAX_OUTPUT};
+pub(crate) const MAX_MEMORY: usize = 96 << 20;
+pub(crate) const MAX_OUTPUT: usize = 4 << 20;
+/// Depth is limited because values are compared, written and dropped by recursion.
+pub(crate) const MAX_DEPTH: usize = 128;
 
 /// Why an expression was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,21 +40,21 @@ pub enum Failure {
     /// jq raised an error. The message names the event's values only by their types.
     #[error("{0}")]
     Error(String),
-    /// As `empty` does, or a `select` that does not hold.
+    /// The expression gave no result, as `empty` or a false `select` does.
     #[error("it gave no value")]
     NoValue,
-    /// As `.items[]` may.
+    /// The expression gave several results, as `.items[]` may.
     #[error("it gave several values")]
     SeveralValues,
-    /// It was stopped.
+    /// The run was stopped at a limit.
     #[error(transparent)]
     Limit(Limit),
 }
 
-/// What an expression wanted too much of.
+/// The limit that an expression reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limit {
-    /// Work, of which it gets more for a larger body.
+    /// The amount of work. A larger body is allowed more.
     #[error("it took too many steps")]
     Steps,
     /// The values that were alive at once.

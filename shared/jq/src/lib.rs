@@ -19,6 +19,7 @@ mod input;
 mod library;
 mod lint;
 mod meter;
+mod patterns;
 mod program;
 mod value;
 
@@ -30,7 +31,7 @@ pub use self::{
     input::{Event, Input},
 };
 
-/// An expression that takes or leaves an event.
+/// An expression that decides whether a route takes an event.
 pub struct Condition(Program);
 
 impl Condition {
@@ -39,9 +40,9 @@ impl Condition {
         compile::program(text, Purpose::Condition).map(Self)
     }
 
-    /// Whether its one value is neither `false` nor `null`.
+    /// Whether the expression's single result is neither `false` nor `null`.
     ///
-    /// A body that is neither JSON nor a form is a string here, so that a condition can still go by headers.
+    /// A body that is neither JSON nor a form is a string here, so that a condition can still test headers.
     pub fn holds(&self, input: &Input) -> Result<bool, Failure> {
         let verdict = meter::run(input.size, || {
             let value = self.0.sole_value(input.values()?, value::Value::NULL)?;
@@ -63,12 +64,12 @@ impl Transform {
         compile::program(text, Purpose::Transform).map(Self)
     }
 
-    /// Compiles one that may also use `$state`.
+    /// Compiles a transform that may also use `$state`.
     pub fn compile_with_state(text: &str) -> Result<Self, Mistake> {
         compile::program(text, Purpose::TransformWithState).map(Self)
     }
 
-    /// Its one value, as compact JSON. `state` is the JSON of `$state`.
+    /// The expression's single result, as compact JSON. `state` is the JSON of `$state`.
     pub fn apply(&self, input: &Input, state: Option<&str>) -> Result<String, Failure> {
         // As a string, such a body would pass whole through a transform that only removes fields.
         if input.is_opaque {
@@ -77,7 +78,7 @@ impl Transform {
         meter::run(input.size + state.map_or(0, str::len), || {
             let state = json::read(state.unwrap_or("null").as_bytes());
             let value = self.0.sole_value(input.values()?, state.ok_or(Failure::Unreadable)?)?;
-            Ok(json::write(&value, meter::MAX_OUTPUT))
+            Ok(json::write(&value, error::MAX_OUTPUT))
         })
     }
 }

@@ -8,7 +8,7 @@ use jaq_core::{
     path::Part,
 };
 
-use crate::{Mistake, library::Patterns};
+use crate::{Mistake, patterns::Patterns};
 
 type Term<'a> = jaq_core::load::parse::Term<&'a str>;
 
@@ -52,7 +52,7 @@ struct Lint<'a> {
 }
 
 impl<'a> Lint<'a> {
-    /// `in_path` says that jaq would record the term's path. It drops a path by recursion, unseen by the meter.
+    /// `in_path` says that jaq would record the term's path. jaq frees a path by recursion, which the meter cannot see.
     fn visit(&mut self, term: &Term<'a>, level: usize, mut in_path: bool) -> Result<(), Mistake> {
         if level > MAX_LEVELS {
             let message = format!("this expression has more than {MAX_LEVELS} levels or items");

@@ -1,6 +1,6 @@
 //! Bounds the time, memory and stack that one run takes.
 //!
-//! jaq hands no context to an operation on values, so the meter is the thread's. It stops a run by unwinding,
+//! jaq hands no context to an operation on values, so the meter is thread-local. It stops a run by unwinding,
 //! since jq's `try` could catch an error and go on.
 
 use std::{
@@ -9,12 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Failure, Limit};
+use crate::{Failure, Limit, error::MAX_MEMORY};
 
-pub const MAX_MEMORY: usize = 96 << 20;
-pub const MAX_OUTPUT: usize = 4 << 20;
-/// Values are compared, written and dropped by recursion.
-pub const MAX_DEPTH: usize = 128;
 /// Half of what Rust and Tokio give a thread.
 const MAX_STACK: usize = 1 << 20;
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);

@@ -5,8 +5,8 @@ use jaq_core::{Ctx, DataT, Exn, Filter, Lut, Vars, data::HasLut};
 use crate::{
     Failure,
     input::Values,
-    library::Patterns,
     meter::{self, Memory},
+    patterns::Patterns,
     value::Value,
 };
 

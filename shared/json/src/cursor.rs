@@ -69,7 +69,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Most strings end within a few words, before a call to `memchr2` would have paid for itself.
+/// Searches the first 32 bytes eight at a time. Most JSON strings end there, and a call to `memchr2` for each
+/// of them makes the scan of a body slower than its signature check.
 fn first_quote_or_escape(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     let (words, _) = bytes[..bytes.len().min(32)].as_chunks();

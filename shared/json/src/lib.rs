@@ -71,7 +71,7 @@ pub fn document(body: &[u8]) -> Option<&RawValue> {
     serde_json::from_slice(without_bom(body)).ok()
 }
 
-/// The first value at a pointer, read as an event's id is: what follows it need not make sense.
+/// The first value at a pointer. The rest of the body need not be valid JSON.
 pub fn first<'a>(body: &'a [u8], pointer: &str) -> Option<&'a [u8]> {
     Some(&body[Pointer::parse(pointer)?.find(body)?])
 }
@@ -110,7 +110,7 @@ pub fn is_unambiguous(document: &[u8], pointers: &[Pointer]) -> bool {
     !Search::run(document, pointers, true).ambiguous
 }
 
-/// Whether it is whole and well formed. Its strings may hold invalid UTF-8.
+/// Whether the document is whole and well formed. Its strings may hold invalid UTF-8.
 pub fn is_valid(document: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(without_bom(document)).is_ok()
 }
@@ -134,7 +134,7 @@ pub fn elements<'a>(
     }))
 }
 
-/// The values that follow one another in a document, as in JSON Lines. What cannot be read is one last value.
+/// The values that follow one another in a document, as in JSON Lines. An unreadable rest is the last value.
 pub fn values(document: &[u8]) -> impl Iterator<Item = Span> {
     let mut cursor = Cursor::new(document);
     std::iter::from_fn(move || {
@@ -165,7 +165,7 @@ pub fn scalar(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     }
 }
 
-/// The document in pieces, with each span's value replaced. A span inside another goes with the outer one.
+/// The document in pieces, with each span's value replaced. A span inside another span is ignored.
 pub fn replace<'a>(
     document: &'a [u8],
     mut spans: Vec<Span>,

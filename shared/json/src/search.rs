@@ -2,7 +2,7 @@
 
 use super::{Pointer, Span, cursor::Cursor, scalar};
 
-/// Some of a pass's pointers, one bit each.
+/// A subset of the search's pointers, with one bit for each.
 pub(super) type Set = u64;
 
 pub(super) struct Search<'a> {

@@ -13,18 +13,18 @@ use crate::{Fault, Ledger, Time, keys::KeySet, ports::Key, record::RecordKind};
 /// A reason's count starts again after this long without such a refusal.
 pub const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Stands for the requests that name no source. No source can have this name.
+/// The name under which requests for an unknown source are counted. No source can have this name.
 pub const NO_SOURCE: &str = "#none";
 
 /// The record of a source, or of another name that has keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Activity {
-    /// By reason.
+    /// The recent refusals, by reason.
     pub refusals: BTreeMap<String, Tally>,
     /// Refused requests that the quarantine could not keep since the last recovery.
     pub not_kept: u64,
-    /// By fingerprint. The vault holds only the keys, in a form that every release reads.
+    /// Notes on each key, by fingerprint. They are not in the vault, whose form every release must read.
     pub keys: BTreeMap<String, KeyNotes>,
     /// The key that was added while one was expected, and when.
     pub awaited: Option<(String, Time)>,
@@ -33,11 +33,11 @@ pub struct Activity {
 /// The recent refusals for one reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// The HTTP status that the latest got.
+    /// The HTTP status of the latest refusal.
     pub status: u16,
-    /// How many. A function that Lambda ends takes its last seconds' count along.
+    /// A lower bound: when Lambda ends a function, the count of its last seconds is lost.
     pub count: u64,
-    /// When the latest was.
+    /// The time of the latest refusal.
     pub last: Time,
 }
 
@@ -47,17 +47,17 @@ pub struct Tally {
 pub struct KeyNotes {
     /// What the operator calls it.
     pub label: Option<String>,
-    /// When it was added, unless that was by hand.
+    /// When the key was added. `None` if someone edited the vault by hand.
     pub added: Option<Time>,
     /// When it last verified a request, to within a few minutes.
     pub verified: Option<Time>,
-    /// `pokea dev` made it up, so no real sender has it.
+    /// `pokea dev` generated the key, so no real sender has it.
     pub made_up: bool,
 }
 
 impl Activity {
-    /// Whether a signature that matches no key may be that of a key which is not here yet. A new
-    /// key can be mistyped, so adding one is not enough: it must have verified a request.
+    /// Whether a signature that matches no key may come from a key that has not been added yet.
+    /// A new key can be mistyped, so the wait ends only when that key has verified a request.
     pub fn expects_key(&self, keys: &KeySet, now: Time) -> bool {
         let has_verified = |(fingerprint, added): &(String, Time)| {
             self.keys

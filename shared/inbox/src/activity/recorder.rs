@@ -54,7 +54,7 @@ impl Recorder {
         }
     }
 
-    /// The stored record as it was a moment ago.
+    /// The stored record, read at most [`WRITE_EVERY`] ago.
     pub async fn stored(&self, ledger: &Ledger, source: &str) -> Result<Activity, Fault> {
         let now = ledger.now();
         let cached = entry(&mut self.lock(), source).stored.clone();

@@ -20,11 +20,11 @@ const MAX_RACES: usize = 10;
 /// Where an attempt's secret comes from.
 #[derive(Clone, Debug)]
 pub enum Secret {
-    /// Pokea makes one, to be given to the sender.
+    /// Pokea makes the secret, to be given to the sender.
     Generate,
-    /// The sender will make one. Until it is imported the callback answers 503.
+    /// The sender will make the secret. Until it is imported the callback answers 503.
     Later,
-    /// The sender has made this one.
+    /// The sender has made this secret.
     Import(SecretString),
 }
 
@@ -35,7 +35,7 @@ pub struct Issued {
     pub reference: String,
     /// The callback's URL without the endpoint's base.
     pub path: String,
-    /// `None` until the sender's has been imported.
+    /// `None` until the sender's secret has been imported.
     pub secret: Option<SecretString>,
     /// A later attempt at the subject has been made.
     pub replaced: bool,
@@ -201,8 +201,8 @@ impl Callbacks {
         Ok((callback, writes))
     }
 
-    /// Every callback stands at the same time in the log, so a rewrite never moves one past a
-    /// reseal that is under way.
+    /// Every callback is indexed under the same fixed time. A rewrite therefore never moves a
+    /// callback in the index, where a reseal that is under way could miss it.
     fn put(&self, seen: &Keyed<Callback>, callback: &Callback) -> Write {
         let place = self.ledger.index_key(LOG, &seen.key, Time::default());
         self.ledger.put_with(seen, callback, |item| item.log = Some(place))

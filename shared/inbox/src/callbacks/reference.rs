@@ -6,18 +6,18 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::ports::Host;
 
-/// In hex digits. The tag only saves reads: the callback's own secret proves a request.
+/// The lengths of the two parts, in hex digits. The tag only saves reads: the callback's own secret proves a request.
 const RANDOM: usize = 22;
 const TAG: usize = 10;
 
-/// What a reference says of itself.
+/// Whether Pokea made a reference, as far as its tag shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Likelihood {
-    /// Pokea made it.
+    /// The tag is valid under a live sealing key.
     Ours,
-    /// It has the right form. It may be from before tags, or from before the sealing key changed.
+    /// The form is right and the tag is not. Version 0.1.0 or an earlier sealing key may have made it.
     Possible,
-    /// Pokea has never made one like it.
+    /// Pokea has never made a reference of this form.
     Invented,
 }
 

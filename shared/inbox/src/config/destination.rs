@@ -32,7 +32,7 @@ pub fn resolve(mut destination: file::Destination, at: &Path) -> Checked<Destina
     })
 }
 
-/// Seven and a half days, of which jitter takes a tenth on average.
+/// The waits add up to seven and a half days. Jitter shortens them by a tenth on average.
 fn default_retries() -> Vec<Duration> {
     let doubling = iter::successors(Some(Duration::from_secs(5)), |&wait| Some(HOUR.min(wait * 2)));
     doubling.take(190).collect()

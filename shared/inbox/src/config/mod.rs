@@ -164,7 +164,7 @@ pub struct Ordering {
 /// Sends some of a source's events to a destination.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// Names it in the deliveries that it makes.
+    /// Identifies the route in the deliveries that it makes.
     pub id: RouteId,
     /// A configured source, or [`OUTBOX`].
     pub source: String,
@@ -185,7 +185,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// Whether an event is of its source and types. Its `when` has the last word.
+    /// Whether an event is of its source and types. The route's `when` may still leave the event out.
     pub fn matches(&self, source: &str, event_type: &str) -> bool {
         self.source == source
             && (self.types.is_empty() || self.types.iter().any(|it| it.matches(event_type)))
@@ -195,7 +195,7 @@ impl Route {
 /// An authenticated GET for the authoritative state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reconcile {
-    /// Joined, the parts make the URL. No field stands in its scheme, host or port.
+    /// Joined, the parts make the URL. No field is in the URL's scheme, host or port.
     pub url: Vec<UrlPart>,
     /// Sent with the request.
     pub headers: Vec<Header>,
@@ -204,7 +204,7 @@ pub struct Reconcile {
 /// A piece of a URL template.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UrlPart {
-    /// Taken as it is.
+    /// Literal text.
     Text(String),
     /// A JSON pointer into the event, written `{/data/id}`.
     Field(String),
@@ -213,7 +213,7 @@ pub enum UrlPart {
 /// A header that Pokea adds to a request of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// Never one that Pokea sets itself.
+    /// Never the name of a header that Pokea sets itself.
     pub name: HeaderName,
     /// The value, or the text before the secret, such as `Bearer `.
     pub prefix: String,
@@ -224,7 +224,7 @@ pub struct Header {
 /// Somewhere that events go.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    /// What it is.
+    /// The kind of destination, and its address.
     pub target: Target,
     /// The time for one attempt, reconciliation included: 15 s by default, 60 s at most.
     pub timeout: Duration,
@@ -250,7 +250,7 @@ impl Destination {
 pub enum Target {
     /// A signed POST.
     Http {
-        /// Where to.
+        /// The URL, or the name of the secret that holds it.
         url: Address,
         /// Sent besides Pokea's own.
         headers: Vec<Header>,
@@ -259,7 +259,7 @@ pub enum Target {
     },
     /// An AWS service.
     Service {
-        /// Which.
+        /// The service that the ARN belongs to.
         service: Service,
         /// The queue, bus or function.
         arn: String,

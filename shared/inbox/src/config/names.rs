@@ -6,7 +6,7 @@ use super::{
     file::{File, Headers, OrTable},
 };
 
-/// Pokea files things of its own under these.
+/// The names that Pokea uses for its own source and secret.
 const RESERVED: [&str; 2] = [OUTBOX, crate::keys::SEALING];
 
 const OWN_NAME: &str = r#"give it a name of its own, such as "app-token" or "chat-url""#;

@@ -35,7 +35,7 @@ pub fn resolve(
         let help = r#"write order = { key = "/data/id", version = "/data/updatedAt" }"#;
         return Err(at.mistake("ordering needs both a key and a version", help));
     };
-    // With both fields changed it is about other events, perhaps the very ones `unless` excludes.
+    // An ordering that changes both fields is about other events, perhaps those that `unless` excludes.
     let related = inherited.filter(|it| it.key == key || it.version == version);
     let (unless, kind) = related.map(|it| (it.unless, it.kind)).unwrap_or_default();
     Ok(Some(Ordering { key, version, unless: own.unless.or(unless), kind: own.kind.or(kind) }))

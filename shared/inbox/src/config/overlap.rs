@@ -8,7 +8,7 @@ use super::{
 };
 
 /// Refuses a route that would make that delivery differently from an earlier route, where either has
-/// an expression or a delay. So how a delivery is made never depends on which `when` held.
+/// an expression or a delay. How a delivery is made then never depends on which `when` was true.
 pub fn is_unambiguous(routes: &[Route], index: usize, at: &Path) -> Checked<()> {
     let route = &routes[index];
     let is_plain = |it: &Route| it.when.is_none() && it.transform.is_none() && it.delay.is_zero();

@@ -74,8 +74,8 @@ fn resolve(route: file::Route, config: &Config, at: &Path) -> Checked<Route> {
     })
 }
 
-/// A `when` is part of an id only where two routes need it, since ordering marks are kept under ids
-/// and should outlast an edit of the condition.
+/// Adds a route's `when` to its id only if two routes would otherwise share an id. Ordering marks are
+/// kept under route ids, and should survive an edit of the condition.
 fn tell_apart(routes: &mut [Route]) {
     for index in 0..routes.len() {
         let (earlier, route) = (&routes[..index], &routes[index]);

@@ -13,7 +13,7 @@ impl RouteId {
         let mut parts = Vec::from_iter(types.iter().map(String::as_str));
         parts.sort_unstable();
         parts.extend([source, to]);
-        // Only one event's routes to one destination have to differ, and every delivery stores it.
+        // The id is short because every delivery stores it. Only routes to one destination must differ.
         Self(digest(&parts)[..8].to_owned())
     }
 

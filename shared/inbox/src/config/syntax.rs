@@ -36,7 +36,8 @@ fn syntax_help(message: &str, line: &str) -> &'static str {
     }
 }
 
-/// Goes by the wording of `serde::de::Error`'s constructors.
+/// toml's error keeps only the text that `serde::de::Error`'s constructors write, so this reads that text.
+/// The tests in `mistakes.rs` fail if serde changes its wording.
 fn reword(message: &str) -> (String, String) {
     let (found, expected) = message.rsplit_once(", expected ").unwrap_or((message, ""));
     let choices = || expected.split('`').skip(1).step_by(2);
@@ -79,6 +80,10 @@ fn reword(message: &str) -> (String, String) {
                 "a table",
                 r#"write it as { key = "text" }, or under a heading like [sources.NAME]"#,
             ),
+            "i64" | "u64" | "u16" => {
+                ("a whole number", "write it in range, without quotes or a unit")
+            }
+            "a boolean" => ("true or false", "write it in lower case, without quotes"),
             other => (other, SEE_THE_DOCS),
         };
         (format!("expected {expected} here"), help.to_owned())

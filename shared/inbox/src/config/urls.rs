@@ -20,7 +20,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// Holds a secret's value to the rules of a URL in the file. The error repeats none of it.
+    /// Checks a secret's value as a URL in the file is checked. The error never quotes the value.
     pub fn parse_secret(text: &str) -> Result<Url, String> {
         checked(text, &Path::default()).map_err(|mistake| mistake.locate("").message)
     }
@@ -36,7 +36,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// Refuses `${NAME}`, which would be sent as it stands. `${/a}` is a dollar sign and a field.
+/// Refuses `${NAME}`, which would be sent unexpanded. `${/a}` is a dollar sign and a field.
 fn has_no_variable(text: &str, at: &Path) -> Checked<()> {
     if text.split("${").skip(1).all(|rest| rest.starts_with('/')) {
         return Ok(());

@@ -10,14 +10,14 @@ use crate::{
     ports::{Host, Unavailable, Vault},
 };
 
-/// Leaves half a second for verifying, so that no refusal rests on keys over two seconds old.
+/// Leaves half a second for verifying, so that no request is refused with keys over two seconds old.
 const FRESH: Duration = Duration::from_millis(1500);
 const ROUTINE: Duration = Duration::from_secs(5 * 60);
-/// While the vault is down, known keys go on accepting events for this long.
+/// While the vault is down, known keys keep accepting events for this long.
 const STALE: Duration = Duration::from_secs(60 * 60);
 /// Leaves time to store the event under stale keys and still answer the sender.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(1);
-/// With stale keys at hand, a vault that is down is not worth making every sender wait for.
+/// While stale keys still work, a vault that is down is tried only this often, so that few senders wait.
 const ROUTINE_RETRY: Duration = Duration::from_secs(15);
 
 /// A vault's keys, fetched at least every five minutes.
@@ -31,7 +31,7 @@ pub struct KeyCache {
 
 #[derive(Default)]
 struct Cached {
-    /// With the time at which its fetch began.
+    /// The keys, and the time at which their fetch began.
     ring: Option<(Time, Arc<KeyRing>)>,
     failure: Option<(Time, Unavailable)>,
 }
@@ -59,7 +59,7 @@ impl KeyCache {
         Self { routine, ..self }
     }
 
-    /// Keys that are good enough to accept a request, or to sign one.
+    /// Keys that may be minutes old, which is recent enough to accept or sign a request.
     pub async fn current(&self) -> Result<Arc<KeyRing>, Unavailable> {
         let mut state = self.state.lock().await;
         let now = self.host.now().into();
@@ -73,7 +73,7 @@ impl KeyCache {
         }
     }
 
-    /// Keys that are good enough to refuse a request.
+    /// Keys that have just been read. Only these may be used to refuse a request.
     pub async fn fresh(&self) -> Result<Arc<KeyRing>, Unavailable> {
         let mut state = self.state.lock().await;
         let now = self.host.now().into();

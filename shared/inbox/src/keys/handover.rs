@@ -10,7 +10,7 @@ use crate::{Fault, Keyed, Ledger, Time, record::RecordKind};
 #[derive(Serialize, Deserialize)]
 struct Handed {
     sealed: String,
-    /// The end of the expectation that it met. Each expectation is met once.
+    /// The `expect_until` under which the key was taken. Each `pokea secret expect` admits one key.
     expected_until: Time,
 }
 
@@ -37,7 +37,7 @@ impl Ledger {
             .and_then(|handed| self.open(&handed, source, ring)))
     }
 
-    /// Removes that key from the store, once it is in the vault.
+    /// Removes a source's handed key from the store, once the key is in the vault.
     pub async fn forget_handed_key(&self, source: &str) -> Result<(), Fault> {
         self.try_write(vec![self.read_handed(source).await?.delete()]).await.map(drop)
     }
@@ -61,7 +61,7 @@ impl Ledger {
             return Ok(if seen.value.is_some() { Offer::Refused } else { Offer::NotExpected });
         };
         if let Some(handed) = seen.value.as_ref().filter(|handed| handed.expected_until == until) {
-            // The sender may repeat a handshake whose answer it missed. Digests keep the time constant.
+            // The sender may repeat a handshake whose answer it missed. Comparing digests leaks no timing.
             let digest = |key: &SecretString| crate::digest(&[key.expose_secret()]);
             let is_same =
                 self.open(handed, source, ring).is_some_and(|kept| digest(&kept) == digest(key));

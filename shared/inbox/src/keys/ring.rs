@@ -13,7 +13,7 @@ use crate::digest;
 /// The document, or one name in it, is not as it should be. The text quotes nothing from it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
-    /// The whole cannot be read.
+    /// The document as a whole cannot be read.
     #[error("the secret is not a JSON object (line {line}, column {column})")]
     Document {
         /// Counted from one.
@@ -31,7 +31,7 @@ pub enum Malformed {
 /// One key.
 #[derive(Clone, Debug)]
 pub struct StoredKey {
-    /// As the sender or the destination shows it.
+    /// The key as the sender or the destination shows it.
     pub key: SecretString,
     /// When it stops being used.
     pub expires: Option<Timestamp>,
@@ -57,7 +57,7 @@ pub fn fingerprint(secret: &SecretString) -> String {
 /// The keys under one name, newest first.
 #[derive(Clone, Debug, Default)]
 pub struct KeySet {
-    /// Expired ones included.
+    /// All keys, including expired ones.
     pub keys: Vec<StoredKey>,
     /// Until then a signature that matches no key is answered 503, so that the sender tries again,
     /// unless the [new key has worked](crate::activity::Activity::expects_key).
@@ -143,7 +143,7 @@ impl KeyRing {
         Ok(Self { sets: sets.collect(), document })
     }
 
-    /// The names that it has, in order.
+    /// The names in the document, in alphabetical order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.sets.keys().map(String::as_str)
     }

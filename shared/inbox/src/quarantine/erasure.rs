@@ -34,8 +34,8 @@ impl Quarantine<'_> {
     }
 
     fn claimed_id(&self, request: &RefusedRequest) -> Option<String> {
-        let (source, call) = (self.ledger.config.sources.get(self.source)?, request.call());
-        let (method, query, headers, body) = (call.method, call.query, call.headers, call.body);
+        let source = self.ledger.config.sources.get(self.source)?;
+        let RefusedRequest { method, query, headers, body, .. } = request;
         match source.scheme.claimed_id(&Request { method, url: None, query, headers, body })? {
             Id::Given(id) => Some(id),
             Id::Content | Id::Fresh => None,

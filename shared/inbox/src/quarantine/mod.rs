@@ -25,7 +25,7 @@ pub const MAX_REQUESTS: usize = 1_000;
 /// The most bytes that they take together.
 pub const MAX_BYTES: usize = 64 * 1024 * 1024;
 
-/// A request's object is written just after its entry, and within this time or never.
+/// A request's object is written just after its entry. After this time, a missing object will never come.
 pub(crate) const SETTLED: Duration = Duration::from_secs(5 * 60);
 
 /// One kept request.
@@ -33,7 +33,7 @@ pub(crate) const SETTLED: Duration = Duration::from_secs(5 * 60);
 #[serde(from = "(u64, Time, usize)", into = "(u64, Time, usize)")]
 pub struct Entry {
     id: u64,
-    /// When it was refused.
+    /// When the request was refused.
     pub arrived: Time,
     size: usize,
 }
@@ -75,7 +75,7 @@ pub struct Quarantine<'a> {
 }
 
 impl<'a> Quarantine<'a> {
-    /// Makes no call.
+    /// The quarantine of a source. Nothing is read yet.
     pub fn of(ledger: &'a Ledger, source: &'a str) -> Self {
         Self { ledger, source }
     }
@@ -85,7 +85,7 @@ impl<'a> Quarantine<'a> {
         Ok(self.ledger.read(self.key()).await?.value.unwrap_or_default())
     }
 
-    /// Keeps a request, unless there is no room for it. Says which.
+    /// Keeps a request if there is room for it. Returns whether it was kept.
     pub(crate) async fn keep(
         &self,
         request: &RefusedRequest,
@@ -120,7 +120,7 @@ impl<'a> Quarantine<'a> {
         Ok(request.map_or(Opened::Sealed, |request| Opened::Request(request.into())))
     }
 
-    /// Removes requests. The objects go first, so that an interruption leaves none unlisted.
+    /// Removes requests. Objects are deleted before their entries, so an interruption leaves no unlisted object.
     pub async fn remove(&self, gone: &[Entry]) -> Result<(), Fault> {
         for chunk in gone.chunks(32) {
             let names = Vec::from_iter(chunk.iter().map(|entry| self.object(entry)));
@@ -132,7 +132,7 @@ impl<'a> Quarantine<'a> {
         Ok(())
     }
 
-    /// Removes what has been kept for as long as the source says today. Says whether none is left.
+    /// Removes the requests that are older than the source's `quarantine`. Returns whether none is left.
     pub async fn remove_expired(&self) -> Result<bool, Fault> {
         let kept = self.ledger.config.sources.get(self.source).and_then(|source| source.quarantine);
         let (entries, now) = (self.entries().await?, self.ledger.now());
@@ -146,7 +146,7 @@ impl<'a> Quarantine<'a> {
         self.ledger.keyed(RecordKind::Quarantine, &[self.source])
     }
 
-    /// It is no event's [name](crate::ObjectName), so the sweeper's purge leaves it alone.
+    /// This name does not parse as an event's [object](crate::ObjectName), so the sweeper's purge skips it.
     fn object(&self, entry: &Entry) -> String {
         format!("quarantine.{}.{:016x}", self.source, entry.id)
     }

@@ -8,16 +8,16 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Time};
+use crate::Time;
 
-/// All that it takes to judge a request again, its signature included.
+/// Everything that is needed to judge a request again, including its signature.
 pub struct RefusedRequest {
-    method: Method,
-    path: String,
-    query: String,
-    headers: HeaderMap,
-    body: Bytes,
-    peer: Option<IpAddr>,
+    pub(crate) method: Method,
+    pub(crate) path: String,
+    pub(crate) query: String,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
+    pub(crate) peer: Option<IpAddr>,
     pub(crate) arrived: Time,
 }
 
@@ -33,27 +33,6 @@ struct Head {
 }
 
 impl RefusedRequest {
-    pub(crate) fn new(
-        Call { method, path, query, headers, body, peer }: Call<'_>,
-        arrived: Time,
-    ) -> Self {
-        let (path, query) = (path.to_owned(), query.to_owned());
-        Self {
-            method: method.clone(),
-            path,
-            query,
-            headers: headers.clone(),
-            body: body.clone(),
-            peer,
-            arrived,
-        }
-    }
-
-    pub(crate) fn call(&self) -> Call<'_> {
-        let Self { method, path, query, headers, body, peer, .. } = self;
-        Call { method, path, query, headers, body, peer: *peer }
-    }
-
     /// Whether the value is anywhere in the request as a whole word, plain or escaped as in a URL.
     /// An erasure must find a request without parsing it.
     pub fn mentions(&self, value: &str) -> bool {

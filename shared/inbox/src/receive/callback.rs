@@ -33,8 +33,8 @@ impl Receiver {
             Likelihood::Possible | Likelihood::Ours => {}
         }
         let callback = self.ledger.callback(source, reference).await;
-        // A callback is stored before anyone learns its URL. So one of ours is unknown only if the
-        // table has lost it.
+        // A callback is stored before anyone learns its URL. So a reference with our tag is
+        // unknown only if the table has lost its record.
         let unknown = match likelihood {
             Likelihood::Ours => Refused::unavailable(Refused::NO_CALLBACK.reason),
             Likelihood::Possible | Likelihood::Invented => Refused::NO_CALLBACK,

@@ -1,4 +1,4 @@
-//! Finds the keys for a request, and makes sure of them before refusing it.
+//! Finds the keys for a request, and reads them afresh before refusing the request.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(super) const NO_KEY: &str = "no_key";
 const EXPECTING_KEY: &str = "expecting_key";
 
 pub(super) enum Failed {
-    /// Newer keys might change it.
+    /// Newer keys might turn this refusal into a success.
     Doubtful(Refused),
     Final(Refused),
 }
@@ -96,7 +96,7 @@ impl Receiver {
         self.with_keys(judge).await
     }
 
-    /// A 401 from a stale cache can lose an event for good, so doubt is settled on fresh keys.
+    /// A 401 from a stale cache can lose an event for good, so a doubtful refusal is judged again with fresh keys.
     pub(super) async fn with_keys<T>(
         &self,
         judge: impl Fn(&KeyRing) -> Result<T, Failed>,
@@ -136,7 +136,7 @@ impl Receiver {
         }
         verdict.map_err(|refusal| {
             if signing.is_empty() {
-                // Only a handshake passes without a key, and some come before the sender shows one.
+                // Only a handshake passes without a key. Some senders send theirs before they show the key.
                 not_yet(NO_KEY)
             } else if !refusal.depends_on_keys() {
                 Failed::Final(refusal.into())

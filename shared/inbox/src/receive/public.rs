@@ -10,7 +10,7 @@ use crate::{
     keys::published::{KeyList, RECENT, ROUTINE},
 };
 
-/// A key pair that stands in for senders' own, and each source's scheme as it reads that pair's signatures.
+/// A developer's key pair, and each source's scheme changed to verify that pair's signatures.
 pub(super) struct LocalTrust {
     key: LocalKey,
     schemes: BTreeMap<String, Scheme>,
@@ -69,7 +69,7 @@ impl Receiver {
         if !matches!(verdict, Err(Refusal::Signature)) || wanted.is_named() {
             return Ok(verdict?);
         }
-        // Where keys have no ids, a signature that fails is the only sign of a new one.
+        // Where keys have no ids, a signature that fails is the only sign of a new key.
         let newest = self.published.list(endpoint.name, &wanted, RECENT).await?;
         match self.verify_with(scheme, endpoint, call, &select(&newest)).await? {
             Err(Refusal::Signature) if self.ledger.now().since(newest.fetched) > RECENT => {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::{Judged, Receiver, answer::Refused};
+use super::{Call, Judged, Receiver, answer::Refused};
 use crate::{
     Fault, Outcome, Telemetry, Time,
     activity::Activity,
@@ -25,15 +25,15 @@ pub(super) type FullQuarantines = Mutex<BTreeMap<String, Time>>;
 /// What came of judging a quarantine again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Recovery {
-    /// These are new events now.
+    /// Requests that have become new events.
     pub recovered: usize,
-    /// These hold now, and were known already.
+    /// Requests that now verify, and whose events were already known.
     pub duplicates: usize,
-    /// These stay in the quarantine.
+    /// Requests that are still refused, and stay in the quarantine.
     pub still_refused: usize,
-    /// These stay too: no sealing key in the vault opens them.
+    /// Requests that stay in the quarantine because no sealing key in the vault opens them.
     pub sealed: usize,
-    /// These were refused since the last recovery, and the quarantine could not keep them.
+    /// Requests that were refused since the last recovery, and that the quarantine could not keep.
     pub not_kept: u64,
 }
 
@@ -44,6 +44,25 @@ impl Refused {
             ["expecting_key", "key_unavailable", "no_key", "no_url_secret", "unusable_key"]
                 .contains(&self.reason);
         lacks_a_key || (self.status == 401 && self.reason != Self::WRONG_ADDRESS.reason)
+    }
+}
+
+impl RefusedRequest {
+    pub(super) fn new(call: Call<'_>, arrived: Time) -> Self {
+        Self {
+            method: call.method.clone(),
+            path: call.path.to_owned(),
+            query: call.query.to_owned(),
+            headers: call.headers.clone(),
+            body: call.body.clone(),
+            peer: call.peer,
+            arrived,
+        }
+    }
+
+    fn call(&self) -> Call<'_> {
+        let Self { method, path, query, headers, body, peer, .. } = self;
+        Call { method, path, query, headers, body, peer: *peer }
     }
 }
 
@@ -76,8 +95,8 @@ impl Receiver {
         Ok(is_kept)
     }
 
-    /// Judges each request in a source's quarantine with today's keys, as of its arrival, and takes
-    /// in those that now hold. It is safe to interrupt and run again.
+    /// Judges each request in a source's quarantine with today's keys, as of its arrival, and stores
+    /// the requests that now verify. It is safe to interrupt and run again.
     pub async fn recover(&self, source: &str) -> Result<Recovery, Fault> {
         let (quarantine, ring) = (Quarantine::of(&self.ledger, source), self.keys.fresh().await?);
         let (mut recovery, mut firsts) = (Recovery::default(), BTreeMap::new());

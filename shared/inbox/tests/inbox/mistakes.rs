@@ -54,6 +54,7 @@ fn a_limit_that_could_not_be_kept_is_refused() {
     }
     refuses("rate = «5»", r#""5/s""#);
     refuses("rate = «'0/s'»", "pokea pause");
+    refuses("concurrency = «'10'»", "expected a whole number");
     refuses("concurrency = «0»", "from 1 to 4096");
     refuses("concurrency = «-3»", "from 1 to 4096");
     refuses("give_up_on = [410, «200»]", "from 300 to 599");

@@ -11,7 +11,6 @@ use jaq_core::{
     native::{self, Fun, bome},
 };
 
-pub use self::regex::Patterns;
 use crate::{
     program::Metered,
     value::{Outcome, Value},

@@ -11,7 +11,8 @@ use jaq_core::{
 use super::call;
 use crate::{
     Limit,
-    meter::{self, MAX_DEPTH, Memory},
+    error::MAX_DEPTH,
+    meter::{self, Memory},
     program::Metered,
     value::{Error, Object, Outcome, Value, position, slice_bounds},
 };
@@ -44,7 +45,7 @@ fn steps(path: &Value) -> Outcome<&[Value]> {
     Ok(steps)
 }
 
-/// The parts of a value that are to go. They go all at once, so that removing one item does not move another.
+/// The parts of a value to delete. They are deleted all at once, so that removing one item does not move another.
 #[derive(Default)]
 struct Removals {
     is_whole: bool,

@@ -203,7 +203,7 @@ pub fn position(index: &Number, length: usize) -> Option<usize> {
     usize::try_from(index).ok().or_else(|| length.checked_add_signed(index))
 }
 
-/// The items that a path's `{start, end}` step stands for.
+/// The items that a path's `{start, end}` step selects.
 pub fn slice_bounds(slice: &Object, length: usize) -> Outcome<ops::Range<usize>> {
     bounds(as_range(slice), length)
 }

@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use super::{Text, Value};
 use crate::{
     Limit,
-    meter::{self, MAX_DEPTH, Memory},
+    error::MAX_DEPTH,
+    meter::{self, Memory},
 };
 
-// What each takes on the heap, with the room that it keeps for growing.
+// Heap sizes, including the spare capacity that a container keeps for growing.
 const ARRAY_BYTES: usize = 96;
 const ITEM_BYTES: usize = 24;
 const OBJECT_BYTES: usize = 256;

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use super::{Array, Number, Object, Text, Value};
 use crate::{
     Limit,
-    meter::{self, MAX_DEPTH, Memory},
+    error::MAX_DEPTH,
+    meter::{self, Memory},
 };
 
 /// `None` unless it is valid. As in jq, the last of a repeated key counts, and broken Unicode becomes U+FFFD.

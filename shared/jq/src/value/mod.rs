@@ -169,7 +169,7 @@ impl FromIterator<Self> for Value {
     }
 }
 
-/// jaq's standard library gets at a value only through these, so they pay for its work.
+/// jaq's standard library gets at a value only through these methods, so they charge the meter for its work.
 impl jaq_std::ValT for Value {
     fn into_seq<S: FromIterator<Self>>(self) -> Result<S, Self> {
         let Self::Array(array) = &self else { return Err(self) };

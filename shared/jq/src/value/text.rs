@@ -7,7 +7,7 @@ use std::{
 
 use crate::meter::{self, Memory};
 
-/// Two allocations' worth, for a string of any length.
+/// The overhead of a string's two allocations, whatever its length.
 const OVERHEAD: usize = 72;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Text {
         Self(Rc::new(Inner { string, is_literal, memory }))
     }
 
-    /// The string, at the price of one pass over it.
+    /// The string. The meter is charged for one pass over it.
     pub fn read(&self) -> &str {
         meter::read(self.0.string.len());
         &self.0.string

@@ -20,18 +20,18 @@ use crate::{Ledger, Time, ports::KeyServers};
 
 /// How soon a key that the sender has withdrawn stops being accepted, while its server is up.
 pub(crate) const ROUTINE: Duration = Duration::from_secs(60 * 60);
-/// How long an answer counts as the newest, and how long a failure is remembered.
+/// How long a key server's answer counts as up to date, and how long a failure is remembered.
 pub(crate) const RECENT: Duration = Duration::from_secs(5);
-/// While the sender's server is down, known keys go on accepting events for this long.
+/// While the sender's server is down, known keys keep accepting events for this long.
 const STALE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// With stale keys at hand, a server that is down is not worth making every sender wait for.
+/// While stale keys still work, a server that is down is tried only this often, so that few senders wait.
 const ROUTINE_RETRY: Duration = Duration::from_secs(60);
-/// Leaves time to store the event and still answer the sender.
+/// How long a request waits for a fetch. This leaves time to store the event and answer the sender.
 const WAIT: Duration = Duration::from_millis(1200);
-/// Callers choose the ids, so what is remembered of them has to be bounded.
+/// Callers choose the ids, so the number of remembered ids has to be bounded.
 const MAX_ENTRIES: usize = 1024;
 
-/// The keys in one answer of a key server. None if the sender has withdrawn the key.
+/// The keys in one answer of a key server. The list is empty if the sender has withdrawn the key.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct KeyList {
     /// When the fetch began.
@@ -58,7 +58,7 @@ struct State {
 impl State {
     fn entry(&mut self, name: &str) -> &mut Entry {
         if self.entries.len() >= MAX_ENTRIES && !self.entries.contains_key(name) {
-            // Failures go first. The store has every list, so losing those too costs only a read.
+            // Failures are dropped first. The store has every list, so dropping lists costs only reads.
             self.entries.retain(|_, entry| entry.list.is_some());
             if self.entries.len() >= MAX_ENTRIES / 2 {
                 self.entries.clear();
@@ -85,7 +85,7 @@ impl PublishedKeys {
         Self { ledger, credentials, servers: Arc::new(()), state: Arc::default() }
     }
 
-    /// The list that has the wanted key: one of at most `age` if that can be had in time, or else an older one.
+    /// The list that has the wanted key: at most `age` old if a fetch ends in time, or else older.
     pub async fn list(
         &self,
         source: &str,
