@@ -113,7 +113,7 @@ fn a_reconcile_url_is_split_at_its_fields() {
 }
 
 #[test]
-fn a_narrow_route_may_go_before_a_wide_one_with_other_settings() {
+fn a_narrow_route_may_precede_a_wide_route_with_other_settings() {
     let config = with(&format!(
         "{ROUTE}types = ['a.*']\nreconcile.url = 'https://x.example/a'\n\
          {ROUTE}reconcile.url = 'https://x.example/any'"

@@ -226,7 +226,7 @@ async fn where_no_webhook_has_come_it_waits_for_one_or_for_a_stated_version() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fetched_copy_stands_for_the_webhook_of_a_newer_endpoint() {
+async fn a_webhook_in_a_newer_api_version_is_a_duplicate_of_its_fetched_copy() {
     let world = started("stripe", STATED).await;
     let webhook = paid(&world, "evt_1").replace(r#""2026""#, r#""2027""#);
     by_hand(&world, HOUR, false).await;
@@ -252,7 +252,7 @@ async fn an_erased_or_expired_event_does_not_come_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_comparison_that_is_cut_off_goes_on_at_its_page() {
+async fn a_comparison_that_is_cut_off_continues_at_its_page() {
     for is_by_hand in [true, false] {
         let world = started("stripe", STATED).await;
         (0..450).for_each(|n| _ = paid(&world, &format!("evt_{n:03}")));
@@ -344,7 +344,7 @@ async fn githubs_failed_deliveries_arrive_with_their_headers_and_signed_as_githu
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_hooks_copy_does_not_stand_for_this_hooks() {
+async fn a_failed_delivery_is_fetched_even_if_another_hook_brought_its_id() {
     let world = started("github", HOOK).await;
     world.deliver(&at_github(&world, "g1", "8", 200)).await;
     at_github(&world, "g1", "7", 502);

@@ -112,7 +112,7 @@ async fn it_is_bounded_in_count_and_in_bytes_and_says_what_it_left_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_go_on_time_and_when_the_quarantine_is_switched_off() {
+async fn requests_are_removed_on_expiry_and_when_the_quarantine_is_switched_off() {
     for (settings, time) in [("sources.returns.quarantine = \"24h\"", DAY), ("", 5 * MINUTE)] {
         let first = with_the_wrong_key().await;
         first.post(&about(&first, "e1", "")).await;

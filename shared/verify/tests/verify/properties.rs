@@ -38,7 +38,7 @@ fn value() -> impl Strategy<Value = Value> {
 }
 
 /// Bytes that come close enough to JSON or a form to reach the scanner's corners.
-fn rubble() -> impl Strategy<Value = Vec<u8>> {
+fn broken_json() -> impl Strategy<Value = Vec<u8>> {
     let pieces = [
         "{",
         "}",
@@ -113,7 +113,7 @@ proptest! {
     }
 
     #[test]
-    fn signed_rubble_is_kept_unchanged(scheme in byte_signing_scheme(), body in rubble()) {
+    fn signed_broken_json_is_kept_unchanged(scheme in byte_signing_scheme(), body in broken_json()) {
         // Linear's time is in the body, so valid JSON without one is rightly refused.
         prop_assume!(serde_json::from_slice::<serde::de::IgnoredAny>(&body).is_err());
         let event = event(scheme, &sign(scheme, "1", &body));
@@ -134,7 +134,7 @@ proptest! {
         scheme in scheme(),
         at: Index,
         text in "(t=|ts=|v1=|v1,|h1=|sha256=|[,; =]|[0-9]{1,22}|[a-f0-9]{64}|é){0,8}",
-        body in prop::option::of(rubble()),
+        body in prop::option::of(broken_json()),
     ) {
         let mut request = sign_sample(scheme, &[OTHER_KEY], NOW);
         let replaced = at.index(request.headers.len() + 1);
@@ -151,7 +151,7 @@ proptest! {
         signature in "header:S|/s|/a/s|form:s|query:s|/|x",
         timestamp in "|signature:t=|header:T|/t|form:t",
         items in "|body|/a",
-        body in rubble(),
+        body in broken_json(),
     ) {
         let text = format!("unsigned_body = true\nsigned = '{signed}'\nsignature = '{signature}'\ntimestamp = '{timestamp}'\nitems = '{items}'");
         if let Ok(scheme) = described(&text) {

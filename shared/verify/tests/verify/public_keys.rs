@@ -224,7 +224,7 @@ fn a_root_that_is_pinned_by_its_hash_must_have_signed_the_chain() {
 }
 
 #[test]
-fn each_new_kind_of_refusal_is_explained() {
+fn refusals_of_tokens_and_published_keys_are_explained() {
     for (scheme, name, cause, words) in [
         ("google-pubsub", "wrong_audience", Cause::Recipient, "`settings.audience`"),
         ("google-pubsub", "hs256_with_public_key", Cause::SignatureFormat, "algorithm"),

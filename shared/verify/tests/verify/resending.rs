@@ -138,7 +138,7 @@ fn a_stored_header_is_not_rewritten_from_the_type() {
 }
 
 #[test]
-fn an_item_goes_back_in_its_envelope() {
+fn an_item_is_sent_again_in_its_envelope() {
     let scheme = builtin("adyen");
     let request = sign_sample(&scheme, &[KEY], NOW);
     assert_eq!(Stored::of(&scheme, &request).resend(&scheme, &[KEY]).body, request.body);
@@ -207,7 +207,7 @@ fn an_events_own_time_is_kept_for_as_long_as_the_senders_retry_would_keep_it() {
 }
 
 #[test]
-fn an_item_goes_back_in_its_form() {
+fn an_item_is_sent_again_in_its_form() {
     let scheme = builtin("mandrill");
     let request = sign(&scheme, "", r#"[{"event":"send","to":"a&b"},{"event":"open"}]"#);
     let again = Stored::of(&scheme, &request).resend(&scheme, &[KEY]);

@@ -56,7 +56,7 @@ fn an_extra_secret_is_checked_apart_from_the_signature_and_is_not_kept() {
 }
 
 #[test]
-fn a_secret_that_was_put_in_the_configured_url_does_not_stand_in_for_the_callers() {
+fn a_secret_that_was_put_in_the_configured_url_does_not_replace_the_callers() {
     let scheme = builtin("mollie-classic");
     let mut request = sign(&scheme, "", "id=tr_1");
     let configured = request.secret_url.clone().unwrap();

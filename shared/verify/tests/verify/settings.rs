@@ -56,7 +56,7 @@ fn a_scheme_that_has_not_been_given_its_settings_accepts_nothing() {
 }
 
 #[test]
-fn any_of_a_list_of_accounts_will_do() {
+fn any_account_in_a_list_is_accepted() {
     let scheme = with("wise", "subscription_id = [' a ', 7]").unwrap();
     for (id, accepted) in [
         (json!("a"), true),
