@@ -38,6 +38,10 @@ pub fn is_unsafe(char: char) -> bool {
 
 /// The same JSON on one line, with escapes for all that JSON itself lets through.
 pub fn safe_json(json: &str) -> String {
+    // Nearly every line is printable ASCII. Without an early exit, the compiler vectorises this.
+    if json.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        return json.to_owned();
+    }
     let mut safe = String::with_capacity(json.len());
     for char in json.chars() {
         match char {

@@ -117,6 +117,12 @@ fn an_export_sent_to_another_inbox_gives_the_same_events() {
     assert_eq!(essence(&second)[1][2]["query"], "tenant=7");
     assert_eq!(essence(&second)[1][2]["headers"]["x-shopify-shop-domain"], "other.example");
 
+    let line = export(&first).lines().remove(0);
+    for file in [format!("{line:#}\n{line:#}"), format!("[{line}]"), format!("# Monday\n{line}")] {
+        second.write("edited.json", file);
+        second.run("send pay edited.json").fails_with("jq -c");
+        second.run("routes test edited.json").fails_with("jq -c");
+    }
     second.write("damaged.jsonl", export(&first).out + "{\"source\":");
     second.run("send damaged.jsonl").fails_with("line 4");
 }

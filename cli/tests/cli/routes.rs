@@ -45,6 +45,7 @@ fn a_file_holds_one_body_or_one_on_each_line() {
     assert_eq!(json!([report["unrouted"], route["candidates"], route["taken"]]), json!([2, 2, 1]));
 
     project.pipe(format!("{lines}{{\"type\""), "routes test -").fails_with("line 5");
+    project.pipe("\n{\n\"n\": 1,\n}", "routes test -").fails_with("line 4");
     project.pipe("{\"n\":2}", "routes test -").fails_with("--type");
     project.pipe("n=2", "routes test - --type a").ok();
     assert!(!project.path(".pokea").exists());
@@ -58,6 +59,23 @@ fn a_route_that_takes_nothing_or_fails_stands_out() {
     let failing = project("when = '.customer.email'").pipe(body, "routes test -");
     let reason = r#"when_error: cannot index a string with "email""#;
     assert!(failing.code == 1 && failing.out.contains(reason), "{failing:?}");
+}
+
+#[test]
+fn a_reconciled_routes_transform_is_run_with_a_given_state_or_without_one_that_it_does_not_read() {
+    let test = |transform: &str, state: &str, options: &str| {
+        let route = format!("reconcile.url = 'https://api.example/1'\ntransform = '{transform}'");
+        let project = project(&route);
+        project.write("state.json", state);
+        project.pipe(r#"{"n":1}"#, &format!("routes test - --example{options}"))
+    };
+    let (sum, given) = ("{n: (.n + $state.n)}", " --state-file state.json");
+    assert!(test("{n}", "", "").ok().out.contains(r#""n": 1"#));
+    assert_eq!(test(".n.typo", "", "").code, 1);
+    assert!(test(sum, "", "").ok().out.contains("TRANSFORM NOT RUN"));
+    assert!(test(sum, "\u{feff}{\"n\": 2}\r\n", given).ok().out.contains(r#""n": 3"#));
+    assert_eq!(test(sum, r#"{"n":[]}"#, given).code, 1);
+    test(sum, "n=2", given).fails_with("state.json is not JSON");
 }
 
 #[test]

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use pokea_inbox::{About, Config, Content, RequestContext, Time, record::Event};
 use pokea_json as json;
-use pokea_operator::Trial;
+use pokea_operator::{Trial, is_form};
+use serde::de::IgnoredAny;
 
 use crate::{
     commands::send::exported::{self, Export, File},
@@ -52,7 +53,7 @@ fn try_export(trial: &mut Trial<'_>, mut export: Export, only: Option<&str>) -> 
     Ok(())
 }
 
-/// Each is named by its line. Its type is the one that is given, or else the one in its body.
+/// Each event's id is its line number. Its type is `event_type`, or else the type in its body.
 fn events(
     file: Bytes,
     path: &Path,
@@ -77,7 +78,11 @@ fn events(
             _ if json::is_valid(body) => "application/json",
             _ if is_form(body) => "application/x-www-form-urlencoded",
             _ => bail!(problem(
-                format!("{place} starts neither valid JSON nor a form"),
+                format!(
+                    "line {} of {} is neither valid JSON nor a form",
+                    line + line_of_mistake(body),
+                    path.display()
+                ),
                 "give one body, or one JSON body on each line, in UTF-8",
             )),
         };
@@ -98,10 +103,12 @@ fn bodies(file: &[u8]) -> Vec<(usize, &[u8])> {
     let lines = Vec::from_iter(lines.filter(|(_, line)| !line.is_empty()));
     match lines.first() {
         Some((_, first)) if json::is_valid(first) => lines,
-        _ => vec![(1, file.trim_ascii())],
+        first => vec![(first.map_or(1, |(line, _)| *line), file.trim_ascii())],
     }
 }
 
-fn is_form(body: &[u8]) -> bool {
-    body.contains(&b'=') && body.iter().all(u8::is_ascii_graphic) && !json::is_container(body)
+/// The line, counted from zero, on which a body stops being JSON.
+fn line_of_mistake(body: &[u8]) -> usize {
+    let mistake = serde_json::from_slice::<IgnoredAny>(body).err();
+    mistake.map_or(0, |it| it.line().saturating_sub(1))
 }

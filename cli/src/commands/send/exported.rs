@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderName, HeaderValue, header::CONTENT_TYPE};
 use pokea_inbox::{MAX_BODY, ingest::is_made_up};
@@ -28,7 +28,7 @@ pub enum File {
 
 pub struct Export {
     reader: BufReader<Box<dyn Read>>,
-    /// Read ahead, and empty at the end.
+    /// The next line, which is read ahead. It is empty at the end of the file.
     line: Vec<u8>,
     number: usize,
 }
@@ -57,13 +57,31 @@ pub fn open(path: &Path) -> Result<File> {
     let mut export =
         Export { reader: BufReader::new(input::open(path)?), line: Vec::new(), number: 0 };
     export.read_line().map_err(|error| input::unreadable(path, &error))?;
-    if ["/source", "/context", "/body_base64"]
-        .iter()
-        .all(|at| json::first(&export.line, at).is_some())
-    {
+    if has_exported_event(&export.line, "") {
         return Ok(File::Export(export));
     }
-    input::read_from(export.line.as_slice().chain(export.reader), path, MAX_LINE).map(File::Body)
+    let body = input::read_from(export.line.as_slice().chain(export.reader), path, MAX_LINE)?;
+    if is_reformatted_export(&body) {
+        bail!(problem(
+            "the file holds exported events, but not one on each line from the first",
+            "remove anything above them; `jq -c .` undoes indenting, and `jq -c '.[]'` an array",
+        ));
+    }
+    Ok(File::Body(body))
+}
+
+fn has_exported_event(text: &[u8], pointer: &str) -> bool {
+    let has = |name| json::first(text, &format!("{pointer}/{name}")).is_some();
+    ["source", "context", "body_base64"].into_iter().all(has)
+}
+
+/// Sent as one body, such a file would take the id of its first event.
+fn is_reformatted_export(file: &[u8]) -> bool {
+    let file = json::without_bom(file);
+    let is_preamble = |line: &&[u8]| !matches!(line.trim_ascii_start(), [b'{' | b'[', ..]);
+    let preamble = file.split_inclusive(|&byte| byte == b'\n').take_while(is_preamble);
+    let text = &file[preamble.map(<[u8]>::len).sum::<usize>()..];
+    has_exported_event(text, "") || has_exported_event(text, "/0")
 }
 
 impl Export {
