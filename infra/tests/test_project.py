@@ -114,6 +114,8 @@ def test_init_overwrites_nothing(user, file):
         (["--source", "chat=whatsapp"], 'did you mean "meta"'),
         (["--source", "pay=paypal", "--setting", "webhook_id=1"], "names no source"),
         (["--source", "pay=paypal", "--setting", "pay.id=1"], "webhook_id"),
+        (["--sign-as", "sender"], "takes one source"),
+        (["--sign-as", "sender", "--source", "mail=amazon-sns"], "has the private key"),
         (["--source", "stripe"], "needs an `=`"),
         (["--source", "a]\nb=stripe"], "use a-z"),
         (["--source", "Pay=stripe"], "a-z"),
@@ -133,6 +135,14 @@ def test_a_new_project_delivers_an_event_locally(user):
     user.pokea("init")
     with user.dev():
         user.pokea.wait_for(user.send("kyc"), "done")
+
+
+def test_a_new_project_can_sign_as_its_sender(user):
+    user.pokea("init", "--source", "pay=stripe", "--sign-as", "sender")
+    for file in ("pokea.toml", "pokea.sandbox.toml"):
+        assert read(user, file)["destinations"]["app"]["sign_as"] == "sender"
+    with user.dev():
+        user.pokea.wait_for(user.send("pay"), "done")
 
 
 def test_deploy_says_what_is_left_to_do_and_then_an_event_is_delivered(user, packages, app):
@@ -158,6 +168,15 @@ def test_deploy_says_what_is_left_to_do_and_then_an_event_is_delivered(user, pac
     delivery = app.wait_for(user.send("kyc", "--stack", "first"))
     [key] = re.findall(r"whsec_\S+", said)
     Webhook(key).verify(delivery.body, delivery.headers)
+
+
+def test_deploy_names_what_init_left_to_fill_in_and_the_url_to_put_there(user, packages):
+    sources = ("--source", "pay=paypal", "--source", "sms=twilio")
+    user.pokea("init", *sources, "--forward-to", APP, "--stack", "unfilled")
+    said = user.deploy("--packages", str(packages)).stdout
+    assert '`settings.webhook_id` of "pay" is still the example' in said
+    endpoint = user.describe("unfilled", "Output")["Endpoint"]
+    assert f'set url = "{endpoint}/webhooks/sms"' in said
 
 
 def test_each_environment_gets_its_own_stack_file_and_parameters(user, packages, app):
@@ -292,3 +311,17 @@ def test_a_stack_is_looked_for_where_samconfig_puts_it(user):
     samconfig.write_text(samconfig.read_text() + section.format("sandbox", "eu-west-1"))
     assert "several accounts or Regions" in refusal("far")
     assert 'no stack "far" in eu-west-1' in refusal("far", "--region", "eu-west-1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[production.deploy.parameters]\nstack_name = "far"\nRegion = "eu-west-2"',
+        '[production.deploy]\nregion = "eu-west-2"',
+        '[production.deploy.parameter]\nregion = "eu-west-2"',
+    ],
+)
+def test_a_region_that_sam_would_ignore_is_refused(user, text):
+    (user.folder / "samconfig.toml").write_text(text)
+    advice = user.pokea.run("status", "--stack", "far").stderr
+    assert "write `region` under [production.deploy.parameters]" in advice

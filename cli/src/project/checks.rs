@@ -9,14 +9,17 @@ use pokea_inbox::{
     config::{Address, Target},
 };
 
-use super::{SAMCONFIG, package::BUCKET_PARAMETER};
+use super::{SAMCONFIG, package::BUCKET_PARAMETER, placeholders};
 use crate::{
     error::{problem, warn},
     http::is_demo,
     target::Stack,
 };
 
-/// `own_handlers` is given if the worker is the user's, which may have more than those.
+/// Refuses a configuration that cannot work on AWS.
+///
+/// `own_handlers` is given if the user deploys a worker of their own. That worker may have handlers
+/// which this command lacks, so an unknown handler is then no mistake.
 pub fn configuration(config: &Config, file: &Path, own_handlers: Option<&Handlers>) -> Result<()> {
     let file = file.display();
     let builtin = Handlers::builtin();
@@ -45,7 +48,19 @@ pub fn configuration(config: &Config, file: &Path, own_handlers: Option<&Handler
     }
 }
 
-/// Refuses a stack that is something else's. A stack that has never run has no outputs to tell by.
+/// Warns of each value that `pokea init` has left for the user to replace.
+pub fn placeholders(config: &Config) {
+    for (name, source) in &config.sources {
+        let url = placeholders::in_url(name, source, None);
+        for placeholder in placeholders::in_settings(name, source).into_iter().chain(url) {
+            warn(placeholder.message, placeholder.help);
+        }
+    }
+}
+
+/// Refuses a stack that belongs to another program, environment or deployment tool.
+///
+/// This reads the parameters, because a stack whose creation failed has no outputs.
 pub fn ownership(stack: &Stack, config: &Config) -> Result<()> {
     let (name, wanted) = (&stack.name, &config.environment);
     let help = format!("give environment {wanted:?} a stack_name of its own in {SAMCONFIG}");
@@ -64,7 +79,7 @@ pub fn ownership(stack: &Stack, config: &Config) -> Result<()> {
 
 /// Warns of what an update takes away.
 pub async fn removals(stack: &Stack, config: &Config) {
-    // A deployment is the very way to replace a configuration that cannot be read.
+    // An unreadable configuration must not stop the deployment that would replace it.
     let deployed = match stack.config().await {
         Ok(deployed) => deployed,
         Err(error) => {

@@ -19,8 +19,10 @@ use super::{
 };
 use crate::error::problem;
 
-/// A checkout's `cli`, or the crate among the others that Cargo has unpacked from a registry.
+/// The folder `cli` of a checkout, or the folder where Cargo unpacked this crate from a registry.
 const OWN_SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+/// The versions that are tested. Without a pin, pip would take any later Zig, which is the linker.
+const INSTALL_CARGO_LAMBDA: &str = "pip install cargo-lambda==1.9.2 ziglang==0.17.1";
 const INSTEAD: &str = "or pass --packages with the `packages` folder of a release archive";
 /// A published crate lacks the workspace's profile, and cargo-lambda's own would abort on a panic.
 const PUBLISHED_PROFILE: [&str; 4] = [
@@ -30,7 +32,7 @@ const PUBLISHED_PROFILE: [&str; 4] = [
     "--config=profile.release.strip=true",
 ];
 
-/// Returns the folder of packages. Cargo makes a second time quick.
+/// Builds the functions and returns their folder. Cargo's cache makes a second build quick.
 pub fn functions(arm64: bool) -> Result<PathBuf> {
     let own = Path::new(OWN_SOURCE);
     let source = fs::read_to_string(own.join(template::FILE)).unwrap_or_default();
@@ -44,7 +46,7 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
     if !found.is_ok_and(|it| it.status.success()) {
         bail!(problem(
             "this command came without the functions, and building them needs cargo-lambda",
-            format!("install it (`pip install cargo-lambda`), {INSTEAD}"),
+            format!("install it (`{INSTALL_CARGO_LAMBDA}`), {INSTEAD}"),
         ));
     }
 
@@ -74,18 +76,19 @@ pub fn functions(arm64: bool) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// One for each source. Cargo takes the files in its own cache for unchanging, so in a shared
-/// folder it would pass an earlier commit's build off as this one's.
+/// Each copy of the source gets a target folder of its own. Cargo assumes that the sources in its
+/// cache never change, so in a shared folder it would reuse the build of an earlier commit.
 fn target_folder(workspace: &Path) -> io::Result<PathBuf> {
     let parent = env::var_os("CARGO_TARGET_DIR").map_or(workspace.join("target"), PathBuf::from);
     let source = BuildHasherDefault::<DefaultHasher>::default().hash_one(OWN_SOURCE);
     path::absolute(parent.join(format!("pokea-{source:016x}")))
 }
 
+/// The source of a published crate, which Cargo keeps beside this crate's source.
 fn unpack(own: &Path, package: &str) -> Result<PathBuf> {
     let unpacked = own.with_file_name(format!("{package}-{VERSION}"));
     if !unpacked.exists() {
-        // To describe a crate, Cargo unpacks it there.
+        // `cargo info` downloads and unpacks the crate that it describes.
         run(Command::new("cargo").args(["info", "--quiet", &format!("{package}@{VERSION}")]))?;
     }
     if !unpacked.exists() {

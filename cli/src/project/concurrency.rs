@@ -7,7 +7,7 @@ use anyhow::Result;
 use pokea_aws::{SdkConfig, unavailable};
 
 pub const PARAMETER: &str = "WorkerConcurrency";
-/// What `pokea deploy` gives a new stack that has the room.
+/// The workers that `pokea deploy` gives a new stack, if the account has room for them.
 pub const USUAL_WORKERS: i32 = 50;
 pub const RAISE_QUOTA: &str =
     "ask for more `Concurrent executions` in Service Quotas, under AWS Lambda";
@@ -28,7 +28,7 @@ impl Quota {
         self.0 / 2
     }
 
-    /// Why so many workers are too many, if they are.
+    /// Explains why this many workers do not fit the quota, or returns `None` if they fit.
     pub fn objection(&self, workers: i32) -> Option<String> {
         (workers > self.most_workers()).then(|| {
             format!(

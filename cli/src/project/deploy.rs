@@ -72,19 +72,20 @@ impl Deploy {
         preflight.gateway_log_role().await?;
         preflight.destinations(&environment.config, self.allow_missing_destinations).await?;
         if let Some(workers) = preflight.workers().await? {
-            // First, since the last value counts, and SAM can also read overrides from a file.
+            // SAM takes a parameter's last value. This goes first, so that it cannot overrule a
+            // value in a file of overrides, which only SAM reads.
             environment
                 .overrides
                 .insert(0, parameter(concurrency::PARAMETER, &workers.to_string()));
         }
         let place = format!("account {account_id}, {}", account.region);
-        agree(&environment, &place, found.as_ref(), common.yes).await?;
+        confirm(&environment, &place, found.as_ref(), common.yes).await?;
 
         let packages = ready.map_or_else(|| self.functions.build(), Ok)?;
         if let Some(stack) = failed {
             failed_stack::delete(stack).await?;
         }
-        // SAM is told the Region, which it might otherwise read differently.
+        // Without being told, SAM might choose another Region than the one that was checked.
         sam::deploy(&environment, &account.region, &template.text, &packages)?;
 
         let report = async {
@@ -103,7 +104,7 @@ impl Deploy {
 /// The environment's stack, if there is one and this deployment can take it over.
 async fn existing_stack(environment: &Environment, account: &Account) -> Result<Option<Stack>> {
     let stack = Stack::look_up(&environment.stack, account).await?;
-    // Such a stack is only a name, which a change set that was never run has reserved.
+    // A change set that was never run leaves a stack in this state, with a name and no resources.
     let stack = stack.filter(|stack| stack.status != "REVIEW_IN_PROGRESS");
     if let Some(stack) = &stack {
         failed_stack::check_status(stack)?;
@@ -112,8 +113,8 @@ async fn existing_stack(environment: &Environment, account: &Account) -> Result<
     Ok(stack)
 }
 
-/// Says what is about to happen, and where, and asks.
-async fn agree(
+/// Says what the deployment will do and in which account, and asks whether to go ahead.
+async fn confirm(
     environment: &Environment,
     place: &str,
     stack: Option<&Stack>,

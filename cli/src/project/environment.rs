@@ -14,17 +14,17 @@ pub struct Environment {
     pub config: Config,
     pub config_path: PathBuf,
     pub samconfig: Samconfig,
-    /// Its section there.
+    /// The environment's section of samconfig.toml.
     pub section: String,
     /// That section's `parameter_overrides`, as SAM's arguments.
     pub overrides: Vec<String>,
     pub stack: String,
-    /// The stack, as other commands name it.
+    /// The stack with its profile and Region, in the form that other commands take.
     pub target: TargetArgs,
 }
 
 /// The file of an environment other than the one in `pokea.toml`.
-pub fn config_name(environment: &str) -> String {
+fn config_name(environment: &str) -> String {
     format!("pokea.{environment}.toml")
 }
 
@@ -44,12 +44,12 @@ pub fn read_config(name: Option<&str>, args: &TargetArgs) -> Result<(Config, Pat
 }
 
 impl Environment {
-    /// The command line overrules samconfig.toml.
+    /// Reads the environment's files. The command line overrules samconfig.toml.
     pub fn find(name: Option<&str>, args: &TargetArgs) -> Result<Self> {
         let (config, config_path) = read_config(name, args)?;
         let found = &config.environment;
         let samconfig = Samconfig::read()?;
-        // A checkout's samconfig.toml has only SAM's default, as its template has production.
+        // A checkout's samconfig.toml has only the section `default`, which deploys production.
         let is_default = found == "production" && !samconfig.has(found);
         let section = if is_default { "default" } else { found };
         let Some(stack) = samconfig.stack(section) else {
@@ -75,7 +75,7 @@ impl Environment {
     }
 }
 
-/// SAM takes a text, a table, or a list of either.
+/// Turns `parameter_overrides` into arguments. SAM allows a string, a table, or a list of either.
 fn arguments(overrides: &Value) -> Vec<String> {
     match overrides {
         Value::Array(items) => items.iter().flat_map(arguments).collect(),

@@ -8,7 +8,7 @@ use pokea_aws::unavailable;
 
 use crate::{error::problem, output::text::Line, target::Stack};
 
-/// Such a stack has no resources left, so its deletion is quick.
+/// The longest wait for a deletion. A rolled-back stack has no resources, so this is ample.
 const DELETION: Duration = Duration::from_mins(10);
 
 /// Refuses a stack that CloudFormation would not update, and names the way out.
@@ -39,7 +39,7 @@ pub async fn explain(stack: &Stack) -> Result<()> {
     let events: Vec<_> = (request.into_paginator().items().send().try_collect().await)
         .map_err(|error| unavailable("CloudFormation", &error))?;
     tell!("The first deployment of stack {} failed, and was rolled back.", stack.name);
-    // The newest comes first, and later failures only follow from the earliest.
+    // Events are listed newest first. The earliest failure is the cause of the others.
     let failed = Some(&ResourceStatus::CreateFailed);
     if let Some(event) = events.iter().rfind(|event| event.resource_status() == failed) {
         let [resource, reason] = [event.logical_resource_id(), event.resource_status_reason()];

@@ -21,7 +21,7 @@ use super::{
 use crate::{commands::Common, error::problem, http::is_loopback, input, output};
 
 const EXAMPLE_SOURCES: [(&str, &str); 2] = [("kyc", "myaza"), ("returns", "alkax")];
-/// The longest name that the template derives from a stack's must still fit.
+/// The template makes longer names from the stack's name, and those must fit AWS's limits.
 const LONGEST_STACK_NAME: usize = 64;
 
 /// Write a new project in this folder
@@ -43,9 +43,12 @@ pub struct Init {
     /// Your application's URL [default: a demo that `pokea dev` serves]
     #[arg(long, value_name = "URL")]
     forward_to: Option<String>,
-    /// The same for the sandbox [default: the demo, or --forward-to if that is on loopback]
+    /// Its URL for sandbox events [default: the demo, or --forward-to if that is on loopback]
     #[arg(long, value_name = "URL")]
     sandbox_forward_to: Option<String>,
+    /// Whose signature your application verifies. With `sender`, it needs no change
+    #[arg(long, value_name = "FORM", value_parser = ["standard-webhooks", "sender"])]
+    sign_as: Option<String>,
     /// Who is told of alarms
     #[arg(long, value_name = "ADDRESS")]
     alarm_email: Option<String>,
@@ -56,7 +59,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(mut self, common: &Common) -> Result<()> {
-        // Before any question, in the usual case.
+        // Most projects have this file, so nobody answers the questions in vain.
         check_absent(CONFIG)?;
         let asks = self.sources.is_empty() && input::can_ask() && !common.yes;
         if asks {
@@ -141,6 +144,12 @@ impl Init {
         if self.alarm_email.as_deref().is_some_and(|email| !is_email(email)) {
             bail!(problem("that is not one e-mail address", "write it like you@example.com"));
         }
+        if self.sign_as.as_deref() == Some("sender") && sources.len() > 1 {
+            bail!(problem(
+                "each sender has its own secret, so `--sign-as sender` takes one source",
+                "start with one --source, then add each further source with its own destination",
+            ));
+        }
         // A sandbox's events must never reach the production application by default.
         let is_local = |url: &String| Url::parse(url).is_ok_and(|url| is_loopback(&url));
         let sandbox_url = self.sandbox_forward_to.or(self.forward_to.clone().filter(is_local));
@@ -148,6 +157,7 @@ impl Init {
             sources,
             production_url: self.forward_to.unwrap_or_else(|| DEMO_URL.into()),
             sandbox_url: sandbox_url.unwrap_or_else(|| DEMO_URL.into()),
+            sign_as: self.sign_as,
             stack: stack.to_owned(),
             alarm_email: self.alarm_email,
             tool: self.tool,

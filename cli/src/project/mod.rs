@@ -11,6 +11,7 @@ mod init;
 mod package;
 mod packages;
 mod parameters;
+pub mod placeholders;
 mod preflight;
 mod sam;
 mod samconfig;
@@ -31,7 +32,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const CONFIG: &str = "pokea.toml";
 const SAMCONFIG: &str = "samconfig.toml";
-/// Where a deployment is put together. `sam build` keeps to other folders of `.aws-sam`.
+/// Where a deployment is put together. `sam build` uses only other folders of `.aws-sam`.
 const WORKSPACE: &str = ".aws-sam/pokea";
 
 /// Reads an argument of the form `NAME=VALUE`.
@@ -40,7 +41,7 @@ fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
-/// Makes a folder for what is built, which no repository should take in.
+/// Makes a folder for build output, and tells git to ignore it.
 fn make_ignored_folder(folder: &Path) -> io::Result<()> {
     if !folder.exists() {
         fs::create_dir_all(folder)?;

@@ -54,6 +54,7 @@ impl Package {
         }
         let (config, path) = environment::read_config(self.env.as_deref(), &common.target)?;
         checks::configuration(&config, &path, self.functions.worker.as_ref().map(|_| handlers))?;
+        checks::placeholders(&config);
         let beside = Some(path.with_file_name(template::FILE)).filter(|file| file.exists());
         let mut template = match self.template.clone().or(beside) {
             Some(file) => Template::read(&file)?.json,
@@ -87,7 +88,7 @@ impl Package {
         Ok(())
     }
 
-    /// A file appears whole or not at all, since its name vouches for its content.
+    /// Writes a file whole or not at all, because a later run trusts any file of the right name.
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let partial = self.out.join(format!(".{name}.{}", std::process::id()));
         make_ignored_folder(&self.out)
@@ -97,7 +98,7 @@ impl Package {
     }
 }
 
-/// CloudFormation notices a change only by a new name.
+/// Names a file after its content, because CloudFormation notices only a change of name.
 fn content_name(part: &str, content: &[u8], extension: &str) -> String {
     format!("{part}-{}.{extension}", hex::encode(&Sha256::digest(content)[..16]))
 }
@@ -130,7 +131,7 @@ fn take_from_bucket(template: &mut Value, part: &str) -> Result<String> {
     };
     let parameter = format!("{title}Zip");
     *location = json!({ "S3Bucket": { "Ref": BUCKET_PARAMETER }, "S3Key": { "Ref": parameter } });
-    // With no default, so that a deployment cannot quietly keep the previous code.
+    // The parameters have no default, so that a deployment cannot quietly keep the previous code.
     let declare = |what: &str| json!({ "Type": "String", "Description": what });
     template["Parameters"][&parameter] = declare(&format!("The key of the {part} zip file."));
     template["Parameters"][BUCKET_PARAMETER] =
@@ -138,11 +139,12 @@ fn take_from_bucket(template: &mut Value, part: &str) -> Result<String> {
     Ok(parameter)
 }
 
+/// Removes SAM's transform, and refuses a template that has a resource which needs it.
 fn drop_transform(template: &mut Value) -> Result<()> {
     let mut resources = template["Resources"].as_object().into_iter().flatten();
-    let is_sams =
+    let needs_sam =
         |it: &Value| it["Type"].as_str().is_some_and(|it| it.starts_with("AWS::Serverless::"));
-    if let Some((name, _)) = resources.find(|(_, resource)| is_sams(resource)) {
+    if let Some((name, _)) = resources.find(|(_, resource)| needs_sam(resource)) {
         bail!(problem(
             format!("the template's {name} is a SAM resource, which plain CloudFormation lacks"),
             "write it as a plain resource, or deploy with `pokea deploy`",

@@ -11,17 +11,17 @@ use elf::{ElfBytes, ParseError, abi, endian::AnyEndian};
 use super::{VERSION, compile};
 use crate::{error::problem, input};
 
-/// Amazon Linux 2023's, which the functions run on.
+/// The glibc of Amazon Linux 2023, which the functions run on.
 const LAMBDA_GLIBC: (u32, u32) = (2, 34);
 
 pub const FUNCTIONS: [&str; 4] = ["receive", "worker", "sweep", "admin"];
 pub const VERSION_FILE: &str = "VERSION";
 
-/// Four executables of this version that Lambda can run side by side.
+/// The four functions of this version, all built for one architecture.
 pub struct Packages {
     /// Each function's name and its `bootstrap`.
     pub functions: [(&'static str, PathBuf); 4],
-    /// As Lambda names it.
+    /// `x86_64` or `arm64`, which are Lambda's names.
     pub architecture: &'static str,
 }
 
@@ -40,7 +40,7 @@ pub struct PackagesArgs {
 }
 
 impl PackagesArgs {
-    /// The functions, unless they must be built first.
+    /// The built functions, or `None` if they must be built first.
     pub fn ready(&self) -> Result<Option<Packages>> {
         self.packages.clone().or_else(beside_the_command).map(|it| self.open(&it)).transpose()
     }
@@ -66,7 +66,7 @@ fn beside_the_command() -> Option<PathBuf> {
 }
 
 impl Packages {
-    /// `worker` takes the place of the folder's own.
+    /// Checks the folder's functions. A `worker` that is given replaces the folder's worker.
     fn open(folder: &Path, worker: Option<&Path>) -> Result<Self> {
         let shown = folder.display();
         let help =
@@ -97,7 +97,7 @@ impl Packages {
     }
 }
 
-/// Refuses a program that Lambda could not start. `None` is for a script, which runs on either.
+/// A program's architecture, or `None` for a script. Refuses a program that Lambda could not start.
 fn architecture(path: &Path) -> Result<Option<&'static str>> {
     let refuse = |what: String| {
         let help = "a function is the file `bootstrap` that `cargo lambda build --release` makes";
@@ -124,7 +124,7 @@ fn architecture(path: &Path) -> Result<Option<&'static str>> {
     }
 }
 
-/// The newest version of glibc that the loader insists on. A static program needs none.
+/// The newest version of glibc that the program requires. A static program needs none.
 fn newest_glibc(program: &ElfBytes<AnyEndian>) -> Result<Option<(u32, u32)>, ParseError> {
     let (Some(versions), Some((symbols, _))) =
         (program.symbol_version_table()?, program.dynamic_symbol_table()?)

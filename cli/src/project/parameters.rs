@@ -20,7 +20,8 @@ pub const GRANTS: [(Service, &str); 3] = [
     (Service::Lambda, "DestinationFunctionArns"),
 ];
 
-/// What follows from the configuration and the packages. An empty grant withdraws an earlier one.
+/// The parameters that follow from the configuration and the packages. Every grant is included,
+/// even if it is empty, because an update would otherwise keep the grant's earlier value.
 pub fn derived(config: &Config, architecture: &str) -> Parameters {
     let arns = |wanted| {
         let arns = service_destinations(config).filter(|(_, service, _)| *service == wanted);
@@ -41,7 +42,7 @@ pub fn service_destinations(config: &Config) -> impl Iterator<Item = (&str, Serv
     })
 }
 
-/// Reads SAM's overrides. SAM itself would drop a misspelt name in silence.
+/// The parameters that the user has set. SAM itself would silently drop a misspelt name.
 pub fn given(overrides: &[String], config: &Config, template: &Template) -> Result<Parameters> {
     let given: Parameters = overrides.iter().flat_map(|text| pairs(text)).collect();
     let derived = derived(config, "");
@@ -59,7 +60,7 @@ pub fn given(overrides: &[String], config: &Config, template: &Template) -> Resu
     Ok(given)
 }
 
-/// `A=1 B="x y"`, or `ParameterKey=A,ParameterValue=1`.
+/// Reads either of SAM's forms: `A=1 B="x y"`, or `ParameterKey=A,ParameterValue=1`.
 fn pairs(text: &str) -> Vec<(String, String)> {
     // SAM allows a lone apostrophe, as in an e-mail address.
     let words = shell_words::split(text)

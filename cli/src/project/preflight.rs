@@ -1,7 +1,7 @@
-//! What the account would do to a deployment, found before anything changes.
+//! The checks of the AWS account that `pokea deploy` makes before it changes anything.
 //!
-//! A check that AWS does not let the deployer make is a warning, since CloudFormation may act
-//! under a role that has more rights.
+//! If the deployer lacks the permission for a check, the result is only a warning, because
+//! CloudFormation may act under a role that has more permissions.
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
@@ -21,12 +21,11 @@ use crate::{
 /// A deployment that is about to be made.
 pub struct Preflight<'a> {
     pub account: &'a Account,
-    /// Its twelve digits.
     pub account_id: &'a str,
     pub template: &'a Template,
-    /// What this deployment sets.
+    /// The parameters that this deployment sets.
     pub given: &'a Parameters,
-    /// The stack that it updates.
+    /// The stack that this deployment updates, or `None` if it creates the stack.
     pub stack: Option<&'a Stack>,
 }
 
@@ -41,7 +40,8 @@ impl Preflight<'_> {
             .unwrap_or_else(|| self.template.default_of(name))
     }
 
-    /// The number of workers, if it is Pokea's to choose.
+    /// Checks the number of workers against the account's quota. Returns the number to deploy, or
+    /// `None` to leave the parameter as it is.
     pub async fn workers(&self) -> Result<Option<i32>> {
         let quota = match Quota::read(&self.account.sdk).await {
             Ok(quota) => quota,
@@ -106,7 +106,7 @@ impl Preflight<'_> {
         Ok(())
     }
 
-    /// Every queue, bus and function exists, and the worker can use the key that encrypts it.
+    /// Checks that each queue, bus and function exists, and that the worker may use its KMS key.
     pub async fn destinations(&self, config: &Config, may_be_missing: bool) -> Result<()> {
         let lookups = parameters::service_destinations(config).map(async |(name, service, arn)| {
             (name, arn, look_for(&self.account.sdk, self.account_id, service, arn).await)
@@ -122,7 +122,7 @@ impl Preflight<'_> {
                     }
                     warn(message, "its deliveries fail and are retried until it does");
                 }
-                // Only KMS knows which key an alias stands for.
+                // An alias cannot be compared with ARNs, so any granted key is taken to be its key.
                 Ok(Presence::Encrypted { key })
                     if keys.is_empty() || (!key.contains("alias/") && !keys.contains(&key)) =>
                 {

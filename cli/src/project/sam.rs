@@ -33,7 +33,7 @@ pub fn deploy(
         .args([Path::new("--config-file"), &folder.join(SAMCONFIG)])
         .args(["--config-env", section, "--stack-name", stack, "--region", region])
         .args(target.profile.iter().flat_map(|profile| ["--profile", profile]))
-        // These replace the list in samconfig.toml as a whole, so that is repeated.
+        // This option replaces the whole list in samconfig.toml, so that list is repeated here.
         .arg("--parameter-overrides")
         .args(overrides)
         .args(derived.iter().map(|(name, value)| parameter(name, value)))
@@ -49,7 +49,7 @@ pub fn deploy(
     Ok(())
 }
 
-/// Returns the folder.
+/// Copies the template, the configuration and the functions into a new folder, and returns it.
 fn stage(environment: &Environment, text: &str, packages: &Packages) -> io::Result<PathBuf> {
     make_ignored_folder(Path::new(WORKSPACE))?;
     let folder = path::absolute(WORKSPACE)?.join("stacks").join(&environment.config.environment);
@@ -60,7 +60,7 @@ fn stage(environment: &Environment, text: &str, packages: &Packages) -> io::Resu
         let to = folder.join(to);
         fs::create_dir_all(&to)?;
         fs::copy(from, to.join(name))?;
-        // Lambda runs as another user, whatever a download or the umask made of the mode.
+        // Lambda runs as another user, who must be able to read and run the file.
         #[cfg(unix)]
         fs::set_permissions(to.join(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         io::Result::Ok(())

@@ -8,9 +8,9 @@ use toml::{Table, Value};
 use super::SAMCONFIG;
 use crate::{error::problem, input, target::TargetArgs};
 
-/// The file in this folder.
+/// The samconfig.toml of the current folder.
 pub struct Samconfig {
-    /// Without the byte-order mark that SAM cannot read.
+    /// The file's text without any byte-order mark, which SAM cannot read.
     pub text: String,
     sections: Table,
 }
@@ -19,10 +19,12 @@ impl Samconfig {
     pub fn read() -> Result<Self> {
         let help = "go to your project's folder, or start one with `pokea init`";
         let text = input::text_file(SAMCONFIG, help)?;
-        match text.parse() {
-            Ok(sections) => Ok(Self { text, sections }),
-            Err(error) => Err(problem(format!("{SAMCONFIG}: {error}"), "correct that line")),
+        let sections: Table = (text.parse())
+            .map_err(|error| problem(format!("{SAMCONFIG}: {error}"), "correct that line"))?;
+        for (name, section) in &sections {
+            check_spelling(section, name)?;
         }
+        Ok(Self { text, sections })
     }
 
     pub fn has(&self, section: &str) -> bool {
@@ -47,6 +49,27 @@ impl Samconfig {
     fn name(&self, section: &str, key: &str) -> Option<String> {
         Some(self.setting(section, key)?.as_str()?.to_owned()).filter(|it| !it.is_empty())
     }
+}
+
+/// Refuses a setting of the stack's place that is misspelt or in the wrong table. SAM would ignore
+/// the setting, and deploy to the default account and Region.
+fn check_spelling(value: &Value, path: &str) -> Result<()> {
+    for (key, value) in value.as_table().into_iter().flatten() {
+        let meant = key.to_lowercase().replace('-', "_");
+        if !["stack_name", "region", "profile"].contains(&meant.as_str()) {
+            // A table among the parameters, such as `tags`, has names of the user's own.
+            if !path.ends_with(".parameters") {
+                check_spelling(value, &format!("{path}.{key}"))?;
+            }
+        } else if *key != meant || !path.ends_with(".parameters") {
+            let section = path.split('.').next().unwrap_or(path);
+            bail!(problem(
+                format!("{SAMCONFIG} has `{key}` under [{path}], which SAM would ignore"),
+                format!("write `{meant}` under [{section}.deploy.parameters]"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// In a project's folder, points `--stack` to where `pokea deploy` put that stack. Otherwise a key

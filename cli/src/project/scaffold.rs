@@ -7,15 +7,16 @@ use toml::Value;
 use super::{CONFIG, SAMCONFIG, source::Source, starter::Tool, template};
 use crate::error::problem;
 
-/// What `pokea dev` serves itself.
+/// The URL of the demo destination, which `pokea dev` itself serves.
 pub const DEMO_URL: &str = "http://127.0.0.1:0/demo";
 const SANDBOX: &str = "pokea.sandbox.toml";
 
-/// What a person has chosen.
+/// The choices that were given to `pokea init`.
 pub struct Plan {
     pub sources: Vec<Source>,
     pub production_url: String,
     pub sandbox_url: String,
+    pub sign_as: Option<String>,
     pub stack: String,
     pub alarm_email: Option<String>,
     pub tool: Option<Tool>,
@@ -24,16 +25,18 @@ pub struct Plan {
 impl Plan {
     /// Each file's path and text.
     pub fn files(&self) -> Result<Vec<(&'static str, String)>> {
-        let by = |options| match self.tool {
+        let deployed_by = |options| match self.tool {
             None => format!(": `pokea deploy{options}`"),
             Some(_) => String::new(),
         };
-        let production =
-            format!("# Production{}. The sandbox has {SANDBOX}, and a stack of its own.", by(""));
+        let production = format!(
+            "# Production{}. The sandbox has {SANDBOX}, and a stack of its own.",
+            deployed_by("")
+        );
         let sandbox = format!(
             "# The sandbox{}. It shares no URL, key or event with\n\
              # production. To run it here: `pokea dev --config {SANDBOX} --data .pokea/sandbox`.",
-            by(" --env sandbox")
+            deployed_by(" --env sandbox")
         );
         let mut files = vec![
             (CONFIG, self.config(&production, "production", &self.production_url)?),
@@ -58,10 +61,13 @@ impl Plan {
             text += &source.table(environment)?;
         }
         if url == DEMO_URL {
-            text += "\n# Port 0 stands for a demo that `pokea dev` serves. Put your application's \
+            text += "\n# Port 0 means a demo that `pokea dev` serves. Put your application's \
                      URL here.";
         }
         text += &format!("\n[destinations.app]\nurl = {}\n", Value::from(url));
+        if let Some(form) = &self.sign_as {
+            text += &format!("sign_as = \"{form}\"\n");
+        }
         for Source { name, .. } in &self.sources {
             text += &format!("\n[[routes]]\nsource = \"{name}\"\nto = \"app\"\n");
         }
@@ -109,6 +115,7 @@ mod tests {
             sources: Scheme::builtin_names().map(|it| Source::new(it, it).expect(it)).collect(),
             production_url: "https://app.example.com/hooks".into(),
             sandbox_url: DEMO_URL.into(),
+            sign_as: None,
             stack: "pokea".into(),
             alarm_email: None,
             tool: None,

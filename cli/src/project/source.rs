@@ -7,10 +7,9 @@ use dialoguer::{Input, Select};
 use pokea_verify::{Scheme, SettingValue};
 use toml::Value;
 
+use super::placeholders::NO_ENDPOINT_ID;
 use crate::{error::problem, senders};
 
-/// Stands for an id that a sender gives out only once it has the URL.
-pub const NO_ENDPOINT_ID: &str = "ask-the-sender";
 /// The setting that tells a sender's sandbox from its production.
 const ENVIRONMENT: &str = "environment";
 
@@ -20,14 +19,14 @@ pub struct Source {
     pub name: String,
     scheme_name: String,
     scheme: Scheme,
-    /// Production's. The sandbox gets none of them, so that it takes none of production's events.
+    /// The settings for production. The sandbox gets none, so that it refuses production's events.
     settings: Settings,
 }
 
 impl Source {
     pub fn new(name: &str, scheme_name: &str) -> Result<Self> {
         let scheme = senders::builtin(scheme_name)?;
-        // Only so that the name is safe in TOML. The configuration's own rules come after.
+        // This only keeps the name safe in TOML. The configuration's own rules are checked later.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         if name.is_empty() || !name.bytes().all(is_plain) {
             bail!(problem(format!("a source cannot be named {name:?}"), "use a-z, 0-9, - and _"));
@@ -35,7 +34,7 @@ impl Source {
         Ok(Self { name: name.into(), scheme_name: scheme_name.into(), scheme, settings: [].into() })
     }
 
-    /// Gives a setting a value, or a list a further one.
+    /// Gives a setting a value. A setting that is a list gains a further value.
     pub fn set(&mut self, setting: &str, value: &str) -> Result<()> {
         let mut settings = self.settings.clone();
         settings
@@ -48,7 +47,8 @@ impl Source {
         Ok(())
     }
 
-    /// Asks for each required setting. A sender may give one out only once it has the URL, so it can be left empty.
+    /// Asks for each required setting. An answer may be empty, because some senders give a value
+    /// out only once they have the URL.
     pub fn ask_for_settings(&mut self) -> Result<()> {
         for (name, setting) in self.scheme.with_some_values(&self.settings)?.missing_settings() {
             tell!("{} needs `{name}`, such as {}. {}", self.name, setting.example(), setting.help);
@@ -64,7 +64,7 @@ impl Source {
         Ok(())
     }
 
-    /// Its table in the configuration of this environment.
+    /// The source's TOML table, for the configuration of this environment.
     pub fn table(&self, environment: &str) -> Result<String> {
         let Self { name, scheme_name, scheme, .. } = self;
         let mut text = format!("\n[sources.{name}]\nscheme = \"{scheme_name}\"\n");
@@ -120,7 +120,7 @@ pub fn ask_for_senders() -> Result<Vec<(String, String)>> {
             format!("{name}: {}", scheme.about().map_or("", |about| &about.sender))
         };
         let labels: Vec<_> = found.iter().map(label).collect();
-        // Only a scheme's own name is certain.
+        // Any match but a scheme's own name needs confirming.
         let chosen = match &found[..] {
             [(name, _)] if name.eq_ignore_ascii_case(words) => 0,
             _ => {

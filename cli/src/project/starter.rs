@@ -10,7 +10,7 @@ pub enum Tool {
 }
 
 impl Tool {
-    /// Each file's path and text. The module and the construct are links into `infra/`.
+    /// Each file's path and text. The module's and the construct's files are links into `infra/`.
     pub fn files(self, stack: &str, alarm_email: &str) -> Vec<(&'static str, String)> {
         let files: &[_] = match self {
             Self::Terraform => &[

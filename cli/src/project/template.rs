@@ -11,7 +11,7 @@ use crate::{error::problem, input};
 
 pub const FILE: &str = "template.yaml";
 
-/// A link to the repository's template, which `cargo package` replaces with the file.
+/// Pokea's own template. The path is a link, which `cargo package` replaces with the file.
 pub const TEXT: &str = include_str!("../../template.yaml");
 
 const _: () = assert!(TEXT.len() > 100, "check Pokea out with git's core.symlinks turned on");
@@ -19,7 +19,7 @@ const _: () = assert!(TEXT.len() > 100, "check Pokea out with git's core.symlink
 /// A template of this version. The user may have added to it.
 pub struct Template {
     pub text: String,
-    /// The same in CloudFormation's JSON form.
+    /// The template in CloudFormation's JSON form.
     pub json: Value,
 }
 

@@ -15,7 +15,7 @@ output "endpoint" {
   value = module.pokea.endpoint
 }
 
-# For the sandbox, put your application's URL in its file and take this in.
+# For the sandbox, put your application's URL in its file and uncomment this block.
 # module "pokea_sandbox" {
 #   source = "./pokea"
 #

@@ -118,6 +118,11 @@ impl Scheme {
         self.forms.iter().any(|rules| rules.reads_url())
     }
 
+    /// The source's [`Settings::endpoint_id`].
+    pub fn endpoint_id(&self) -> Option<&str> {
+        self.endpoint_id.as_deref()
+    }
+
     /// Whether a source needs [`Settings::endpoint_id`].
     pub fn signs_endpoint_id(&self) -> bool {
         self.forms.iter().any(|rules| rules.signed.has(&Piece::EndpointId))

@@ -46,7 +46,7 @@ fn refusals(name: &str, source: &SourceArrivals) -> Vec<Finding> {
     }
 }
 
-/// What calls for a command or a look at the sender.
+/// The findings that a person must act on: silence, a failing catch-up and quarantined requests.
 pub fn remedies(arrivals: &Arrivals, target: &TargetArgs) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, source) in &arrivals.sources {

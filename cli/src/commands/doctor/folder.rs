@@ -5,7 +5,7 @@ use pokea_local::Local;
 use super::Finding;
 
 const CHECK: &str = "data";
-/// With less, the next large event or the next checkpoint of the log finds no room.
+/// With less free space, the next large event or the next checkpoint of SQLite's log can fail.
 const MIN_FREE_BYTES: u64 = 4 * 1024 * 1024;
 
 pub async fn examine(local: &Local) -> Vec<Finding> {

@@ -1,3 +1,5 @@
+//! `pokea doctor`.
+
 pub mod arrivals;
 mod folder;
 mod probe;
@@ -17,6 +19,7 @@ use super::{Common, verdict};
 use crate::{
     error::{Problem, problem},
     output::{self, table::Table, text::Line, words},
+    project::placeholders::Placeholder,
     target::{Location, Target},
 };
 
@@ -64,7 +67,7 @@ pub struct Finding {
     pub check: &'static str,
     level: Level,
     pub message: String,
-    /// The fix, unless all is well.
+    /// The fix, for a warning or an error.
     pub help: Option<String>,
 }
 
@@ -90,6 +93,12 @@ impl Finding {
                 Self::error(check, format!("cannot check: {error:#}"), help)
             }
         }
+    }
+}
+
+impl From<Placeholder> for Finding {
+    fn from(Placeholder { message, help }: Placeholder) -> Self {
+        Self::warning("configuration", message, help)
     }
 }
 
@@ -168,6 +177,7 @@ fn print_table(findings: &[Finding]) {
     table.print();
 }
 
+/// The checks for events that wait for a person, and for destinations that take none.
 async fn work(target: &Target) -> Result<Vec<Finding>> {
     let status = target.operator.status().await?;
     let run = |arguments: String| format!("run `{}`", target.args.command(&arguments));

@@ -1,4 +1,4 @@
-//! The checks of a configuration and its keys, wherever they are.
+//! The checks of a configuration and its keys, which apply to a stack and to a data folder alike.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -16,11 +16,18 @@ use crate::{
     http::is_loopback,
     keys::{self, Side, Slot},
     output::words,
+    project::placeholders,
     target::{Target, TargetArgs},
 };
 
 pub async fn examine(target: &Target, handlers: &Handlers) -> Vec<Finding> {
     let mut findings = configuration(target.config(), &target.args, handlers);
+    if target.args.stack.is_some() {
+        for (name, source) in &target.config().sources {
+            let public = target.url(&format!("/webhooks/{name}"));
+            findings.extend(placeholders::in_url(name, source, public.as_ref()).map(Finding::from));
+        }
+    }
     findings.extend(super::routes::examine(target));
     for side in Side::BOTH {
         match side_keys(target, side).await {
@@ -58,16 +65,10 @@ fn configuration(config: &Config, args: &TargetArgs, handlers: &Handlers) -> Vec
         findings.push(Finding::error(CHECK, problem, "correct its `settings` in pokea.toml"));
     }
     for (name, source) in &config.sources {
-        for setting in source.scheme.example_settings() {
-            let message = format!("`settings.{setting}` of {name:?} is still the example");
-            findings.push(Finding::warning(
-                CHECK,
-                message,
-                "put in your own; until then real events are refused",
-            ));
-        }
+        findings.extend(placeholders::in_settings(name, source).into_iter().map(Finding::from));
         if config.routes.iter().all(|route| route.source != *name) {
-            let message = format!("source {name:?} has no route, so its events rest as unrouted");
+            let message =
+                format!("source {name:?} has no route, so its events are kept as unrouted");
             findings.push(Finding::warning(CHECK, message, "add one under [[routes]]"));
         }
     }

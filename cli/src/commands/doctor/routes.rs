@@ -8,7 +8,8 @@ use crate::target::Target;
 
 const CHECK: &str = "configuration";
 
-/// Whoever has such a URL can post to the chat. Each is a domain, and the start of a path.
+/// The domain and the start of the path of each chat service's URLs. Anyone who has such a URL can
+/// post to the chat.
 const CHAT_URLS: [(&str, &str); 9] = [
     ("hooks.slack.com", "/"),
     ("hooks.slack-gov.com", "/"),
@@ -22,7 +23,7 @@ const CHAT_URLS: [(&str, &str); 9] = [
 ];
 
 pub fn examine(target: &Target) -> Vec<Finding> {
-    // Only a stack can have these, since a local file with one is refused when it is read.
+    // Only a stack can have a wrong expression, because a local file is checked when it is read.
     let mistakes = target.operator.planner().mistakes();
     let mistakes = mistakes.map(|it| Finding::error(CHECK, it.to_string(), it.help));
     let exposed = target.config().destinations.iter().filter(|(_, destination)| {

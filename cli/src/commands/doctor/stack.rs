@@ -1,4 +1,4 @@
-//! The checks of what is deployed. They read, and change nothing.
+//! The checks of a deployed stack's resources. None of them changes anything.
 
 use anyhow::Result;
 use aws_sdk_dynamodb::types::{PointInTimeRecoveryStatus, TimeToLiveStatus};
@@ -204,7 +204,7 @@ async fn subscribers(stack: &Stack) -> Result<Finding> {
     let pages = client.list_subscriptions_by_topic().topic_arn(topic).into_paginator();
     let all: Vec<_> =
         pages.items().send().try_collect().await.map_err(|error| unavailable("SNS", &error))?;
-    // One that is not confirmed has a word in place of its ARN.
+    // An unconfirmed subscription has the text `PendingConfirmation` in place of its ARN.
     let confirmed =
         all.iter().filter(|it| it.subscription_arn().is_some_and(|arn| arn.starts_with("arn:")));
     Ok(match confirmed.count() {

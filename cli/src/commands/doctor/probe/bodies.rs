@@ -6,10 +6,10 @@ use pokea_inbox::MAX_BODY;
 const JSON: Option<&str> = Some("application/json");
 const BINARY: Option<&str> = Some("application/octet-stream");
 const NOT_UTF8: &[u8] = b"{\"latin-1\":\"\xe9\xff\"}";
-/// `{}`
+/// The text `{}`, compressed.
 const GZIP: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xab\xae\x05\0\x43\xbf\xa6\xa3\x02\0\0\0";
 
-/// A body, and how it is labelled.
+/// A body, with its `Content-Type` and `Content-Encoding`.
 #[derive(Clone)]
 pub struct Body {
     pub bytes: Bytes,
@@ -76,7 +76,7 @@ pub fn cases(is_rest_api: bool) -> Vec<Case> {
         case("largest_binary", "3 MiB of binary data", Body::largest(order, BINARY)),
         rare("largest_non_ascii", "3 MiB of non-ASCII text", Body::largest(&chinese, JSON)),
     ];
-    // An HTTP API is known to change these.
+    // An HTTP API is known to change such a body, so only a REST API is probed with it.
     if is_rest_api {
         cases.push(case(
             "invalid_text",

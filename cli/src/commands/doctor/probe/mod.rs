@@ -1,4 +1,4 @@
-//! `--probe`: what only the real gateway and the real functions can show.
+//! `--probe`: the checks that send events through the stack's real gateway and functions.
 
 mod bodies;
 mod prober;
@@ -16,13 +16,13 @@ use self::{
 use super::{Finding, Level};
 use crate::{error::problem, target::Stack};
 
-/// Some senders wait no longer.
-const SENDERS_PATIENCE: Duration = Duration::from_secs(3);
-/// Each keeps one function busy for a moment, and a new account has only ten.
+/// The shortest time that a sender waits for its answer.
+const SENDERS_TIMEOUT: Duration = Duration::from_secs(3);
+/// Each try keeps one function busy for a moment, and a new account may run only ten at once.
 const COLD_START_TRIES: usize = 4;
 const TIMING_SAMPLES: usize = 3;
 
-/// Runs every probe, and removes what they stored. `wait` is the time that workers get.
+/// Runs every probe, and removes what they stored. `wait` is the time that a delivery may take.
 pub async fn run(stack: &Stack, wait: Duration) -> Result<Vec<Finding>> {
     let prober = Prober::start(stack).await?;
     let is_rest_api = stack.parameters.get("FrontDoor").is_some_and(|it| it == "rest");
@@ -42,10 +42,10 @@ pub async fn run(stack: &Stack, wait: Duration) -> Result<Vec<Finding>> {
 }
 
 async fn all(prober: &Prober, is_rest_api: bool, wait: Duration) -> Vec<Finding> {
-    // First, while the function may still be cold.
+    // This probe is first, because the function may still be cold.
     let cold = match cold_start(prober).await {
         Ok(finding) => finding,
-        // The others would fail alike, and many failures could raise the gateway's alarm.
+        // If a plain event fails, every other probe would fail in the same way.
         Err(error) => return vec![failure("event", "a plain event", &error)],
     };
     let judge = |check, what, result: Result<String>| match result {
@@ -65,7 +65,8 @@ fn failure(check: &'static str, what: &str, error: &anyhow::Error) -> Finding {
     Finding { message: format!("{what}: {}", finding.message), ..finding }
 }
 
-/// A held request keeps its function busy, so Lambda starts another for the next request.
+/// Times a cold start. A held request keeps its function busy, so Lambda starts another
+/// function for the next request.
 async fn cold_start(prober: &Prober) -> Result<Finding> {
     const CHECK: &str = "cold_start";
     for _ in 0..COLD_START_TRIES {
@@ -74,12 +75,12 @@ async fn cold_start(prober: &Prober) -> Result<Finding> {
         if report.is_some_and(|report| report.is_cold) {
             let message =
                 format!("a function that had to start answered in {} ms", time.as_millis());
-            return Ok(match time < SENDERS_PATIENCE {
+            return Ok(match time < SENDERS_TIMEOUT {
                 true => Finding::ok(CHECK, message),
                 false => Finding::warning(
                     CHECK,
                     message,
-                    "some senders wait only 3 s; see `Init Duration` in the receive function's log",
+                    "some senders wait only 3 s; run this again from near the stack's Region, and read the receive function's log",
                 ),
             });
         }
@@ -88,12 +89,12 @@ async fn cold_start(prober: &Prober) -> Result<Finding> {
     Ok(Finding::warning(CHECK, "not seen, since enough functions were already running", help))
 }
 
-/// The sender waits for one write, and not for the work that follows the answer.
+/// Checks that the sender waits for one write, and not for the work that follows the answer.
 async fn answer_time(prober: &Prober) -> Result<String> {
     let fastest = async |is_held| {
         let mut answers = Vec::new();
         for _ in 0..TIMING_SAMPLES {
-            // The function has then finished the last request's work.
+            // The pause lets the function finish the previous request's work.
             tokio::time::sleep(if is_held { HOLD } else { HOLD / 2 }).await;
             let event = Event { is_held, ..prober.event("timed", Body::plain()) };
             answers.push(prober.send_valid(&event).await?);
@@ -120,7 +121,7 @@ async fn answer_time(prober: &Prober) -> Result<String> {
     }
 }
 
-/// All are sent before any is followed, so that a missing worker costs one wait.
+/// Sends every body before it waits for any delivery, so that a missing worker costs one wait.
 async fn odd_bodies(prober: &Prober, cases: Vec<Case>, wait: Duration) -> Vec<Finding> {
     let mut sent = Vec::new();
     for case in cases {

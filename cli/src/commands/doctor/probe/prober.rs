@@ -27,7 +27,7 @@ use crate::{
     target::Stack,
 };
 
-/// As a sender would, after a 5xx.
+/// A request that gets a 5xx is sent again, as a sender would send it.
 const TRIES: usize = 3;
 const POLL: Duration = Duration::from_millis(250);
 
@@ -36,11 +36,11 @@ pub struct Event {
     pub id: String,
     pub body: Body,
     pub key: SecretString,
-    /// The receiver stays busy for a while after it has answered.
+    /// Asks the receiver to stay busy for a while after it has answered.
     pub is_held: bool,
 }
 
-/// What the gateway said.
+/// The gateway's answer to one request.
 pub struct Answer {
     pub status: StatusCode,
     pub is_duplicate: bool,
@@ -86,7 +86,7 @@ impl Prober {
         self.send_once(event).await
     }
 
-    /// [`Self::send`], for an event that must be taken.
+    /// [`Self::send`], for an event that must get 200.
     pub async fn send_valid(&self, event: &Event) -> Result<Answer> {
         let answer = self.send(event).await?;
         let help = match answer.status.as_u16() {
