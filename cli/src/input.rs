@@ -60,6 +60,9 @@ pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
 
 /// The line ends and the BOM that an editor or a shell adds are no part of a key.
 fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
+    if bytes.len() > MAX_SECRET {
+        bail!(problem(format!("{what} has over {MAX_SECRET} bytes"), "check that it is a key"));
+    }
     let text = String::from_utf8(bytes).map_err(|_| not_text(what))?;
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
     let mut keys = Vec::<String>::new();

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness import iam
+from harness import iam, template
 from harness.checkout import FUNCTIONS, ROOT
 from harness.cli import Pokea
 from harness.emulator import ARTIFACTS, Emulator
@@ -59,14 +59,17 @@ class Stack(ExitStack):
             self.package(function)
 
     def package(self, function: str) -> None:
-        # A script that becomes the binary: zipping four debug builds would take most of the time,
-        # and the emulator's logs miss what a function prints after its last answer.
+        # The package is a script that runs the binary. Zipping four debug builds would take most of
+        # the time, and the emulator's logs miss what a function prints after its last answer.
         binary = shlex.quote(str(self.binaries / f"pokea-{function}"))
         log = shlex.quote(str(self.folder / f"{function}.log"))
+        settings = template.resources("AWS::Lambda::Function")[f"{function.title()}Function"]
         bootstrap = self.folder / "functions" / function / "bootstrap"
         bootstrap.parent.mkdir(parents=True)
         bootstrap.write_text(
             "#!/bin/sh\n"
+            # The emulator has no memory limit. This cap counts even memory that is never touched.
+            f"ulimit -d {settings['MemorySize'] * 1024}\n"
             f"export AWS_ENDPOINT_URL={self.proxy[function].url}\n"
             "export RUST_LOG=trace AWS_LAMBDA_LOG_LEVEL=TRACE RUST_BACKTRACE=full\n"
             f"exec {binary} >>{log} 2>&1\n"
@@ -75,7 +78,7 @@ class Stack(ExitStack):
 
     def deploy(self, config: str, **parameters: str) -> None:
         """Creates or updates the stack. Parameters that are not given keep their values."""
-        # A call is judged by the policy that stood when it was made.
+        # A call is judged by the policy that was deployed when it was made.
         self.record_calls()
         path = self.folder / "pokea.toml"
         path.write_text(config)
@@ -89,7 +92,7 @@ class Stack(ExitStack):
             cwd=self.folder,
         )
         for proxy in self.proxy.values():
-            proxy.take_requests()  # Either policy may have stood for these.
+            proxy.take_requests()  # These calls were made under either policy.
         if done.returncode != 0:
             raise DeployFailed(done.stdout)
         [stack] = self.emulator.cloudformation.describe_stacks(StackName=self.name)["Stacks"]
@@ -169,7 +172,7 @@ class Stack(ExitStack):
         return Pokea(self.binaries / "pokea", elsewhere, env).on("--stack", self.name)
 
     def invoke(self, function: str, event: object) -> Any:
-        """What a function returns. One that fails is an error."""
+        """What a function returns. Raises an error if the function fails."""
         name = self.outputs[f"{function.title()}Function"]
         reply = self.emulator.functions.invoke(FunctionName=name, Payload=json.dumps(event))
         payload = json.load(reply["Payload"])
@@ -206,7 +209,7 @@ class Stack(ExitStack):
         ]
 
     def denials(self) -> list[str]:
-        """Every refusal that a function has met from IAM while the stack stood."""
+        """Every refusal that a function has met from IAM while the stack existed."""
         if self._final_denials is not None:
             return self._final_denials
         return [call.denial for p in self.proxy.values() for call in p.calls if call.denial]

@@ -53,7 +53,7 @@ def app() -> Iterator[Destination]:
 def new_stack(
     emulator: Emulator, binaries: Path, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[[str], Stack]]:
-    """Makes a named stack, yet to be deployed. IAM must refuse its functions nothing."""
+    """Makes a named stack, yet to be deployed. No function may be denied or run out of memory."""
     stacks: list[Stack] = []
     with ExitStack() as cleanup:
 
@@ -63,6 +63,7 @@ def new_stack(
 
         yield make
         assert [denial for stack in stacks for denial in stack.denials()] == []
+        assert [stack.name for stack in stacks if "memory allocation of" in stack.log()] == []
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """What is past a limit is refused, and what is only odd gets through, all under a memory cap."""
 
 import gzip
+import hmac
 import json
 import resource
 import shutil
 import sqlite3
 import threading
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -16,32 +18,43 @@ import pytest
 from harness.bodies import MAX_BODY, ODD_BODIES
 from harness.destination import Destination
 from harness.dev import KEYS, MEMORY_CAP, Project, status_on
+from harness.limits import KIB, MIB, around
 from harness.loopback import Handler, Server, http
-from harness.senders import MYAZA_KEY, myaza, new_id
+from harness.senders import MYAZA_KEY, Webhook, myaza, new_id
 from harness.wait import eventually
 
-MIB = 1024 * 1024
+FORM = "application/x-www-form-urlencoded"
 POST = b"POST /webhooks/kyc HTTP/1.1\r\nhost: localhost\r\n"
 
 CONFIG = """
 environment = "test"
 sources.kyc.scheme = "myaza"
 sources.plain.scheme = "plain"
+sources.shaped.scheme = "plain"
 sources.batches.scheme = "batches"
+sources.sms = {{ scheme = "twilio", url = "https://hooks.example.com/webhooks/sms" }}
+sources.files.scheme = "dropbox"
+sources.chat.scheme = "slack"
+sources.cms.scheme = "listed"
+sources.ordered = {{ scheme = "plain", order = {{ key = "/entity", version = "/version" }} }}
 destinations.app = {{ url = "{url}", timeout = "60s", retries = []{limits} }}
 routes = [
     {{ source = "kyc", to = "app" }},
     {{ source = "plain", to = "app" }},
+    {{ source = "ordered", to = "app" }},
+    {{ source = "shaped", to = "app", transform = 'if .size then "x" * .size else . end' }},
     {{ source = "batches", types = ["wanted"], to = "app" }},
 ]
 schemes.plain = {{ extends = "myaza", require = [], id = "/id" }}
+schemes.listed = {{ signature = "header:S", signed = "{{pairs}}{{body}}", pairs.listed_in = "L" }}
 schemes.batches = {{ extends = "myaza", require = [], id = "/id", type = "/event", items = "body" }}
 """
 
 
 @pytest.fixture(scope="module")
 def new_project(binaries, tmp_path_factory):
-    keys = {"kyc": MYAZA_KEY, "plain": MYAZA_KEY, "batches": MYAZA_KEY, "app": KEYS["app"]}
+    sources = ("kyc", "plain", "shaped", "ordered", "batches", "sms", "files", "chat", "cms")
+    keys = dict.fromkeys(sources, MYAZA_KEY) | {"app": KEYS["app"]}
     return lambda url, limits="": Project(
         binaries, tmp_path_factory.mktemp("dev"), CONFIG.format(url=url, limits=limits), keys
     )
@@ -83,15 +96,48 @@ def test_a_header_may_carry_sixteen_signatures(dev, count, status):
     assert webhook.send(dev.url()).status_code == status
 
 
-@pytest.mark.parametrize(
-    "headers", [b"a: " + b"b" * 65_536, b"a: b\r\n" * 257], ids=["long", "many"]
-)
-def test_too_much_in_the_headers_gets_431(dev, headers):
-    assert status_on(dev.connect(POST + headers + b"\r\n")) == 431
+@pytest.mark.parametrize(("fields", "fits"), around(10_000))
+def test_a_signed_form_may_have_ten_thousand_fields(dev, fields, fits):
+    names = [f"f{n:06}" for n in range(fields)]
+    signed = "https://hooks.example.com/webhooks/sms" + "".join(f"{name}v" for name in names)
+    signature = b64encode(hmac.digest(MYAZA_KEY.encode(), signed.encode(), "sha1")).decode()
+    body = "&".join(f"{name}=v" for name in names).encode()
+    headers = {"Content-Type": FORM, "X-Twilio-Signature": signature}
+    assert Webhook("", body, headers).send(dev.url("sms")).status_code == (200 if fits else 401)
 
 
-def test_head_just_over_the_limit_gets_431(dev):
-    assert status_on(dev.connect(POST + b"x: " + b"y" * 100 * 1024 + b"\r\n\r\n")) == 431
+@pytest.mark.parametrize(("count", "fits"), around(64))
+def test_a_request_may_list_64_signed_headers(dev, count, fits):
+    body, names = new_id().encode(), ["a", *["b"] * (count - 1)]
+    signed = "&".join(f"{name}=v" for name in names).encode() + body
+    signature = hmac.new(MYAZA_KEY.encode(), signed, "sha256").hexdigest()
+    headers = {"A": "v", "B": "v", "L": ",".join(names), "S": signature}
+    assert Webhook("", body, headers).send(dev.url("cms")).status_code == (200 if fits else 401)
+
+
+@pytest.mark.parametrize(("size", "fits"), around(2 * KIB))
+def test_a_handshake_repeats_two_kib(dev, size, fits):
+    answer = http.get(dev.url("files"), params={"challenge": "c" * size})
+    assert (answer.status_code, "c" * size in answer.text) == (200 if fits else 401, fits)
+
+
+@pytest.mark.parametrize(("size", "fits"), around(KIB))
+def test_an_unsigned_handshake_may_have_one_kib(dev, size, fits):
+    check = Webhook("", b"ssl_check=1&token=".ljust(size, b"t"), {"Content-Type": FORM})
+    assert check.send(dev.url("chat")).status_code == (200 if fits else 401)
+
+
+@pytest.mark.parametrize(("count", "fits"), around(256))
+def test_a_request_may_have_256_headers(dev, count, fits):
+    # `POST` has one header. A request that fits is refused only for its signature.
+    head = POST + b"a: b\r\n" * (count - 1) + b"\r\n"
+    assert status_on(dev.connect(head)) == (401 if fits else 431)
+
+
+@pytest.mark.parametrize(("size", "status"), [(64, 401), (65, 431), (100, 431)])
+def test_a_requests_head_may_have_64_kib(dev, size, status):
+    head = (POST + b"a: ").ljust(size * KIB - 4, b"b") + b"\r\n\r\n"
+    assert status_on(dev.connect(head)) == status
 
 
 def test_idle_and_slow_callers_are_cut_off_and_a_sender_gets_its_turn(dev, app):
@@ -108,7 +154,7 @@ def test_idle_and_slow_callers_are_cut_off_and_a_sender_gets_its_turn(dev, app):
 
 
 class Sluggish(Server):
-    """Reads no large body until it is opened, and keeps none."""
+    """Reads no large body until `opened` is set, and keeps no body."""
 
     def __init__(self):
         self.opened, self.waiting, self.sizes = threading.Event(), [], {}
@@ -135,7 +181,10 @@ def test_more_large_bodies_than_fit_in_memory_are_all_delivered(new_project):
             )
             assert set(answers) == {200}
             project.pokea("resume", "app")
-            eventually(lambda: len(app.waiting) >= 20, "the large bodies to fill the worker's room")
+            eventually(
+                lambda: len(app.waiting) >= 20,
+                "the large bodies to fill the worker's memory budget",
+            )
 
             ordinary = myaza()
             assert ordinary.send(dev.url()).status_code == 200
@@ -176,6 +225,65 @@ def delivery_of(app, body):
     return eventually(lambda: [it for it in app.requests if it.body == body], "its delivery")[0]
 
 
+@pytest.mark.parametrize(
+    ("field", "header", "limit"),
+    [("id", "pokea-event-id", 256), ("event", "pokea-event-type", 128)],
+)
+def test_an_id_or_a_type_past_its_limit_is_shortened(dev, app, field, header, limit):
+    for size, fits in around(limit):
+        body = json.dumps({"id": new_id(), "event": "long"} | {field: "a" * size}).encode()
+        webhook = myaza("a" * size if field == "event" else "long", body=body)
+        assert webhook.send(dev.url("plain")).status_code == 200
+        kept = delivery_of(app, body).headers[header]
+        assert (kept == "a" * size, len(kept) <= limit) == (fits, True)
+
+
+def transformed(dev, project, body):
+    """The class of error that ends the transform of this body, or None if it is delivered."""
+    id = new_id()
+    assert myaza(body=b'{"id":"%b",%b}' % (id.encode(), body)).send(dev.url("shaped")).is_success
+    [attempt] = eventually(lambda: project.attempts(id), "an attempt")
+    return attempt["error"]
+
+
+@pytest.mark.parametrize(("size", "fits"), around(4 * MIB))
+def test_a_transforms_result_may_have_four_mib(dev, project, size, fits):
+    without_quotes = b'"size":%d' % (size - 2)
+    assert transformed(dev, project, without_quotes) == (None if fits else "transform_limit")
+
+
+@pytest.mark.parametrize(("levels", "fits"), around(128))
+def test_an_expression_reads_128_levels(dev, project, levels, fits):
+    inside_the_body = b'"data":%b0%b' % (b"[" * (levels - 1), b"]" * (levels - 1))
+    assert transformed(dev, project, inside_the_body) == (None if fits else "transform_limit")
+
+
+@pytest.mark.parametrize(("kinds", "fits"), around(32)[:2])
+def test_an_entity_remembers_the_newest_version_of_32_kinds(dev, project, app, kinds, fits):
+    entity = new_id()
+
+    def send(kind, version):
+        id = new_id()
+        body = json.dumps({"id": id, "event": kind, "entity": entity, "version": version})
+        assert myaza(kind, body=body.encode()).send(dev.url("ordered")).status_code == 200
+        return id
+
+    for number in range(kinds):
+        app.wait_for(send(f"kind{number}.updated", 2))
+    project.pokea.wait_for(send("kind0.updated", 1), "superseded" if fits else "done")
+
+
+@pytest.mark.parametrize("count", [20, 21, 200])
+def test_an_events_details_show_20_variants_with_50_changed_fields_each(dev, project, count):
+    id = new_id()
+    for number in range(1 + count):
+        fields = {f"f{field}": number for field in range(count * 5 // 2)}
+        assert myaza(id=id, data=fields).send(dev.url()).status_code == 200
+    details = json.loads(project.pokea("events", "show", id, "--json"))
+    assert [len(variant["changed"]) for variant in details["variants"]] == [50] * 20
+    assert details["more_variants"] == count - 20
+
+
 def test_huge_ids_and_types_are_kept_and_told_apart_by_their_last_byte(dev, app):
     huge = "é" * 500_000
     bodies = [
@@ -196,7 +304,9 @@ def test_deep_json_is_kept(dev, project, source, opening, ending):
     def new_states():
         return {state for id, state in project.states().items() if id not in before}
 
-    eventually(lambda: new_states() and new_states() <= {"done", "unrouted"}, "it to come to rest")
+    eventually(
+        lambda: new_states() and new_states() <= {"done", "unrouted"}, "the event to be finished"
+    )
 
 
 def test_every_item_of_a_huge_batch_becomes_an_event(new_project):

@@ -18,6 +18,7 @@ from harness.key_servers import (
     pubsub,
     sns,
 )
+from harness.limits import KIB, around
 from harness.wait import eventually
 
 PAYPAL_NAME = "messageverificationcerts.paypal.com"
@@ -109,17 +110,15 @@ def test_sns_fetches_nothing_for_another_topic_or_host(stack, servers):
     assert elsewhere not in servers.asked
 
 
-def test_a_redirect_or_a_huge_answer_is_a_failed_fetch(stack, servers):
-    moved, huge, url = Pair("sns.amazonaws.com"), Pair("sns.amazonaws.com"), stack.url("mail")
+def test_a_redirect_is_a_failed_fetch(stack, servers):
+    moved = Pair("sns.amazonaws.com")
     servers.serve(moved.sns_url, moved.pem, 302, location=f"{servers.url}/moved")
-    servers.serve(huge.sns_url, huge.pem + b"\n" * 100_000)
-    for pair, cause in ((moved, "302 Found"), (huge, "too large")):
 
-        def has_failed(pair=pair, cause=cause):
-            assert sns(pair).send(url).status_code == 503
-            return cause in stack.log("receive")
+    def has_failed():
+        assert sns(moved).send(stack.url("mail")).status_code == 503
+        return "302 Found" in stack.log("receive")
 
-        eventually(has_failed, cause)
+    eventually(has_failed, "the fetch to fail")
     assert not any("moved" in asked for asked in servers.asked)
 
 
@@ -173,6 +172,30 @@ def test_pubsub_loses_nothing_while_its_keys_are_down_and_rotate(stack, servers,
         delivered = app.wait_for(webhook.id)
         assert json.loads(delivered.body)["message"]["messageId"] == webhook.id
         assert "authorization" not in delivered.headers
+
+
+def test_a_key_set_may_have_32_keys(stack, servers):
+    last, beyond, url = Pair("last"), Pair("beyond"), stack.url("play")
+    [other] = json.loads(key_set(Pair("other")))["keys"]
+    keys = [other | {"kid": str(number)} for number in range(31)]
+    keys += json.loads(key_set(last, beyond))["keys"]
+    servers.serve(GOOGLE_KEYS, json.dumps({"keys": keys}).encode())
+    assert retry(pubsub(last), url) == 200
+    assert pubsub(beyond).send(url).status_code == 503
+
+
+def test_an_answer_may_have_64_kib(stack, servers):
+    for size, fits in around(64 * KIB):
+        pair = Pair("sns.amazonaws.com")
+        servers.serve(pair.sns_url, pair.pem.ljust(size, b"\n"))
+        refusals = stack.log("receive").count("too large")
+
+        def is_judged(pair=pair, fits=fits, refusals=refusals):
+            is_taken = sns(pair).send(stack.url("mail")).status_code == 200
+            assert fits or not is_taken
+            return is_taken if fits else stack.log("receive").count("too large") > refusals
+
+        eventually(is_judged, f"an answer of {size} bytes to be judged")
 
 
 def test_a_stack_has_no_local_key(stack):

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use pokea_inbox::{
     Keyed, Time,
     callbacks::Callbacks,
@@ -10,7 +10,7 @@ use pokea_inbox::{
     ports::Vault,
     record::RecordKind,
 };
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{Purpose, SETTLE, Side, Slot};
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
 /// How long the lock of a command that was killed holds others up.
 const LOCK_TIME: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(50);
+const MAX_DOCUMENT: usize = 64 * 1024;
 
 impl Target {
     pub async fn ring(&self, side: Side) -> Result<KeyRing> {
@@ -104,7 +105,9 @@ impl Target {
             let mut set = self.set_in(&ring, slot)?;
             let value = change(&mut set);
             ring.set(&slot.name, set);
-            self.vault(slot.side).write(ring.to_secret()).await?;
+            let document = ring.to_secret();
+            self.check_size(slot.side, &document)?;
+            self.vault(slot.side).write(document).await?;
             // The key is already stored, so a failure here is no error.
             let _ = self.note_replaced(slot.side, &before, &ring).await;
             Ok(value)
@@ -140,6 +143,20 @@ impl Target {
     pub fn set_in(&self, ring: &KeyRing, slot: &Slot) -> Result<KeySet> {
         let what = format!("{:?}", slot.name);
         ring.get(&slot.name).cloned().map_err(|error| self.malformed(slot.side, &what, &error))
+    }
+
+    /// Secrets Manager would refuse a larger document with an error that does not name the cause.
+    fn check_size(&self, side: Side, document: &SecretString) -> Result<()> {
+        if matches!(self.place, Location::Stack(_)) && document.expose_secret().len() > MAX_DOCUMENT
+        {
+            bail!(problem(
+                format!(
+                    "the stack's {side} keys would pass 64 KiB, which is Secrets Manager's limit"
+                ),
+                "delete unused keys from that secret, or move some sources to another stack",
+            ));
+        }
+        Ok(())
     }
 
     fn vault(&self, side: Side) -> &dyn Vault {

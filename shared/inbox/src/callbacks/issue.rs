@@ -48,7 +48,7 @@ pub enum CallbackError {
     #[error("the source must be a configured one whose scheme has callbacks, such as alkax")]
     Source,
     /// A name is blank, or a secret is blank or absurdly long.
-    #[error("the subject, the attempt key and a secret (up to 1,024 bytes) must not be empty")]
+    #[error("give a subject, an attempt key, and any secret as 1 to {MAX_SECRET} bytes")]
     Input,
     /// There is nothing to encrypt with.
     #[error("there is no sealing key; add one with `pokea secret add {SEALING} --generate`")]

@@ -13,6 +13,7 @@ mod dismissal;
 mod erasure;
 mod expressions;
 mod handed_keys;
+mod handler_limits;
 mod handlers;
 mod identity;
 mod interruptions;
