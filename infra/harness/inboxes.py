@@ -47,13 +47,13 @@ class Inbox(ABC):
     def restore(self, folder: Path) -> None: ...
 
     def send(self, request: Unsigned) -> str:
-        """Whether it was `accepted`, or a `duplicate`."""
+        """Sends the request, and gives its outcome, such as `accepted` or `duplicate`."""
         response = request.signed().send(self.url(request.path))
         assert response.status_code in (200, 409), f"{response} for {request.body[:200]}"
         return str(response.headers.get("pokea-outcome", response.status_code))
 
     def events(self, *filters: str) -> dict[str, dict[str, Any]]:
-        """Those that this version can read, by their keys."""
+        """The events that this version can read, by their keys."""
         lines = self.pokea.run("events", "list", "--json", *filters).stdout.splitlines()
         return {event["key"]: event for event in map(json.loads, lines)}
 
@@ -67,23 +67,23 @@ class Inbox(ABC):
 class DataFolder(Inbox):
     def __init__(self, folder: Path, config: str) -> None:
         self.project = Project(Path(), folder, config, {})
-        self.lives = ExitStack()
+        self.processes = ExitStack()
 
     @contextmanager
     def running(self, version: Version) -> Iterator[None]:
         self.project.pokea = replace(self.project.pokea, binary=version.binaries / "pokea")
         self.pokea = self.project.pokea
         self.start()
-        with self.lives:
+        with self.processes:
             yield
 
     def start(self) -> None:
-        self.dev = self.lives.enter_context(self.project.dev())
+        self.dev = self.processes.enter_context(self.project.dev())
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
         self.dev.stop()
-        self.lives.close()
+        self.processes.close()
         yield
         self.start()
 
@@ -119,7 +119,9 @@ class Deployment(Inbox):
         stack.binaries = version.binaries
         for function in FUNCTIONS:
             stack.package(function)
+        endpoint = stack.outputs.get("Endpoint")
         stack.deploy(self.config)
+        assert endpoint in (None, stack.outputs["Endpoint"]), "the update changed the URL"
         self.pokea = replace(stack.pokea, binary=version.binaries / "pokea")
         yield
 

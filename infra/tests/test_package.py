@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ import zipfile
 import pytest
 from standardwebhooks import Webhook
 
-from harness import template
+from harness import archive, template
 from harness.checkout import ROOT, TOOLS
 from harness.emulator import ARTIFACTS
 from harness.proxy import Proxy
@@ -25,16 +24,12 @@ SENDERS_KEY = "the sender's key"
 @pytest.fixture(params=["debug", pytest.param("archive", marks=pytest.mark.release)])
 def installed(request, tmp_path):
     """A folder that has the command, and its packages beside it."""
-    folder = tmp_path / "installed"
-    folder.mkdir()
     if request.param == "archive":
-        architecture = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
-        [archive] = ROOT.glob(f"dist/pokea-*-linux-{architecture}.tar.gz")
-        subprocess.run(["tar", "-xzf", archive, "--strip-components=1"], cwd=folder, check=True)
-    else:
-        binaries = request.getfixturevalue("binaries")
-        os.link(binaries / "pokea", folder / "pokea")
-        make_packages(folder / "packages", binaries)
+        return archive.unpack(tmp_path)
+    folder, binaries = tmp_path / "installed", request.getfixturevalue("binaries")
+    folder.mkdir()
+    os.link(binaries / "pokea", folder / "pokea")
+    make_packages(folder / "packages", binaries)
     return folder
 
 
@@ -64,8 +59,8 @@ def test_a_package_is_the_same_every_time_and_needs_no_aws(user):
     user.edit("pokea.toml", APP, f"{APP}/moved")
     [changed] = user.pokea.json("package", "--out", "first")
     assert [name for name in first if first[name] != changed[name]] == ["ConfigZip"]
-    with zipfile.ZipFile(user.folder / "first" / first["WorkerZip"]) as archive:
-        [entry] = archive.infolist()
+    with zipfile.ZipFile(user.folder / "first" / first["WorkerZip"]) as worker:
+        [entry] = worker.infolist()
         assert (entry.filename, entry.external_attr >> 16 & 0o777) == ("bootstrap", 0o755)
 
 
@@ -102,6 +97,19 @@ def test_what_plain_cloudformation_could_not_deploy_is_refused(user):
     assert "Mine is a SAM resource" in user.pokea.run("package").stderr
 
 
+def test_what_init_left_to_fill_in_is_named(user):
+    sources = ["pay=paypal", "sms=twilio", "own=standard-webhooks-v2a"]
+    user.pokea("init", *(f"--source={it}" for it in sources), "--forward-to", APP)
+    done = user.pokea.run("package", "--json")
+    assert "Template" in json.loads(done.stdout)
+    assert '`settings.webhook_id` of "pay" is still the example' in done.stderr
+    assert '`endpoint_id` of "own" is still the example' in done.stderr
+    assert 'the sender of "sms" signs a URL, and `url` is a local one' in done.stderr
+
+    user.edit("pokea.toml", "http://127.0.0.1:8787", "https://hooks.example.com")
+    assert "signs a URL" not in user.pokea.run("package").stderr
+
+
 def run(user, *command, code=0):
     done = subprocess.run(
         command, cwd=user.folder, env=user.pokea.env, capture_output=True, text=True
@@ -126,7 +134,7 @@ def apply(user, verb, stack, url, parameters):
 
 
 class CloudFormation:
-    """The steps in the docs, for any other tool."""
+    """Takes the steps that the docs give for any other tool."""
 
     options = ()
 
@@ -219,7 +227,7 @@ class Cdk:
         )
         run(user, "npm", "run", "check")
         self.cdk("bootstrap")
-        # That policy insists on TLS, and the emulator has none.
+        # The policy of the CDK's bucket insists on TLS, and the emulator has none.
         user.emulator.s3.delete_bucket_policy(Bucket="cdk-hnb659fds-assets-000000000000-us-east-1")
 
     def cdk(self, *arguments):

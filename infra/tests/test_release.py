@@ -1,27 +1,25 @@
-"""The two ways in: the release archive, and `cargo install`.
+"""The ways to get Pokea: the release archive, plain `sam build`, and `cargo install`.
 
-The tests marked `release` compile for real, and only `infra/test release` runs them. In the others
-a stand-in for cargo-lambda hands out the debug builds.
+The tests marked `release` or `install` use real release builds, and only the stage of that name
+runs them. In the others, a stand-in for cargo-lambda hands out the debug builds.
 """
 
+import filecmp
 import hashlib
 import os
-import platform
 import re
 import shlex
 import shutil
 import subprocess
 import tarfile
-from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
 
-from harness.checkout import FUNCTIONS, ROOT, TOOLS
+from harness import archive
+from harness.checkout import FUNCTIONS, ROOT, TARGET, TOOLS
 from harness.user import VERSION, User, script
 
-ARCHITECTURE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
-ARCHIVE = f"pokea-{VERSION}-linux-{ARCHITECTURE}"
 LIBRARIES = (
     "json",
     "jq",
@@ -36,8 +34,12 @@ LIBRARIES = (
     "local",
 )
 CRATES = ("pokea", *(f"pokea-{name}" for name in (*LIBRARIES, *FUNCTIONS)))
-INSTALL_TARGET = os.environ.get("INSTALL_TARGET_DIR", str(ROOT / "target/install"))
-RELEASE_TARGET = os.environ.get("RELEASE_TARGET_DIR", str(ROOT / "target"))
+INSTALL_TARGET = TARGET / "install"
+REAL_COMPILER = {
+    "PATH": f"{TOOLS / 'sam/bin'}:{os.environ['PATH']}",
+    "CARGO_TARGET_DIR": str(TARGET),
+}
+"""The variables under which `cargo lambda` works, and finds what `infra/release` has compiled."""
 
 
 def run(*command, cwd=ROOT, **variables):
@@ -48,15 +50,10 @@ def run(*command, cwd=ROOT, **variables):
     return done.stdout
 
 
-@pytest.fixture(
-    params=["stand-in", pytest.param("real", marks=[pytest.mark.release, pytest.mark.timeout(0)])]
-)
-def compiler(request, tmp_path):
-    """The variables under which `cargo lambda` works."""
-    if request.param == "real":
-        path = f"{TOOLS / 'sam/bin'}:{os.environ['PATH']}"
-        return {"PATH": path, "CARGO_TARGET_DIR": RELEASE_TARGET}
-    binaries = shlex.quote(str(request.getfixturevalue("binaries")))
+@pytest.fixture
+def stand_in(binaries, tmp_path):
+    """The variables under which `cargo lambda` hands out the debug builds."""
+    binaries = shlex.quote(str(binaries))
     script(
         tmp_path / "bin/cargo-lambda",
         f"""
@@ -76,7 +73,7 @@ esac
 
 
 def deliver_locally(command, folder, emulator):
-    """With the installation, four commands."""
+    """Four commands in all, counting the installation."""
     user = User(command, folder / "local", emulator)
     user.pokea("init")
     with user.dev():
@@ -84,7 +81,7 @@ def deliver_locally(command, folder, emulator):
 
 
 def deliver_deployed(command, folder, emulator, app, variables):
-    """With the installation, five commands."""
+    """Five commands in all, counting the installation."""
     stack = ("--stack", re.sub(r"[^a-z0-9]", "-", folder.name))
     with User(command, folder / "deployed", emulator) as user:
         user.set_variables(**variables)
@@ -95,19 +92,26 @@ def deliver_deployed(command, folder, emulator, app, variables):
         Webhook(key).verify(delivery.body, delivery.headers)
 
 
-def test_the_archive_delivers_an_event_without_rust(compiler, emulator, app, tmp_path):
-    dist = ROOT / "dist" if "CARGO_TARGET_DIR" in compiler else tmp_path / "dist"
-    run(ROOT / "infra/release", ARCHITECTURE, dist, **compiler)
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.release)])
+def dist(request, tmp_path):
+    """A folder that `infra/release` has written to."""
+    if request.param == "real":
+        return archive.DIST
+    folder = tmp_path / "dist"
+    run(ROOT / "infra/release", archive.ARCHITECTURE, folder, **request.getfixturevalue("stand_in"))
+    return folder
 
-    archive = dist / f"{ARCHIVE}.tar.gz"
-    checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
-    assert Path(f"{archive}.sha256").read_text().split() == [checksum, archive.name]
-    run("tar", "-xzf", archive, cwd=tmp_path)
+
+def test_the_archive_delivers_an_event_without_rust(dist, emulator, app, tmp_path):
+    unpacked = archive.unpack(tmp_path, dist)
+    name = f"{archive.NAME}.tar.gz"
+    checksum = hashlib.sha256((dist / name).read_bytes()).hexdigest()
+    assert (dist / f"{name}.sha256").read_text().split() == [checksum, name]
     for file in ("LICENSE-MIT", "infra/terraform/main.tf", "infra/cdk/pokea.ts"):
-        assert (tmp_path / ARCHIVE / file).exists()
-    # As people put it on their PATH.
+        assert (unpacked / file).exists()
+    # People put the command on their PATH with a link.
     command = tmp_path / "pokea"
-    command.symlink_to(tmp_path / ARCHIVE / "pokea")
+    command.symlink_to(unpacked / "pokea")
 
     deliver_locally(command, tmp_path, emulator)
     only_sam = tmp_path / "only-sam"
@@ -116,19 +120,16 @@ def test_the_archive_delivers_an_event_without_rust(compiler, emulator, app, tmp
     deliver_deployed(command, tmp_path, emulator, app, {"PATH": str(only_sam)})
 
 
-@pytest.mark.parametrize("compiler", ["stand-in"], indirect=True)
-def test_a_command_without_packages_builds_them(compiler, binaries, emulator, app, tmp_path):
-    deliver_deployed(binaries / "pokea", tmp_path, emulator, app, compiler)
+def test_a_command_without_packages_builds_them(stand_in, binaries, emulator, app, tmp_path):
+    deliver_deployed(binaries / "pokea", tmp_path, emulator, app, stand_in)
 
 
 @pytest.mark.release
 @pytest.mark.timeout(0)
-@pytest.mark.parametrize("compiler", ["real"], indirect=True)
-def test_plain_sam_builds_the_checkout_and_delivers_an_event(
-    compiler, binaries, emulator, app, tmp_path
-):
-    with User(binaries / "pokea", tmp_path / "project", emulator) as user:
-        user.set_variables(**compiler)
+def test_plain_sam_builds_the_archives_functions_and_delivers_an_event(emulator, app, tmp_path):
+    unpacked = archive.unpack(tmp_path)
+    with User(unpacked / "pokea", tmp_path / "project", emulator) as user:
+        user.set_variables(**REAL_COMPILER)
         user.pokea("init", "--source", "kyc=myaza", "--forward-to", app.url)
         name, built = "plain-sam", tmp_path / "built"
         user.callback(emulator.cloudformation.delete_stack, StackName=name)
@@ -149,13 +150,19 @@ def test_plain_sam_builds_the_checkout_and_delivers_an_event(
         delivery = app.wait_for(user.send("kyc", *stack))
         Webhook(key).verify(delivery.body, delivery.headers)
 
+    # With the same flags and features, neither build has to repeat the other's work.
+    for function in FUNCTIONS:
+        by_sam = built / f"{function.title()}Function/bootstrap"
+        assert filecmp.cmp(by_sam, unpacked / f"packages/pokea-{function}/bootstrap", shallow=False)
+
 
 def test_a_command_that_cannot_build_them_names_both_ways_out(binaries, emulator, tmp_path):
     user = User(binaries / "pokea", tmp_path, emulator)
     user.set_variables(PATH=str(tmp_path))
     user.pokea("init", "--forward-to", "https://app.example.com/hooks", "--stack", "unbuilt")
     advice = user.pokea.run("deploy", "--yes").stderr
-    assert "pip install cargo-lambda" in advice
+    pinned = (ROOT / "infra/requirements/sam.txt").read_text().split()
+    assert " ".join(["pip install", *(it for it in pinned if "sam-cli" not in it)]) in advice
     assert "--packages" in advice
 
 
@@ -184,12 +191,12 @@ def test_each_crate_is_packaged_with_its_licences_and_the_command_with_the_templ
 
 
 def from_git(request):
-    """Of the last commit."""
+    """Installs the last commit, and not the working files."""
     return ("--git", ROOT.as_uri(), "pokea")
 
 
 def from_crates(request):
-    """No registry has them, so each one's lock file is pointed at its neighbours."""
+    """No registry has the crates, so each crate's lock file is pointed at its neighbours."""
     folder = request.getfixturevalue("crates")
     patches = (f'pokea-{name}.path = "pokea-{name}-{VERSION}"' for name in LIBRARIES)
     (folder / ".cargo").mkdir(exist_ok=True)
@@ -207,15 +214,15 @@ def installed(request, tmp_path):
     profile.append("--config=profile.dev.debug=false")
     places = ("--root", tmp_path / "root", "--target-dir", INSTALL_TARGET)
     # Cargo would take an earlier commit's build of our own crates for this one's.
-    for fingerprint in Path(INSTALL_TARGET).glob("debug/.fingerprint/pokea-*"):
+    for fingerprint in INSTALL_TARGET.glob("debug/.fingerprint/pokea-*"):
         shutil.rmtree(fingerprint)
     origin = request.param(request)
     run("cargo", "install", "--debug", "--locked", *profile, *places, *origin, cwd=tmp_path)
     return tmp_path / "root/bin/pokea"
 
 
-@pytest.mark.release
+@pytest.mark.install
 @pytest.mark.timeout(0)
-def test_an_installed_command_delivers_an_event(installed, compiler, emulator, app, tmp_path):
+def test_an_installed_command_delivers_an_event(installed, emulator, app, tmp_path):
     deliver_locally(installed, tmp_path, emulator)
-    deliver_deployed(installed, tmp_path, emulator, app, compiler)
+    deliver_deployed(installed, tmp_path, emulator, app, REAL_COMPILER)

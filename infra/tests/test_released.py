@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness import history
+from harness import archive, history
 from harness.checkout import ROOT
 from harness.history import LARGE, batch, called_back, myaza, returned, set_failing, status
 from harness.inboxes import DataFolder, Deployment
@@ -24,12 +24,15 @@ def inbox(kind, app, request, tmp_path):
     app.requests.clear()
     if kind == "folder":
         return DataFolder(tmp_path, history.config(app.url))
-    name = "-".join(request.node.originalname.split("_")[1:4])
+    name = "-".join(request.node.originalname.split("_")[1:3])
     return Deployment(request.getfixturevalue("new_stack")(name), history.config(app.url))
 
 
 @pytest.fixture
-def today(binaries):
+def today(request, binaries, tmp_path):
+    """This version: its debug builds, or the archive if the test asks for that."""
+    if getattr(request, "param", "debug") == "archive":
+        return archive.version(tmp_path)
     return Version(ROOT, binaries)
 
 
@@ -42,7 +45,7 @@ def assert_filters_find(inbox, events):
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
-def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today, app, tmp_path):
+def test_stored_data_opens_whole_and_its_work_continues(format, kind, inbox, today, app, tmp_path):
     fixture = tmp_path / "fixture"
     shutil.unpack_archive(history.FIXTURES / f"{format}-{kind}.tar.xz", fixture)
     notes = json.loads((fixture / "notes.json").read_text())
@@ -94,7 +97,10 @@ def test_stored_data_opens_whole_and_its_work_goes_on(format, kind, inbox, today
         assert inbox.pokea.json("records", "get", "verification:ver_1")[0]["status"] == "day 25"
 
 
-def test_a_rollback_with_pending_events_loses_none_and_changes_no_key(inbox, today, app):
+@pytest.mark.parametrize(
+    "today", ["debug", pytest.param("archive", marks=pytest.mark.release)], indirect=True
+)
+def test_an_upgrade_and_a_rollback_lose_no_pending_event_and_change_no_key(inbox, today, app):
     release = released()
 
     def attempts(names):
