@@ -45,7 +45,7 @@ export class Pokea extends Construct {
     for (const [name, value] of Object.entries(derived)) {
       parameters[name] = name.endsWith("Zip") ? upload(name, value).s3ObjectKey : value;
     }
-    // "Default" keeps the stack's name short, and other names are made from that one.
+    // "Default" keeps the stack's name short, which matters because other names are made from it.
     this.stack = new CfnStack(this, "Default", { templateUrl: template.httpUrl, parameters });
     for (const [key, value] of Object.entries(props.tags ?? {})) {
       Tags.of(this).add(key, value);

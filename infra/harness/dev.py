@@ -17,7 +17,7 @@ from harness.loopback import HOST, clean_environment, running
 from harness.stack import DESTINATION_KEY, SOURCE_KEYS
 
 MEMORY_CAP = 512 * 1024 * 1024
-"""On all that it allocates, touched or not. A process that asks for more aborts."""
+"""The cap on all that `pokea dev` allocates, touched or not. It aborts if it asks for more."""
 
 KEYS = SOURCE_KEYS | {"app": DESTINATION_KEY}
 
@@ -39,7 +39,7 @@ class Project:
 
     @contextmanager
     def dev(self, *options: str) -> Iterator["Dev"]:
-        """Runs it for the length of the block, and then ends it with SIGKILL."""
+        """Runs `pokea dev` for the length of the block, and then ends it with SIGKILL."""
         # With SIGXFSZ ignored, a write past the limit on a file's size fails as on a full disk.
         limits = f"trap '' XFSZ; ulimit -d {MEMORY_CAP // 1024}; exec \"$@\""
         command = ["sh", "-c", limits, "sh", str(self.pokea.binary), "dev", "--listen", "0"]
@@ -58,7 +58,7 @@ class Project:
         return {event["id"]: event["state"] for event in self.pokea.json("events", "list")}
 
     def attempts(self, event_id: str) -> list[dict[str, Any]]:
-        """Those of the event's one delivery."""
+        """The attempts of the event's one delivery."""
         details = json.loads(self.pokea("events", "show", event_id, "--json"))
         return [attempt for delivery in details["deliveries"] for attempt in delivery["history"]]
 
@@ -69,7 +69,7 @@ class Dev:
         self.is_stopped = False
 
     def stop(self) -> None:
-        """Ends it cleanly, as Ctrl-C does."""
+        """Ends the process cleanly, as Ctrl-C does."""
         self.process.send_signal(signal.SIGINT)
         assert self.process.wait() == 0
         self.is_stopped = True
@@ -84,7 +84,7 @@ class Dev:
         return connection
 
     def limit_files_to(self, size: int | None) -> None:
-        """Makes the kernel refuse it any write beyond `size` in a file, or lifts that."""
+        """Makes the kernel refuse any write beyond `size` in a file. `None` lifts the limit."""
         _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
         limits = (most if size is None else size, most)
         resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, limits)

@@ -158,12 +158,12 @@ def finish(inbox: Inbox, app: Destination) -> None:
     for key, event in inbox.events().items():
         if event["state"] == "held":
             inbox.pokea("events", "release", key, "--yes")
-    wait_for_rest(inbox)
+    wait_until_finished(inbox)
 
 
-def wait_for_rest(inbox: Inbox) -> None:
-    at_rest = {"done", "superseded", "unrouted", "erased"}
-    inbox.wait_until(lambda: {it["state"] for it in inbox.events().values()} <= at_rest, "rest")
+def wait_until_finished(inbox: Inbox) -> None:
+    finished = {"done", "superseded", "unrouted", "erased"}
+    inbox.wait_until(lambda: {it["state"] for it in inbox.events().values()} <= finished, "the end")
 
 
 def record(inbox: Inbox, app: Destination, folder: Path) -> None:

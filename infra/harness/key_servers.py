@@ -38,7 +38,7 @@ class KeyServers(Server):
         self.asked: list[str] = []
         self.tls: ssl.SSLContext | None = None
         self.answering = threading.Event()
-        """Requests wait until it is set."""
+        """Requests wait until this event is set."""
         self.answering.set()
         super().__init__(Answerer)
 

@@ -38,7 +38,7 @@ class Call:
     requests: tuple[Request, ...] = ()
     """What IAM would be asked."""
     index: bool = False
-    """It reads one of the table's indexes."""
+    """Whether the call reads one of the table's indexes."""
     fault: Fault | None = None
     denial: str | None = None
     """What IAM said, if it refused the call."""
@@ -60,7 +60,7 @@ class Proxy(Server):
         super().__init__(Forwarder)
 
     def take_requests(self) -> set[Request]:
-        """What IAM would have been asked since the last time, but for calls that were refused."""
+        """What IAM would have been asked since this was last called, less the refused calls."""
         calls = self.calls[self.taken :]
         self.taken += len(calls)
         return {request for call in calls if not call.denial for request in call.requests}

@@ -17,7 +17,7 @@ PROGRAMS = ("pokea", *(f"pokea-{function}" for function in FUNCTIONS))
 @dataclass(frozen=True)
 class Version:
     source: Path
-    """Has its template."""
+    """The folder that has this version's template."""
     binaries: Path
 
 
@@ -33,9 +33,9 @@ def check_out(source: Path) -> None:
     if archive.returncode != 0:
         raise SystemExit("the release is built from git's history: try `git fetch --unshallow`")
     source.parent.mkdir(parents=True, exist_ok=True)
-    # Whole or not at all, so that an interrupted run leaves nothing that passes for the source.
+    # The folder appears whole or not at all, so an interrupted run leaves no partial source.
     unfinished = Path(tempfile.mkdtemp(dir=source.parent))
-    # With today's dates (-m), or Cargo would keep what it built for an earlier release.
+    # The files get today's date (-m), or Cargo would keep what it built for an earlier release.
     subprocess.run(["tar", "-xm", "-C", unfinished], input=archive.stdout, check=True)
     unfinished.rename(source)
 

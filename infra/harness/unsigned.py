@@ -10,7 +10,7 @@ from harness.applications import JSON, SENDERS, Event, digest
 from harness.senders import ALKAX_KEY, MYAZA_KEY, Webhook, alkax, myaza
 
 PUBLIC = "https://hooks.example.com/webhooks"
-"""Where senders think that the sources are."""
+"""The URL that senders are given, and sign."""
 
 KEYS = {name: sender.key for name, sender in SENDERS.items()} | {
     "myaza": MYAZA_KEY,
@@ -19,7 +19,7 @@ KEYS = {name: sender.key for name, sender in SENDERS.items()} | {
     "adyen": "ad" * 32,
     "mailgun": "mailgun-key-for-tests",
 }
-"""By scheme. Each source has the name of its scheme."""
+"""Each scheme's key. Each source has the name of its scheme."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Unsigned:
     suffix: str = ""
     """What follows the source in the URL: a query, or a callback's reference."""
     key: str | None = None
-    """A callback's own."""
+    """A callback's secret, which replaces the source's key."""
 
     @classmethod
     def of(cls, source: str, event: Event) -> "Unsigned":

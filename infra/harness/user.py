@@ -28,7 +28,7 @@ def script(path: Path, text: str) -> Path:
 
 
 def launcher(path: Path, binary: Path) -> Path:
-    """A script that becomes the binary. Zipping debug builds would take most of a test's time."""
+    """A script that runs the binary. Zipping debug builds would take most of a test's time."""
     return script(path, f"exec {shlex.quote(str(binary))}")
 
 
@@ -40,7 +40,7 @@ def make_packages(folder: Path, binaries: Path) -> Path:
 
 
 class User(ExitStack):
-    """The stacks that are deployed through it end with its `with` block."""
+    """The stacks that this user deploys are deleted at the end of the `with` block."""
 
     def __init__(self, command: Path, folder: Path, emulator: Emulator) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ from harness.checkout import ROOT
 
 ARN = "arn:aws:{}:us-east-1:111122223333:{}"
 KEY = ARN.format("kms", "key/00000000-0000-4000-8000-000000000000")
-# It judges a property even when a condition leaves it out, so an option's empty default fails.
+# The validator also judges properties that a condition leaves out, so every option needs a value.
 OPTIONS = {
     "AlarmEmail": "on-call@example.com",
     "CertificateArn": ARN.format("acm", "certificate/00000000-0000-4000-8000-000000000000"),

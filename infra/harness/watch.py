@@ -49,7 +49,7 @@ def surroundings(stack: Stack, app: Destination, port: int) -> Iterator[dict[str
 
 
 def feed_worker(stack: Stack, port: int, stop: threading.Event) -> None:
-    """Hands each message over once. What fails is left to the sweeper."""
+    """Gives each message to the worker once. The sweeper finds any work that fails."""
     sqs, queue = stack.emulator.sqs, stack.outputs["QueueUrl"]
     worker = f"http://{HOST}:{port}/2015-03-31/functions/pokea-worker/invocations"
     while not stop.wait(0.2):

@@ -32,7 +32,7 @@ data "external" "package" {
   }
 }
 
-# Only code and pokea.toml. Events are in the stack's own bucket.
+# This bucket holds only code and pokea.toml. Events are in the stack's own bucket.
 resource "aws_s3_bucket" "package" {
   bucket_prefix = "pokea-package-"
   force_destroy = true
@@ -46,7 +46,7 @@ resource "aws_s3_object" "package" {
   key    = local.manifest[each.key]
   source = "${local.folder}/${local.manifest[each.key]}"
 
-  # A failed update rolls back to the old files, so they go only once the update has succeeded.
+  # A failed update rolls back to the old files, so they are deleted only once the update has succeeded.
   lifecycle {
     create_before_destroy = true
   }

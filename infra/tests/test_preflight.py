@@ -180,7 +180,7 @@ def test_a_queues_customer_key_must_be_granted(user, attempt, emulator):
     assert "may not use" not in attempt("--parameter", f"DestinationKeyArns={key}")[0]
 
 
-def test_a_failed_create_is_explained_and_made_good(user, packages, aws, emulator):
+def test_a_failed_create_is_explained_and_replaced(user, packages, aws, emulator):
     """These are also the calls that the deployer's policy is judged by."""
     emulator.sqs.create_queue(QueueName="orders")
     add_destination(user, "sqs", ARN.format("sqs", "orders"))

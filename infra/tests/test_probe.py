@@ -18,7 +18,7 @@ OTHERS = {"cold_start", "answer_time", "duplicate", "refusal", "retry", "cleanup
 
 
 class Gateway(Server):
-    """Stands at the stack's Endpoint. `fault` can change a request, and its answer."""
+    """A relay that is the stack's Endpoint. `fault` can change a request, and its answer."""
 
     def __init__(self):
         self.upstream, self.paths = "", []
@@ -81,8 +81,8 @@ def probe(stack, wait="3m"):
     return {it["check"]: it for it in findings}
 
 
-def unwell(findings):
-    """How soon a function starts, or answers, depends on the machine."""
+def failing(findings):
+    """The probes that did not pass, apart from the two whose result depends on the machine."""
     judged = (BODIES | LARGEST | OTHERS) - {"cold_start", "answer_time"}
     return {check for check in judged if findings[check]["level"] != "ok"}
 
@@ -96,7 +96,7 @@ def stored(stack):
 def test_all_holds_on_a_sound_stack_and_nobody_notices(stack, app):
     findings = probe(stack)
     # MiniStack's HTTP API changes a gzip body that is labelled as JSON.
-    assert unwell(findings) == {"gzip"}, findings
+    assert failing(findings) == {"gzip"}, findings
     assert (app.requests, stored(stack), stack.pokea.json("events", "list")) == ([], [], [])
     counted = {name for _, name, _, value in stack.metrics() if value}
     assert counted <= {"Swept"}
@@ -130,7 +130,7 @@ def test_a_gateway_that_changes_bodies_or_statuses_is_found(stack, gateway):
 
     with replaced(gateway, "fault", careless):
         findings = probe(stack)
-    assert unwell(findings) == BODIES | LARGEST | {"refusal"}
+    assert failing(findings) == BODIES | LARGEST | {"refusal"}
     assert "FrontDoor=rest" in findings["bom"]["help"]
     assert "413" in findings["largest_json"]["message"]
     assert findings["gzip"]["level"] == "warning"
@@ -193,7 +193,7 @@ def test_a_rest_api_also_passes_invalid_text(new_stack, app):
         path.write_text(text.replace("*~1*", "*/*"))
         deploy_behind(gateway, stack, app, FrontDoor="rest", SetGatewayLogRole="true")
         findings = probe(stack)
-        assert (unwell(findings), findings["invalid_text"]["level"]) == (set(), "ok")
+        assert (failing(findings), findings["invalid_text"]["level"]) == (set(), "ok")
 
         gateway.fault = lambda _, body, forward: forward(body.decode(errors="replace").encode())
         assert probe(stack)["invalid_text"]["level"] == "error"

@@ -101,7 +101,7 @@ def test_both_keys_work_during_a_rotation_and_the_old_one_not_after_it(new_stack
 def test_a_key_added_two_seconds_ago_is_not_refused(stack):
     assert myaza().send(stack.url("kyc")).status_code == 200
     stack.set_keys(SOURCE_KEYS | {"kyc": ["just-added", MYAZA_KEY]})
-    time.sleep(2)  # The promise itself: no 401 rests on keys older than this.
+    time.sleep(2)  # The promise itself: no 401 is based on keys older than this.
     assert myaza(keys=["just-added"]).send(stack.url("kyc")).status_code == 200
 
 
@@ -122,7 +122,7 @@ def test_32_racing_copies_are_accepted_once(stack, app):
 @pytest.mark.parametrize(
     ("source", "sender", "status"), [("returns", alkax, 409), ("kyc", myaza, 200)]
 )
-def test_a_known_id_with_other_bytes_is_held_and_the_first_stands(
+def test_a_known_id_with_other_bytes_is_held_and_the_first_is_kept(
     stack, app, source, sender, status
 ):
     first = sender(data={"amount": 10})

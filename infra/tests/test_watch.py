@@ -16,7 +16,7 @@ def test_a_sample_event_is_accepted_delivered_and_then_a_duplicate(
     stack, port = new_stack("watch"), free_port()
     with ExitStack() as processes:
         env = processes.enter_context(watch.surroundings(stack, app, port))
-        # It would compile each function anew, so it is handed the ones already built.
+        # cargo-lambda would compile each function anew, so it is given the functions already built.
         command = [*watch.COMMAND, "--invoke-port", str(port), "--only-lambda-apis"]
         processes.enter_context(running(command, env, ROOT, tmp_path / "watch.log"))
         eventually(lambda: is_listening(port), "cargo lambda watch")
@@ -47,8 +47,8 @@ def test_a_sample_event_is_accepted_delivered_and_then_a_duplicate(
         assert stack.log() == ""
 
 
-def test_it_can_find_the_functions_that_it_is_to_compile():
-    """It runs `cargo run --bin NAME` at the root, which looks only in the default members."""
+def test_cargo_lambda_can_find_each_function():
+    """cargo-lambda runs `cargo run --bin NAME` at the root, which sees only default members."""
     command = ["cargo", "metadata", "--no-deps", "--format-version", "1"]
     workspace = json.loads(subprocess.check_output(command, cwd=ROOT))
     members = workspace["workspace_default_members"]

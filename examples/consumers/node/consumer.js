@@ -13,7 +13,7 @@ import { handleOnce } from "./once.js";
 const pokea = new Webhook(process.env.POKEA_KEY ?? "");
 const app = express();
 
-// The bytes as they came: parsing and writing them again breaks the signature. An event has up to
+// Verify the bytes as they came: parsing and writing them again breaks the signature. An event has up to
 // 3 MiB, and a route that reconciles adds the state.
 app.use(express.raw({ type: () => true, limit: "4mb" }));
 
@@ -28,7 +28,7 @@ app.post("/hooks", (request, response) => {
     response.sendStatus(401);
     return;
   }
-  // It is signed, and the same on every attempt. The `pokea-*` headers are not signed.
+  // This id is signed, and the same on every attempt. The `pokea-*` headers are not signed.
   handleOnce(String(request.get("webhook-id")), body);
   response.sendStatus(204);
 });

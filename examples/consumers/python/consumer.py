@@ -44,12 +44,12 @@ class Hooks(BaseHTTPRequestHandler):
             return 400
         body = self.rfile.read(int(length))
         try:
-            # The bytes as they came: parsing and writing them again breaks the signature.
+            # Verify the bytes as they came: parsing and writing them again breaks the signature.
             pokea.verify(body, dict(self.headers), json_parse=False)
         except WebhookVerificationError:
             return 401
         try:
-            # It is signed, and the same on every attempt. The `pokea-*` headers are not signed.
+            # This id is the same on every attempt. It is signed, unlike the `pokea-*` headers.
             handle_once(self.headers["webhook-id"], body)
         except sqlite3.Error as error:
             self.log_error("not handled: %s", error)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const POINTS_FOR_A_VOUCHER: u64 = 100;
 
-/// What both the worker and the command run with.
+/// The handlers that both the worker and the command run with.
 pub fn handlers() -> Handlers {
     Handlers::builtin().with("loyalty", Loyalty)
 }
