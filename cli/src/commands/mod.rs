@@ -5,10 +5,13 @@ mod catch_up;
 mod check;
 mod choice;
 mod console;
+mod deploy;
 mod dev;
 pub mod doctor;
 mod events;
+mod init;
 mod order;
+mod package;
 mod pause;
 mod records;
 mod recover;
@@ -61,10 +64,10 @@ pub struct Common {
 
 #[derive(Subcommand)]
 enum Command {
-    Init(project::Init),
+    Init(init::Args),
     Dev(dev::Args),
-    Deploy(project::Deploy),
-    Package(project::Package),
+    Deploy(deploy::Args),
+    Package(package::Args),
     Send(send::Args),
     Secret(secret::Args),
     Events(events::Args),
@@ -102,7 +105,7 @@ impl Cli {
     pub async fn run(mut self, handlers: Handlers) -> Result<ExitCode> {
         // For these two, `--stack` names the stack to make.
         if !matches!(self.command, Command::Init(_) | Command::Deploy(_)) {
-            project::locate_stack(&mut self.common.target)?;
+            project::samconfig::locate_stack(&mut self.common.target)?;
         }
         let common = &self.common;
         match self.command {

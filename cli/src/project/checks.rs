@@ -9,7 +9,7 @@ use pokea_inbox::{
     config::{Address, Target},
 };
 
-use super::{SAMCONFIG, package::BUCKET_PARAMETER, placeholders};
+use super::{SAMCONFIG, parameters::BUCKET_PARAMETER, placeholders};
 use crate::{
     error::{problem, warn},
     http::is_demo,

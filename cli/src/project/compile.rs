@@ -13,8 +13,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::{
-    VERSION, WORKSPACE, make_ignored_folder,
-    packages::{FUNCTIONS, VERSION_FILE},
+    FUNCTIONS, VERSION, VERSION_FILE, WORKSPACE, make_ignored_folder,
     template::{self, Template},
 };
 use crate::error::problem;

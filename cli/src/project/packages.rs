@@ -8,14 +8,11 @@ use std::{
 use anyhow::{Result, bail};
 use elf::{ElfBytes, ParseError, abi, endian::AnyEndian};
 
-use super::{VERSION, compile};
+use super::{FUNCTIONS, VERSION, VERSION_FILE, compile};
 use crate::{error::problem, input};
 
 /// The glibc of Amazon Linux 2023, which the functions run on.
 const LAMBDA_GLIBC: (u32, u32) = (2, 34);
-
-pub const FUNCTIONS: [&str; 4] = ["receive", "worker", "sweep", "admin"];
-pub const VERSION_FILE: &str = "VERSION";
 
 /// The four functions of this version, all built for one architecture.
 pub struct Packages {

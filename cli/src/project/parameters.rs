@@ -13,6 +13,9 @@ use crate::error::{problem, unknown};
 
 pub type Parameters = BTreeMap<String, String>;
 
+/// Only a packaged template has this parameter.
+pub const BUCKET_PARAMETER: &str = "PackageBucket";
+
 /// The parameters that let the worker reach each service.
 pub const GRANTS: [(Service, &str); 3] = [
     (Service::Sqs, "DestinationQueueArns"),

@@ -12,8 +12,9 @@ use super::Finding;
 use crate::{
     output::words,
     project::{
-        GRANTS, VERSION,
+        VERSION,
         concurrency::{self, Quota, RAISE_QUOTA, USUAL_WORKERS},
+        parameters::GRANTS,
     },
     target::Stack,
 };

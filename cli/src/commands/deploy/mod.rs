@@ -1,24 +1,26 @@
 //! `pokea deploy`.
 
+mod summary;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use pokea_delivery::Handlers;
 
-use super::{
-    VERSION, checks, concurrency,
-    environment::{Environment, parameter},
-    failed_stack,
-    packages::PackagesArgs,
-    parameters, parse_pair,
-    preflight::Preflight,
-    sam, summary,
-    template::{self, Template},
-};
+use super::Common;
 use crate::{
-    commands::Common,
     error::problem,
     input,
+    project::{
+        VERSION, checks, concurrency,
+        environment::{Environment, parameter},
+        failed_stack,
+        packages::PackagesArgs,
+        parameters, parse_pair,
+        preflight::Preflight,
+        sam,
+        template::{self, Template},
+    },
     target::{Account, Stack},
 };
 
@@ -30,7 +32,7 @@ use crate::{
   pokea deploy --env sandbox --generate-keys
   pokea deploy --parameter AlarmEmail=you@example.com
   pokea deploy --worker target/lambda/my-worker/bootstrap")]
-pub struct Deploy {
+pub struct Args {
     /// The environment, configured in pokea.NAME.toml [default: the one in pokea.toml]
     #[arg(long, value_name = "NAME")]
     env: Option<String>,
@@ -47,7 +49,7 @@ pub struct Deploy {
     functions: PackagesArgs,
 }
 
-impl Deploy {
+impl Args {
     pub async fn run(self, common: &Common, handlers: &Handlers) -> Result<()> {
         if common.target.data.is_some() {
             bail!(problem("a stack has its own data", "leave out --data"));

@@ -13,16 +13,18 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use zip::{CompressionMethod, DateTime, ZipWriter, write::SimpleFileOptions};
 
-use super::{
-    CONFIG, checks, environment, make_ignored_folder,
-    packages::PackagesArgs,
-    parameters,
-    template::{self, Template},
+use super::Common;
+use crate::{
+    error::problem,
+    output,
+    project::{
+        CONFIG, checks, environment, make_ignored_folder,
+        packages::PackagesArgs,
+        parameters::{self, BUCKET_PARAMETER},
+        template::{self, Template},
+    },
 };
-use crate::{commands::Common, error::problem, output};
 
-/// Only a packaged template has this parameter.
-pub const BUCKET_PARAMETER: &str = "PackageBucket";
 const MANIFEST: &str = "manifest.json";
 
 /// Write plain CloudFormation and its zip files, with no AWS call
@@ -33,7 +35,7 @@ const MANIFEST: &str = "manifest.json";
 #[command(after_help = "Examples:
   pokea package
   pokea package --env sandbox --out build/sandbox")]
-pub struct Package {
+pub struct Args {
     /// The environment, configured in pokea.NAME.toml [default: the one in pokea.toml]
     #[arg(long, value_name = "NAME")]
     env: Option<String>,
@@ -47,7 +49,7 @@ pub struct Package {
     functions: PackagesArgs,
 }
 
-impl Package {
+impl Args {
     pub fn run(self, common: &Common, handlers: &Handlers) -> Result<()> {
         if common.target.stack.is_some() || common.target.data.is_some() {
             bail!(problem("a package belongs to no inbox", "leave out --stack and --data"));

@@ -12,13 +12,18 @@ use dialoguer::Input;
 use serde_json::json;
 use url::Url;
 
-use super::{
-    CONFIG, parse_pair,
-    scaffold::{DEMO_URL, Plan},
-    source::{self, Source},
-    starter::Tool,
+use super::Common;
+use crate::{
+    error::problem,
+    http::is_loopback,
+    input, output,
+    project::{
+        CONFIG, parse_pair,
+        scaffold::{DEMO_URL, Plan},
+        source::{self, Source},
+        starter::Tool,
+    },
 };
-use crate::{commands::Common, error::problem, http::is_loopback, input, output};
 
 const EXAMPLE_SOURCES: [(&str, &str); 2] = [("kyc", "myaza"), ("returns", "alkax")];
 /// The template makes longer names from the stack's name, and those must fit AWS's limits.
@@ -33,7 +38,7 @@ const LONGEST_STACK_NAME: usize = 64;
   pokea init
   pokea init --source payments=stripe --forward-to https://app.example.com/hooks
   pokea init --with terraform")]
-pub struct Init {
+pub struct Args {
     /// An endpoint, and its sender from `pokea schemes` [default: kyc=myaza, returns=alkax]
     #[arg(long = "source", value_name = "NAME=SCHEME", value_parser = parse_pair)]
     sources: Vec<(String, String)>,
@@ -57,7 +62,7 @@ pub struct Init {
     tool: Option<Tool>,
 }
 
-impl Init {
+impl Args {
     pub fn run(mut self, common: &Common) -> Result<()> {
         // Most projects have this file, so nobody answers the questions in vain.
         check_absent(CONFIG)?;

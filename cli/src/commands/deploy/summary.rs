@@ -6,11 +6,11 @@ use pokea_delivery::Handlers;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{VERSION, environment::Environment};
 use crate::{
     commands::doctor,
     keys::{self, Purpose},
     output::{self, table::Table},
+    project::{VERSION, environment::Environment},
     target::Target,
 };
 
