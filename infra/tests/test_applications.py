@@ -158,10 +158,7 @@ def test_the_guide_works_as_written(
     packages = make_packages(tmp_path / "packages", binaries)
 
     with User(binaries / "pokea", tmp_path / "project", emulator) as user:
-        for language, block in re.findall(r"```(sh|toml)\n(.*?)```", page, re.DOTALL):
-            if language == "toml":
-                user.edit("pokea.toml", block.splitlines(keepends=True)[0], block)
-                continue
+        for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL):
             for line in block.splitlines():
                 match shlex.split(line, comments=True):
                     case ["pokea", "init", *options]:

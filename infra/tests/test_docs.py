@@ -48,12 +48,10 @@ def test_the_readme_puts_an_unchanged_stripe_application_behind_pokea(binaries, 
     init, *secrets, dev, send, events = (words[1:] for words in TRIED)
     deploy, *stack_secrets = (words[1:] for words in DEPLOYED)
     assert (dev, send[0], deploy) == (["dev"], "send", ["deploy"])
-    [(table, line)] = re.findall(r"# In pokea.toml, under (\S+), add: (.+)", README)
     app = Application(SENDERS["stripe"], tmp_path)
 
     with app.running(), User(binaries / "pokea", tmp_path / "project", emulator) as user:
         user.pokea(*(app.url if word.startswith("http://") else word for word in init))
-        user.edit("pokea.toml", table, f"{table}\n{line}")
         for secret in secrets:
             user.pokea(*secret, stdin=app.sender.key)
         with user.dev():
