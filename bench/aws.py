@@ -9,11 +9,17 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from .latency import NONE, Latency
 from .table import ConditionFailedError, Json, Table
 from .wire import Request, Response, Server
+from .workload import SENDERS, SOURCE_KEY
 
-SOURCE_KEY = "bench-source-key"
-SECRETS = {"sources": {"kyc": SOURCE_KEY}, "destinations": {"app": "whsec_" + "A" * 32}}
+SECRETS = {
+    "sources": dict.fromkeys(SENDERS, SOURCE_KEY),
+    "destinations": {"app": "whsec_" + "A" * 32},
+}
+
+Handler = Callable[[Request], Response]
 
 
 class Certificates:
@@ -36,20 +42,21 @@ class Certificates:
 
 
 class Aws:
-    """A reply leaves `delay` seconds after its request came. `usage` counts what is billed."""
+    """Each service answers after its `latency`. `usage` counts what is billed."""
 
     def __init__(self, certificates: Certificates) -> None:
-        self.delay = self.destination_delay = 0.0
+        self.latency = NONE
+        self.enqueued_at = self.delivered_at = 0.0
         self.usage: Counter[str] = Counter()
         self.table = Table(self.usage)
         self.objects: dict[str, bytes] = {}
         self.messages: list[str] = []
         self.delivered: list[bytes] = []
         services = {
-            "DYNAMODB": self._dynamodb,
-            "SQS": self._sqs,
-            "S3": self._s3,
-            "SECRETS_MANAGER": self._secrets,
+            "DYNAMODB": self._delayed(self._dynamodb, lambda latency: latency.dynamodb),
+            "SQS": self._delayed(self._sqs, lambda latency: latency.sqs),
+            "S3": self._delayed(self._s3, lambda latency: latency.s3),
+            "SECRETS_MANAGER": self._delayed(self._secrets, lambda latency: latency.secrets),
         }
         self.environment = {
             "AWS_REGION": "us-east-1",
@@ -60,7 +67,7 @@ class Aws:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         for name, handle in services.items():
-            server = Server(self._delayed(handle), certificates.server)
+            server = Server(handle, certificates.server)
             self.environment[f"AWS_ENDPOINT_URL_{name}"] = f"https://{server.address}"
         self.environment["AWS_ENDPOINT_URL"] = self.environment["AWS_ENDPOINT_URL_DYNAMODB"]
         self.queue_url = self.environment["AWS_ENDPOINT_URL_SQS"] + "/111122223333/bench"
@@ -70,9 +77,9 @@ class Aws:
         for state in self.usage, self.table.items, self.objects, self.messages, self.delivered:
             state.clear()
 
-    def _delayed(self, handle: Callable[[Request], Response]) -> Callable[[Request], Response]:
+    def _delayed(self, handle: Handler, delay: Callable[[Latency], float]) -> Handler:
         def reply(request: Request) -> Response:
-            due = time.perf_counter() + self.delay
+            due = time.perf_counter() + delay(self.latency)
             response = handle(request)
             if (wait := due - time.perf_counter()) > 0:
                 time.sleep(wait)
@@ -96,6 +103,7 @@ class Aws:
             return _json({"Attributes": {"ApproximateNumberOfMessages": "0"}})
         message = json.loads(request.body)["MessageBody"]
         self.messages.append(message)
+        self.enqueued_at = time.perf_counter() + self.latency.sqs
         digest = hashlib.md5(message.encode(), usedforsecurity=False).hexdigest()
         return _json({"MessageId": "1", "MD5OfMessageBody": digest})
 
@@ -119,8 +127,9 @@ class Aws:
         return _json({"SecretString": json.dumps(SECRETS[json.loads(request.body)["SecretId"]])})
 
     def _deliver(self, request: Request) -> Response:
+        self.delivered_at = time.perf_counter()
         self.delivered.append(request.body)
-        time.sleep(self.destination_delay)
+        time.sleep(self.latency.application)
         return Response()
 
 

@@ -1,6 +1,5 @@
 """Times `pokea catch-up` on a data folder that lacks ten of the events which an API lists."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -107,12 +106,6 @@ def measure(pokea: Path, count: int) -> list[list[str]]:
     return rows
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m bench.catch_up", description=__doc__)
-    parser.add_argument("--pokea", type=Path, default=CHECKOUT / "target/release/pokea")
-    pokea = parser.parse_args().pokea.resolve()
+def time_it(pokea: Path) -> None:
     rows = [row for count in (10_000, 100_000) for row in measure(pokea, count)]
     table([["Listed", "Rate limit", "Time", "CPU", "Peak memory"], *rows])
-
-
-main()

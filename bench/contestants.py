@@ -1,13 +1,21 @@
 """Builds the functions and their peers, and says how each is started."""
 
+import os
+import platform
 import shutil
 import subprocess
 import sys
+import tarfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from .aws import Aws, Certificates
 from .function import Function
+from .latency import Latency
+
+T = TypeVar("T")
 
 CHECKOUT = Path(__file__).parent.parent
 PEERS = CHECKOUT / "bench" / "peers"
@@ -15,15 +23,34 @@ POKEA, STOCK, NODE, PYTHON = "Pokea", "Stock Rust", "Node", "Python"
 
 CONFIG = """
 environment = "production"
-sources.kyc.scheme = "myaza"
+sources.stripe.scheme = "stripe"
+sources.github.scheme = "github"
+sources.shopify.scheme = "shopify"
 destinations.app.url = "{destination}"
-routes = [{{ source = "kyc", to = "app" }}]
+routes = [
+  {{ source = "stripe", to = "app" }},
+  {{ source = "github", to = "app" }},
+  {{ source = "shopify", to = "app" }},
+]
 """
 
 
-def build_pokea(target: Path) -> None:
-    packages = [f"--package=pokea-{name}" for name in ("receive", "worker", "sweep")]
-    _run(CHECKOUT, "cargo", "build", "--release", "--locked", "--target-dir", target, *packages)
+def build_archive(target: Path) -> None:
+    """Unpacks the release archive, so that the figures are those of the programs that users get."""
+    _run(CHECKOUT, "infra/test", "tools")
+    architecture = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    path = f"{CHECKOUT / '.tools/sam/bin'}{os.pathsep}{os.environ['PATH']}"
+    command = [f"{CHECKOUT}/infra/release", architecture, f"{target}/dist"]
+    built = subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
+    shutil.rmtree(target / "archive", ignore_errors=True)
+    with tarfile.open(built.splitlines()[-1]) as archive:
+        archive.extractall(target, filter="data")
+        (target / archive.getnames()[0]).rename(target / "archive")
+
+
+def build_local(target: Path) -> None:
+    package = "--package=pokea-bench-local"
+    _run(CHECKOUT, "cargo", "build", "--release", "--locked", "--target-dir", target, package)
 
 
 def build_peers(target: Path) -> None:
@@ -48,6 +75,7 @@ class Bench:
 
     target: Path
     scratch: Path
+    rounds: int
 
     def __post_init__(self) -> None:
         self.certificates = Certificates(self.scratch)
@@ -66,24 +94,41 @@ class Bench:
             "POKEA_SOURCE_SECRET": "sources",
             "POKEA_DESTINATION_SECRET": "destinations",
         }
-        binary = self.target / "release" / f"pokea-{function}"
+        binary = self.target / "archive" / "packages" / f"pokea-{function}" / "bootstrap"
         return Function([str(binary)], self.aws.environment | variables | overrides)
 
     def receiver(self, name: str) -> Function:
+        return self.pokea("receive") if name == POKEA else self._peer(name, "receiver")
+
+    def consumer(self, name: str) -> Function:
+        return self.pokea("worker") if name == POKEA else self._peer(name, "consumer")
+
+    def _peer(self, name: str, role: str) -> Function:
         """Each trusts the roots that it would on Lambda, and the canned AWS's."""
-        if name == POKEA:
-            return self.pokea("receive")
         root, bundle = str(self.certificates.root), str(self.certificates.bundle)
         command, variables = {
-            STOCK: ([f"{self.target}/peer/release/stock-receiver"], {"SSL_CERT_FILE": bundle}),
+            STOCK: ([f"{self.target}/peer/release/stock-{role}"], {"SSL_CERT_FILE": bundle}),
             NODE: (
-                [shutil.which("node") or "node", f"{self.target}/node/receiver.cjs"],
+                [shutil.which("node") or "node", f"{self.target}/node/{role}.cjs"],
                 {"NODE_EXTRA_CA_CERTS": root},
             ),
             PYTHON: (
-                [f"{self.target}/python/venv/bin/python", "-m", "awslambdaric", "receiver.handler"],
+                [f"{self.target}/python/venv/bin/python", "-m", "awslambdaric", f"{role}.handler"],
                 {"AWS_CA_BUNDLE": bundle, "PYTHONPATH": f"{self.target}/python"},
             ),
         }[name]
         variables |= {"TABLE": "bench", "QUEUE_URL": self.aws.queue_url, "SECRET": "sources"}
-        return Function(command, self.aws.environment | variables | {"HOME": str(self.scratch)})
+        variables |= {"APPLICATION": self.aws.destination, "HOME": str(self.scratch)}
+        return Function(command, self.aws.environment | variables)
+
+    def in_turn(
+        self, names: list[str], latency: Latency, measure: Callable[[str], T]
+    ) -> dict[str, list[T]]:
+        """One sample of each contestant in each round. They take turns, so all share the noise."""
+        self.aws.latency = latency
+        samples: dict[str, list[T]] = {name: [] for name in names}
+        for turn in range(self.rounds):
+            for name in names[turn % len(names) :] + names[: turn % len(names)]:
+                self.aws.forget()
+                samples[name].append(measure(name))
+        return samples

@@ -7,11 +7,11 @@ from math import ceil
 
 from . import report, workload
 from .contestants import CHECKOUT, Bench
+from .deliver import deliver, send
 from .function import Function, Invocation
-from .receive import AWS_DELAY, KB
-from .worker import DESTINATION_DELAY, deliver
+from .latency import TYPICAL
+from .workload import KINDS, Kind
 
-SIZES = [KB, 2 * KB, 5 * KB, 14 * KB, 20 * KB, 200 * KB]
 EVENTS = 50
 RETENTION_MONTHS = 3
 MINUTES_A_MONTH = 30 * 24 * 60
@@ -47,7 +47,6 @@ PARTS = {
 
 # What AWS adds, which no local run can count.
 LOG_LINE_OVERHEAD = 26
-LAMBDA_LOG_BYTES = 270 + 3 * LOG_LINE_OVERHEAD
 GATEWAY_LOG_BYTES = 170 + LOG_LINE_OVERHEAD
 MEGABYTES_FOR_ONE_CPU = 1769
 IDLE_POLLS_A_MINUTE = 5 * 3
@@ -78,7 +77,7 @@ class Meter:
         log = self._function.log()[logged:]
         assert '"ERROR"' not in log, log
         usage["invocations"] += 1
-        usage["log bytes"] += LAMBDA_LOG_BYTES + len(log) + log.count("\n") * LOG_LINE_OVERHEAD
+        usage["log bytes"] += len(log) + log.count("\n") * LOG_LINE_OVERHEAD
 
     def megabyte_milliseconds(self) -> int:
         """Of the fastest invocation, since the others also measure this machine's load."""
@@ -86,8 +85,8 @@ class Meter:
 
 
 def count(bench: Bench) -> None:
-    bench.aws.delay, bench.aws.destination_delay = AWS_DELAY, DESTINATION_DELAY
-    lives = [_life(bench, size) for size in SIZES]
+    bench.aws.latency = TYPICAL
+    lives = [_life(bench, kind) for kind in KINDS]
 
     def row(title: str, cell: Callable[[Usage], str]) -> list[str]:
         return [title, *map(cell, lives)]
@@ -97,7 +96,7 @@ def count(bench: Bench) -> None:
 
     report.table(
         [
-            ["A million events to one destination", *(f"{size // KB} KB" for size in SIZES)],
+            ["A million events to one destination", *map(str, KINDS)],
             row("Item, in bytes", lambda it: f"{it['item byte-months'] / RETENTION_MONTHS:.0f}"),
             row("Write units an event", lambda it: f"{it['write units']:.1f}"),
             *(dollars(title, names) for title, names in PARTS.items()),
@@ -107,20 +106,21 @@ def count(bench: Bench) -> None:
     _idle(bench)
 
 
-def _life(bench: Bench, size: int) -> Usage:
+def _life(bench: Bench, kind: Kind) -> Usage:
     """An event's average, on warm functions, with each in a batch of its own."""
     with bench.pokea("receive") as receiver, bench.pokea("worker") as worker:
         usage = bench.aws.usage
         receiving, working = Meter("receive", receiver), Meter("worker", worker)
 
         def one_event() -> None:
-            body = workload.body(size)
-            receiving.run(usage, lambda: receiver.invoke(workload.request(body)))
-            working.run(usage, lambda: deliver(bench, worker, [body]))
+            webhook = kind.new()
+            receiving.run(usage, lambda: send(receiver, webhook))
+            working.run(usage, lambda: deliver(bench, worker, [webhook]))
             # Lambda's poller receives the message, and deletes it.
             usage.update({"gateway requests": 1, "SQS requests": 2})
             usage["log bytes"] += GATEWAY_LOG_BYTES
 
+        bench.aws.forget()
         one_event()
         bench.aws.forget()
         for _ in range(EVENTS):

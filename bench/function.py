@@ -25,6 +25,8 @@ class Invocation:
     """Times are in seconds."""
 
     reply: Any
+    handed: float
+    """When the function got the event, by `time.perf_counter`."""
     since_start: float
     to_answer: float
     billed: float
@@ -93,7 +95,7 @@ class Function:
         if self._answered:
             (answer, at), self._answered = self._answered, None
             times = at - self._started, at - self._handed, now - self._handed
-            self._ended.put(Invocation(json.loads(answer.body), *times))
+            self._ended.put(Invocation(json.loads(answer.body), self._handed, *times))
         event = self._events.get()
         headers = {
             "Content-Type": "application/json",

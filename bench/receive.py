@@ -1,103 +1,89 @@
-"""The receive function beside its peers. They take turns, so that noise falls on all alike."""
+"""The receive function beside its peers."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from statistics import median
 
-from . import report, workload
+from . import report
 from .contestants import NODE, POKEA, PYTHON, STOCK, Bench
-from .function import Function, Invocation
+from .deliver import deliver, send
+from .function import Function
+from .latency import NONE, TYPICAL, Latency
+from .report import Samples
+from .workload import GITHUB_LARGEST, KINDS, LARGE, SMALL, Kind, Webhook
 
 NAMES = [POKEA, STOCK, NODE, PYTHON]
-KB = 1000
-AWS_DELAY = 0.005
-WARM_UP_EVENTS = 300
-
-Samples = dict[str, list[float]]
+WARM_UP_EVENTS = 100
+EVENTS = 40
 
 
-def compare(bench: Bench, rounds: int) -> None:
+def compare(bench: Bench) -> None:
     # No figure counts unless Pokea checks certificates.
     with bench.pokea("receive", AWS_CA_BUNDLE="") as stranger:
-        _send(stranger, _new(1)[0], status=503)
-
-    rows = [["Receive function, 1 KB unless stated", *NAMES, "Stock Rust ÷ Pokea"]]
-    for title, unit, samples in _measures(bench, rounds):
-        cells = [report.spread(samples[name], unit) if name in samples else "" for name in NAMES]
-        rows.append([title, *cells, f"{median(samples[STOCK]) / median(samples[POKEA]):.2f}"])
-    report.table(rows)
+        send(stranger, SMALL.new(), status=503)
+    report.comparison(f"Receiving ({SMALL} unless stated)", NAMES, [*_cold(bench), *_warm(bench)])
 
 
-def _measures(bench: Bench, rounds: int) -> Iterator[tuple[str, str, Samples]]:
-    def in_turn(
-        measure: Callable[[str], float], delay: float = 0, names: list[str] = NAMES
-    ) -> Samples:
-        bench.aws.delay = delay
-        samples: Samples = {name: [] for name in names}
-        for turn in range(rounds):
-            for name in names[turn % len(names) :] + names[: turn % len(names)]:
-                bench.aws.forget()
-                samples[name].append(measure(name))
-        return samples
-
-    def cold(name: str) -> float:
+def _cold(bench: Bench) -> Iterator[tuple[str, str, Samples]]:
+    def start(name: str) -> float:
         with bench.receiver(name) as function:
-            return _send(function, _new(1)[0]).since_start * 1000
+            return send(function, SMALL.new()).since_start * 1000
 
     def memory(name: str) -> float:
         with bench.receiver(name) as function:
-            _cpu(function, _new(100))
+            _cpu(function, SMALL.many(WARM_UP_EVENTS))
             return function.peak_megabytes()
 
-    yield "Start to first 200", "ms", in_turn(cold)
-    yield "The same, 5 ms per AWS call", "ms", in_turn(cold, AWS_DELAY)
-    yield "Peak memory", "MB", in_turn(memory)
+    yield "Start to first 200, with no latency", "ms", bench.in_turn(NAMES, NONE, start)
+    yield "Start to first 200", "ms", bench.in_turn(NAMES, TYPICAL, start)
+    yield "Peak memory", "MB", bench.in_turn(NAMES, NONE, memory)
+
+
+def _warm(bench: Bench) -> Iterator[tuple[str, str, Samples]]:
+    def row(
+        title: str, latency: Latency, measure: Callable[[str], float], names: list[str] = NAMES
+    ) -> tuple[str, str, Samples]:
+        return title, "ms", bench.in_turn(names, latency, measure)
+
+    def answer(kind: Kind) -> Callable[[str], float]:
+        return lambda name: 1000 * median(send(warm[name], it).to_answer for it in kind.many(3))
+
+    def cpu(kind: Kind) -> Callable[[str], float]:
+        return lambda name: _cpu(warm[name], kind.many(EVENTS))
+
+    def duplicate(is_delivered: bool) -> Callable[[str], float]:
+        def measure(name: str) -> float:
+            _cpu(warm[name], webhooks := SMALL.many(EVENTS))
+            # Only Pokea's receiver looks at what has become of the first copy.
+            if is_delivered and name == POKEA:
+                deliver(bench, worker, webhooks)
+            return _cpu(warm[name], webhooks)
+
+        return measure
+
+    def refusal(name: str) -> float:
+        return _cpu(warm[name], [SMALL.new(key="wrong") for _ in range(EVENTS)], status=401)
 
     with ExitStack() as stack:
+        bench.aws.latency = NONE
         warm = {name: stack.enter_context(bench.receiver(name)) for name in NAMES}
+        worker = stack.enter_context(bench.consumer(POKEA))
         for function in warm.values():
-            _cpu(function, _new(WARM_UP_EVENTS))
+            for kind in KINDS:
+                _cpu(function, kind.many(WARM_UP_EVENTS))
 
-        def answer(size: int) -> Callable[[str], float]:
-            return lambda name: (
-                1000 * median(_send(warm[name], event).to_answer for event in _new(10, size))
-            )
-
-        def cpu(count: int, size: int) -> Callable[[str], float]:
-            return lambda name: _cpu(warm[name], _new(count, size))
-
-        def duplicate(name: str) -> float:
-            events = _new(50)
-            _cpu(warm[name], events)
-            return _cpu(warm[name], events)
-
-        def refusal(name: str) -> float:
-            forged = [workload.request(workload.body(KB), key="wrong") for _ in range(100)]
-            return _cpu(warm[name], forged, status=401)
-
-        yield "Time to answer, 5 ms per AWS call", "ms", in_turn(answer(KB), AWS_DELAY)
-        yield "The same, 100 KB", "ms", in_turn(answer(100 * KB), AWS_DELAY)
-        yield "CPU per event", "ms", in_turn(cpu(100, KB))
-        yield "CPU per event, 20 KB", "ms", in_turn(cpu(40, 20 * KB))
-        yield "CPU per event, 100 KB", "ms", in_turn(cpu(20, 100 * KB))
-        # The canned table does not apply the update that Powertools' duplicates depend on.
-        yield "CPU per duplicate", "ms", in_turn(duplicate, names=[POKEA, STOCK, NODE])
-        yield "CPU per refusal", "ms", in_turn(refusal)
+        for kind in SMALL, GITHUB_LARGEST, LARGE:
+            yield row(f"Time to answer: {kind}", TYPICAL, answer(kind))
+        for kind in KINDS:
+            yield row(f"CPU for an event: {kind}", NONE, cpu(kind))
+        yield row("CPU for a duplicate of a delivered event", NONE, duplicate(True))
+        yield row("CPU for a duplicate that no worker has taken", NONE, duplicate(False))
+        yield row("CPU for a refusal", NONE, refusal)
 
 
-def _new(count: int, size: int = KB) -> list[bytes]:
-    return [workload.request(workload.body(size)) for _ in range(count)]
-
-
-def _send(function: Function, event: bytes, status: int = 200) -> Invocation:
-    invocation = function.invoke(event)
-    assert invocation.reply.get("statusCode") == status, (invocation.reply, function.log()[-2000:])
-    return invocation
-
-
-def _cpu(function: Function, events: list[bytes], status: int = 200) -> float:
-    """Milliseconds for each event, the work after the answer included."""
+def _cpu(function: Function, webhooks: list[Webhook], status: int = 200) -> float:
+    """Milliseconds for each request, the work after the answer included."""
     before = function.cpu_seconds()
-    for event in events:
-        _send(function, event, status)
-    return (function.cpu_seconds() - before) * 1000 / len(events)
+    for webhook in webhooks:
+        send(function, webhook, status)
+    return (function.cpu_seconds() - before) * 1000 / len(webhooks)

@@ -42,6 +42,9 @@ class Table:
                     self._write(write, weight=2, check_only=kind == "ConditionCheck")
             case _:
                 assert operation == "UpdateItem", operation
+                item = _updated(self.items.get(_key(request["Key"])) or request["Key"], request)
+                self._write(request | {"Item": item}, weight=1, is_update=True)
+                return {"Attributes": item} if request.get("ReturnValues") == "ALL_NEW" else {}
         return {}
 
     def stored_bytes(self) -> tuple[int, int]:
@@ -50,12 +53,15 @@ class Table:
         entries = [entry for item in items for name in INDEXES if (entry := _entry(item, name))]
         return _stored(items), _stored(entries)
 
-    def _write(self, request: Json, weight: int, check_only: bool = False) -> None:
+    def _write(
+        self, request: Json, weight: int, check_only: bool = False, is_update: bool = False
+    ) -> None:
+        """Judges two conditions: a revision, or else that only an update may find an item."""
         key = _key(request.get("Item") or request["Key"])
         old, new = self.items.get(key, {}), request.get("Item", {})
         self._usage["write units"] += weight * _units(max(size(old), size(new)), 1024)
         revision = request.get("ExpressionAttributeValues", {}).get(":r")
-        if old.get("r") != revision if revision else old:
+        if old.get("r") != revision if revision else bool(old) != is_update:
             raise ConditionFailedError(old or None)
         if check_only:
             return
@@ -78,6 +84,21 @@ def size(item: Item) -> int:
             case _:
                 total += len(name) + len(value.encode())
     return total
+
+
+def _updated(item: Item, request: Json) -> Item:
+    """Applies an expression of the form `SET a = :a, #b = :b REMOVE #c`."""
+    names = request.get("ExpressionAttributeNames", {})
+    assignments, _, removals = (
+        request["UpdateExpression"].removeprefix("SET ").partition(" REMOVE ")
+    )
+    item = dict(item)
+    for assignment in assignments.split(","):
+        name, value = map(str.strip, assignment.split("="))
+        item[names.get(name, name)] = request["ExpressionAttributeValues"][value]
+    for name in removals.replace(",", " ").split():
+        item.pop(names.get(name, name), None)
+    return item
 
 
 def _key(item: Item) -> str:

@@ -26,7 +26,7 @@ use crate::{
     workload::project,
 };
 
-/// Stands for workers that keep up with the sweeper, but never quite run dry.
+/// Imitates workers that keep up with the sweeper, but never quite empty the queue.
 struct BusyQueue;
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! Stores events as they would stand after a month's traffic, through the ledger's own writes.
+//! Stores the events of a month's traffic, through the ledger's own writes.
 
 use std::time::Duration;
 

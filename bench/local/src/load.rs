@@ -19,6 +19,7 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 64;
+const TURNS: usize = 3;
 const SYNCS: u64 = 500;
 
 pub async fn measure(bench: &Bench) -> Result<()> {
@@ -32,11 +33,17 @@ pub async fn measure(bench: &Bench) -> Result<()> {
         "CPU each",
         "Peak memory",
     ]);
-    for (kilobytes, count) in [(1, bench.events), (20, bench.events / 5)] {
+    let commands = match &bench.beside {
+        Some(other) => [(&bench.pokea, ""), (other, ", the other command")].repeat(TURNS),
+        None => vec![(&bench.pokea, "")],
+    };
+    let sizes = [(1, bench.events / 2), (20, bench.events / 10)];
+    let runs = sizes.iter().flat_map(|size| commands.iter().map(move |command| (*size, command)));
+    for ((kilobytes, count), (pokea, label)) in runs {
         let folder = tempfile::tempdir_in(&bench.folder)?;
         let mut destination = Destination::start().await?;
         project(folder.path(), destination.address).await?;
-        let dev = Dev::start(&bench.pokea, folder.path()).await?;
+        let dev = Dev::start(pokea, folder.path()).await?;
         let lines = lines(kilobytes * 1_000, count);
 
         for (kind, key, status) in
@@ -50,7 +57,7 @@ pub async fn measure(bench: &Bench) -> Result<()> {
             destination.wait_for(count).await?;
             let delivered = destination.received() - delivered;
             row!(
-                format!("{count} {kind}, {kilobytes} KB"),
+                format!("{count} {kind}, {kilobytes} KB{label}"),
                 per_second(count, answered),
                 time(median(&mut waits)),
                 time(percentile(&mut waits, 99)),

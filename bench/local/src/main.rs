@@ -31,6 +31,9 @@ struct Bench {
     /// The `pokea` command to measure
     #[arg(long)]
     pokea: PathBuf,
+    /// Another `pokea`, such as the last release's, to put under the same load in turns
+    #[arg(long)]
+    beside: Option<PathBuf>,
     /// A folder on the disk to measure. The history that `list` makes stays there for the next run
     #[arg(long)]
     folder: PathBuf,
@@ -71,8 +74,6 @@ async fn main() -> Result<()> {
             Part::Pace => pace::measure(&bench).await?,
         }
     }
-    let load = fs::read_to_string("/proc/loadavg")?;
-    let load = load.split(' ').next().unwrap_or_default();
-    println!("{} CPUs; load over the last minute {load}", std::thread::available_parallelism()?);
+    println!();
     Ok(())
 }

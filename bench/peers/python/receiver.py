@@ -1,7 +1,6 @@
 """The receiver that a team would write in Python, on Powertools' idempotency utility."""
 
 import base64
-import hashlib
 import hmac
 import json
 import os
@@ -22,17 +21,25 @@ WINDOW_SECONDS = 300
 logger = Logger()
 sqs = boto3.client("sqs")
 secret = boto3.client("secretsmanager").get_secret_value(SecretId=os.environ["SECRET"])
-key: bytes = json.loads(secret["SecretString"])["kyc"].encode()
+keys: dict[str, str] = json.loads(secret["SecretString"])
 config = IdempotencyConfig(event_key_jmespath="id")
 store = DynamoDBPersistenceLayer(table_name=os.environ["TABLE"], key_attr="pk")
 
 
-def verify(header: str, body: bytes) -> bool:
-    signed_at, _, signature = header.removeprefix("t=").partition(",v1=")
-    expected = hmac.new(key, f"{signed_at}.".encode() + body, hashlib.sha256).hexdigest()
-    if not hmac.compare_digest(expected, signature):
-        return False
-    return abs(time.time() - int(signed_at)) <= WINDOW_SECONDS
+def verified_id(sender: str, headers: dict[str, str], body: bytes) -> str | None:
+    def holds(signed: bytes, signature: bytes) -> bool:
+        return hmac.compare_digest(hmac.digest(keys[sender].encode(), signed, "sha256"), signature)
+
+    if sender == "stripe":
+        signed_at, _, text = headers["stripe-signature"].removeprefix("t=").partition(",v1=")
+        is_fresh = abs(time.time() - int(signed_at)) <= WINDOW_SECONDS
+        is_signed = holds(f"{signed_at}.".encode() + body, bytes.fromhex(text))
+        return str(json.loads(body)["id"]) if is_fresh and is_signed else None
+    if sender == "github":
+        signature = bytes.fromhex(headers["x-hub-signature-256"].removeprefix("sha256="))
+        return headers["x-github-delivery"] if holds(body, signature) else None
+    signature = base64.b64decode(headers["x-shopify-hmac-sha256"])
+    return headers["x-shopify-webhook-id"] if holds(body, signature) else None
 
 
 def enqueue(webhook: dict[str, Any], body: bytes) -> None:
@@ -48,8 +55,9 @@ enqueue_once = idempotent_function(
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, int]:
     config.register_lambda_context(context)
     body = base64.b64decode(event["body"]) if event["isBase64Encoded"] else event["body"].encode()
-    if not verify(event["headers"].get("x-myaza-signature-v2", ""), body):
+    event_id = verified_id(event["pathParameters"]["proxy"], event["headers"], body)
+    if not event_id:
         logger.warning("refused")
         return {"statusCode": 401}
-    enqueue_once(webhook=json.loads(body), body=body)
+    enqueue_once(webhook={"id": event_id}, body=body)
     return {"statusCode": 200}

@@ -3,6 +3,7 @@
 use std::{env, time::SystemTime};
 
 use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use lambda_http::{Body, Error, Request, Response, run, service_fn, tracing};
 use serde_json::Value;
@@ -15,7 +16,7 @@ struct Receiver {
     sqs: aws_sdk_sqs::Client,
     table: String,
     queue_url: String,
-    key: String,
+    keys: Value,
 }
 
 #[tokio::main]
@@ -30,7 +31,7 @@ async fn main() -> Result<(), Error> {
         sqs: aws_sdk_sqs::Client::new(&config),
         table: env::var("TABLE")?,
         queue_url: env::var("QUEUE_URL")?,
-        key: keys["kyc"].as_str().ok_or("no key")?.to_owned(),
+        keys,
     };
     run(service_fn(async |request| -> Result<_, Error> {
         let status = receiver.receive(request).await?;
@@ -41,17 +42,15 @@ async fn main() -> Result<(), Error> {
 
 impl Receiver {
     async fn receive(&self, request: Request) -> Result<u16, Error> {
-        if self.verify(&request).is_none() {
+        let Some(id) = &self.verified_id(&request) else {
             tracing::warn!("refused");
             return Ok(401);
-        }
-        let event: Value = serde_json::from_slice(request.body())?;
-        let id = event["id"].as_str().ok_or("no id")?;
+        };
         let put = self
             .dynamodb
             .put_item()
             .table_name(&self.table)
-            .item("pk", AttributeValue::S(id.to_owned()))
+            .item("pk", AttributeValue::S(id.clone()))
             .item("body", AttributeValue::B(Blob::new(request.body().to_vec())))
             .condition_expression("attribute_not_exists(pk)");
         match put.send().await.map_err(|error| error.into_service_error()) {
@@ -67,13 +66,32 @@ impl Receiver {
         Ok(200)
     }
 
-    fn verify(&self, request: &Request) -> Option<()> {
-        let header = request.headers().get("x-myaza-signature-v2")?.to_str().ok()?;
-        let (time, signature) = header.strip_prefix("t=")?.split_once(",v1=")?;
-        let mac = Hmac::<Sha256>::new_from_slice(self.key.as_bytes()).ok()?;
-        let mac = mac.chain_update(time).chain_update(".").chain_update(request.body());
-        mac.verify_slice(&hex::decode(signature).ok()?).ok()?;
-        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
-        (now.abs_diff(time.parse().ok()?) <= WINDOW_SECONDS).then_some(())
+    fn verified_id(&self, request: &Request) -> Option<String> {
+        let header = |name: &str| request.headers().get(name)?.to_str().ok();
+        let sender = request.uri().path().strip_prefix("/webhooks/")?;
+        let mac = Hmac::<Sha256>::new_from_slice(self.keys[sender].as_str()?.as_bytes()).ok()?;
+        let check = |mac: Hmac<Sha256>, signature: &[u8]| {
+            mac.chain_update(request.body()).verify_slice(signature).ok()
+        };
+        match sender {
+            "stripe" => {
+                let (time, signature) =
+                    header("stripe-signature")?.strip_prefix("t=")?.split_once(",v1=")?;
+                check(mac.chain_update(time).chain_update("."), &hex::decode(signature).ok()?)?;
+                let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
+                (now.abs_diff(time.parse().ok()?) <= WINDOW_SECONDS).then_some(())?;
+                let event: Value = serde_json::from_slice(request.body()).ok()?;
+                event["id"].as_str().map(str::to_owned)
+            }
+            "github" => {
+                let signature = header("x-hub-signature-256")?.strip_prefix("sha256=")?;
+                check(mac, &hex::decode(signature).ok()?)?;
+                header("x-github-delivery").map(str::to_owned)
+            }
+            _ => {
+                check(mac, &BASE64_STANDARD.decode(header("x-shopify-hmac-sha256")?).ok()?)?;
+                header("x-shopify-webhook-id").map(str::to_owned)
+            }
+        }
     }
 }
