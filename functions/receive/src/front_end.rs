@@ -50,7 +50,8 @@ impl FrontEnd {
 
     /// Runs until Lambda ends the process.
     pub async fn serve(&self) -> Result<(), Error> {
-        // The event goes round the runtime's parser, for which an odd byte is a function error.
+        // The event bypasses the runtime's parser, which would turn an odd byte into a function
+        // error.
         let event = Cell::new(Bytes::new());
         let handler = service_fn(async |LambdaEvent { payload: (), context }| {
             Ok::<_, Infallible>(self.answer(&event.take(), context).await)
@@ -87,7 +88,7 @@ impl FrontEnd {
     pub async fn follow_up(&self) {
         let work = self.swap(FollowUp::default());
         if let Some(receiver) = &self.receiver {
-            // The hook reports a panic, and the sweeper makes up for it.
+            // The panic hook logs a panic, and the sweeper queues the event later.
             let _ = AssertUnwindSafe(receiver.follow_up(work)).catch_unwind().await;
         }
         if let Some(probes) = &self.probes {

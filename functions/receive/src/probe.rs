@@ -12,7 +12,7 @@ use pokea_inbox::{Call, FollowUp, Receiver, keys::KeyCache, ports::Unavailable};
 
 pub struct ProbeEndpoint {
     probes: Probes,
-    /// The stack's. A run has its own key, but should fail if these cannot be read.
+    /// The stack's keys. A run has its own key, but its probes should fail if these cannot be read.
     source_keys: Arc<KeyCache>,
     is_cold: AtomicBool,
     pending: Mutex<Option<Pending>>,

@@ -12,7 +12,7 @@ pub struct SilenceNotices {
 }
 
 impl SilenceNotices {
-    /// Runs a round, and tells of each source whose silence it has found to begin or end. The alarm
+    /// Runs a round, and sends a notice for each source whose silence has begun or ended. The alarm
     /// is raised even if a notice is lost.
     pub async fn around<T>(&self, round: impl Future<Output = T>) -> T {
         let ledger = &self.ledger;

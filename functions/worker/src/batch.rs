@@ -1,12 +1,12 @@
-//! A batch of messages, each with its own fate.
+//! A batch of messages, each of which succeeds or fails alone.
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use futures_util::future::join_all;
 use pokea_inbox::{QueueMessage, Telemetry, ports::Observer};
 use serde::de::DeserializeOwned;
 
-/// Works on all the messages at once, and names the messages that must come again: those whose
-/// `work` returns false, and garbage, which so ends up in the dead-letter queue.
+/// Works on all the messages at once, and names those that SQS must deliver again: each whose
+/// `work` returns false, and each that is unreadable and so ends in the dead-letter queue.
 pub(crate) async fn settle<M: DeserializeOwned + AsMut<QueueMessage>>(
     batch: SqsEvent,
     observer: &dyn Observer,

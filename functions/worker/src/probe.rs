@@ -14,7 +14,7 @@ use pokea_inbox::{QueueMessage, keys::KeyCache, ports::Unavailable};
 
 pub(crate) struct ProbeWorker {
     pub probes: Probes,
-    /// The stack's. A run has its own key, but should fail if these cannot be read.
+    /// The stack's keys. A run has its own key, but its probes should fail if these cannot be read.
     pub destination_keys: Arc<KeyCache>,
 }
 

@@ -19,8 +19,9 @@ use pokea_inbox::{config::Service, ports::Unavailable};
 
 use crate::error::{code, unavailable, word};
 
-/// How long a bus counts as there once it has been seen. EventBridge allows far fewer lookups than
-/// events, and a bus can be deleted only after its rules, so its last seconds carry nothing.
+/// How long a bus is assumed to exist after a lookup. EventBridge allows far fewer lookups than
+/// events. A bus can be deleted only after its rules, so events in its last seconds would reach
+/// nobody anyway.
 const BUS_SEEN_FOR: Duration = Duration::from_secs(10);
 
 /// Publishes to any queue, bus or function that the worker's role may use, in any region.

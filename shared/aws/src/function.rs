@@ -23,8 +23,8 @@ use crate::{
 /// A sender may be waiting for a cold start, and this comes on top of the receiver's deadline.
 const WARM_UP: Duration = Duration::from_millis(400);
 
-/// Time to report back before Lambda ends an invocation.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// The time that is kept for answering before Lambda ends an invocation.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 /// Why a function cannot do its work until it is deployed again. Its text is safe to log.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,8 @@ pub enum SetupError {
     /// The configuration has a mistake.
     #[error("{0}: {1}")]
     Invalid(String, String),
-    /// Another environment would forget which events have been seen.
+    /// The environment is part of each event's key, so a change would make every duplicate look
+    /// new.
     #[error(
         "pokea.toml is for environment {file:?} and this stack for {stack:?}; deploy a stack for each"
     )]
@@ -142,7 +143,7 @@ pub fn time_left(context: &Context) -> Duration {
         true => length,
         false => context.deadline().duration_since(SystemTime::now()).unwrap_or_default(),
     };
-    left.saturating_sub(LAST_WORDS)
+    left.saturating_sub(TIME_TO_ANSWER)
 }
 
 fn variable(name: &'static str) -> Result<String, SetupError> {

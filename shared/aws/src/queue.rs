@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::{
     Client,
+    config::Builder,
     types::{QueueAttributeName::ApproximateNumberOfMessages, SendMessageBatchRequestEntry},
 };
 use futures_util::{StreamExt, stream};
@@ -17,6 +18,7 @@ use pokea_inbox::{
 use crate::{
     error::{unavailable, word},
     probe::Envelope,
+    sdk::FewHeaders,
 };
 
 const SERVICE: &str = "SQS";
@@ -35,7 +37,8 @@ pub struct WorkQueue {
 impl WorkQueue {
     /// Makes no call.
     pub fn new(sdk: &SdkConfig, url: impl Into<String>) -> Self {
-        Self { client: Client::new(sdk), url: url.into(), probe: None }
+        let config = Builder::from(sdk).interceptor(FewHeaders).build();
+        Self { client: Client::from_conf(config), url: url.into(), probe: None }
     }
 
     /// Marks its messages as those of one run of the probes.

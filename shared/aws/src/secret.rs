@@ -10,7 +10,8 @@ use crate::error::unavailable;
 
 const SERVICE: &str = "Secrets Manager";
 
-/// One secret in Secrets Manager. Only its current value counts: nothing ends `AWSPREVIOUS`.
+/// One secret in Secrets Manager. Only its current value is read: `AWSPREVIOUS` never expires, so
+/// it would keep a leaked key valid.
 #[derive(Clone, Debug)]
 pub struct Secret {
     client: Client,

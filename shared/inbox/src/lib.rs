@@ -46,7 +46,7 @@ pub use self::{
     context::{MAX_CONTEXT, RequestContext, header_texts},
     ledger::{Content, Fault, Keyed, Ledger, Loaded, ObjectName, SaveError, Scan},
     memory::{MemoryBudget, Reservation},
-    message::QueueMessage,
+    message::{NewRecord, QueueMessage},
     receive::{Call, FollowUp, MAX_BODY, Receiver, Recovery, unavailable},
     sources::{SourceHistories, SourceHistory},
     telemetry::{About, Outcome, Sweep, Telemetry},

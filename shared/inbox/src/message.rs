@@ -17,16 +17,29 @@ pub struct QueueMessage {
     /// How many workers in a row have passed it on. Lambda cuts long chains.
     #[serde(default)]
     pub hops: u8,
-    /// It is for the destination's dispatcher. A release that knows no dispatchers takes it for
-    /// a message about a delivery, or about an event that does not exist.
+    /// The message is for the destination's dispatcher. Version 0.1 has no dispatchers, and reads
+    /// it as a message about a delivery, or about an event that does not exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wakes: bool,
+    /// The record of an event that has just been stored, which saves the worker a read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Box<NewRecord>>,
+}
+
+/// A copy of a new event's record, without its body and context: erasure cannot reach a queue.
+///
+/// The copy may be out of date, like any read. The worker's first write requires its revision.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct NewRecord {
+    pub(crate) revision: u64,
+    pub(crate) format: u32,
+    pub(crate) data: String,
 }
 
 impl QueueMessage {
     /// Points at an event that has yet to be routed.
     pub fn to_event(event: Key) -> Self {
-        Self { event, destination: None, hops: 0, wakes: false }
+        Self { event, destination: None, hops: 0, wakes: false, record: None }
     }
 
     /// Points at one delivery.

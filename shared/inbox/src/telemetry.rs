@@ -69,12 +69,13 @@ pub enum Telemetry<'a> {
     Split {
         /// The batch.
         event: About<'a>,
-        /// How many it held.
+        /// The number of its items.
         items: usize,
     },
     /// An ordered event lacks a usable key or version, and is delivered out of order.
     Unordered(About<'a>),
-    /// A delivery's turn ended.
+    /// A worker has finished with a delivery for now: it is done, dead, superseded or to be
+    /// retried.
     Attempted {
         /// The event.
         event: About<'a>,
@@ -116,14 +117,14 @@ pub enum Telemetry<'a> {
         source: &'a str,
         /// Whether no event has come for longer than that.
         silent: bool,
-        /// How long none has come.
+        /// The time since its last event.
         quiet_for: Duration,
-        /// Whether the last round found otherwise.
+        /// Whether `silent` has changed since the last round.
         is_news: bool,
     },
     /// A record is of a newer format, or damaged. It stays where it is.
     Unreadable(&'a Key),
-    /// One of our own steps failed, and will be made up for.
+    /// One of Pokea's own steps failed. A retry or the sweeper repeats it.
     Fault {
         /// The step, from a small fixed set.
         during: &'static str,
@@ -134,7 +135,7 @@ pub enum Telemetry<'a> {
     Paced {
         /// The destination's name.
         destination: &'a str,
-        /// How fast they go, and why.
+        /// How fast the dispatcher sends them, and why.
         pace: Pace,
     },
     /// The sweeper finished a round.

@@ -94,7 +94,12 @@ pub async fn work(world: Arc<World>) {
             (process, worker.with_handlers(Handlers::builtin().with("tally", Tally)))
         });
         let invocation = async {
-            let all = join_all(batch.iter().map(|message| worker.work(&message.body, WORKER_TIME)));
+            let all = join_all(batch.iter().map(async |message| {
+                let mut body = message.body.clone();
+                // The previous release does not know this field.
+                body.record.take_if(|_| process.is_previous_release());
+                worker.work(&body, WORKER_TIME).await
+            }));
             let results = process.run(all).await;
             for (index, message) in batch.into_iter().enumerate() {
                 if results.as_ref().is_none_or(|results| results[index].is_err()) {

@@ -26,17 +26,18 @@ pub use self::ports::log_fault;
 use self::ports::{FaultLog, FixedVault, RunObjects, RunStore};
 use crate::{Bucket, Table, WorkQueue};
 
-/// A run's id follows. No source can have capitals in its name.
+/// The start of a run's path, which its id follows. No source's name has capitals, so none
+/// collides.
 pub const PATH: &str = "/webhooks/PROBE/";
 /// The name of a run's one source.
 pub const SOURCE: &str = "probe";
 /// The name of its one destination.
 pub const DESTINATION: &str = "check";
-/// An event whose id starts so fails its first attempt.
+/// An event whose id has this prefix fails its first attempt.
 pub const FAIL_ONCE: &str = "retry";
 /// A request that has this header makes the receiver wait for [`HOLD`] after it has answered.
 pub const HOLD_HEADER: &str = "pokea-probe-hold";
-/// Long enough to tell from any network's jitter.
+/// Long enough that network jitter cannot explain it.
 pub const HOLD: Duration = Duration::from_secs(1);
 /// The header of an answer that holds a [`Report`].
 pub const REPORT_HEADER: &str = "pokea-probe-report";
@@ -71,7 +72,7 @@ pub enum Envelope {
         /// For that run's worker.
         message: QueueMessage,
     },
-    /// Any other.
+    /// Any other message.
     Ordinary(QueueMessage),
 }
 
@@ -82,14 +83,14 @@ impl AsMut<QueueMessage> for Envelope {
     }
 }
 
-/// Ends each event's id, so that the destination can tell whether the body is whole.
+/// The end of each probe event's id, by which the destination can tell whether the body is whole.
 pub fn fingerprint(body: &[u8]) -> String {
     hex::encode(&Sha256::digest(body)[..8])
 }
 
 /// A stack's runs. It makes no client until there is a run.
 pub struct Probes {
-    /// The way to AWS.
+    /// The SDK's configuration.
     pub sdk: SdkConfig,
     /// The stack's table.
     pub table: String,
@@ -158,7 +159,7 @@ impl Probes {
 
 /// One run's inbox.
 pub struct Run {
-    /// Random.
+    /// The run's random id.
     pub id: String,
     /// Its records.
     pub ledger: Ledger,
@@ -176,7 +177,7 @@ impl Run {
 
     /// Ends the run, and removes all that it stored.
     pub async fn remove(self) -> Result<(), Unavailable> {
-        // First, so that no function starts on more work for the run.
+        // The run's own record goes first, so that no function starts more work for the run.
         self.store.remove(&record_key(&self.id)).await?;
         // A worker that had already started can add a record meanwhile.
         while self.store.remove_all().await? > 0 {}

@@ -12,14 +12,15 @@ use bytes::Bytes;
 use pokea_inbox::{
     Telemetry,
     ports::{
-        Item, Key, Objects, Observer, Page, Query, Store, Unavailable, Vault, Write, WriteError,
+        Item, Key, Objects, Observer, Page, Query, Revision, Store, Unavailable, Vault, Write,
+        WriteError,
     },
 };
 use secrecy::SecretString;
 
 use crate::{Bucket, Table};
 
-/// Stands between the two parts of a key, inside the run's group.
+/// Joins the two parts of a key, inside the run's group.
 const JOINT: char = '|';
 
 /// Keeps all of a run's items in one group, so that one query finds them, and in index partitions
@@ -49,7 +50,7 @@ impl RunStore {
         Ok(keys.len())
     }
 
-    /// Leaves an item that has just changed.
+    /// Removes an item, unless it changes between the read and the write.
     pub async fn remove(&self, key: &Key) -> Result<(), Unavailable> {
         let Some(item) = self.table.get(key).await? else { return Ok(()) };
         match self.table.write(vec![Write::Delete(item.key, item.revision)]).await {
@@ -79,6 +80,13 @@ impl RunStore {
         }
         Item { key: own_key(&item.key), ..item }
     }
+
+    fn own_error(&self, mut error: WriteError) -> WriteError {
+        if let WriteError::Conflict { found, .. } = &mut error {
+            *found = found.take().map(|item| Box::new(self.own_item(*item)));
+        }
+        error
+    }
 }
 
 fn own_key(stored: &Key) -> Key {
@@ -103,12 +111,16 @@ impl Store for RunStore {
             Write::Check(key, expect) => Write::Check(self.stored_key(&key), expect),
         });
         let (stored, start) = (stored.collect(), Instant::now());
-        let mut result = self.table.write(stored).await;
+        let result = self.table.write(stored).await;
         self.timings().push(start.elapsed());
-        if let Err(WriteError::Conflict { found, .. }) = &mut result {
-            *found = found.take().map(|item| Box::new(self.own_item(*item)));
-        }
-        result
+        result.map_err(|error| self.own_error(error))
+    }
+
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        self.table
+            .replace_record(self.stored_item(item), old)
+            .await
+            .map_err(|error| self.own_error(error))
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {

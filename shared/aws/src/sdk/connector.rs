@@ -42,7 +42,7 @@ impl Connector {
             .with_no_client_auth();
         let mut tcp = connect::HttpConnector::new();
         tcp.set_nodelay(true);
-        // The scheme is the business of the layer above.
+        // The TLS connector above this one checks the URL's scheme.
         tcp.enforce_http(false);
         let mut pool = Client::builder(TokioExecutor::new());
         Self(pool.pool_idle_timeout(IDLE_CONNECTION).build((tcp, tls).into()))

@@ -1,6 +1,7 @@
 //! The SDK's configuration: one HTTP client, and deadlines that suit the caller.
 
 mod connector;
+mod headers;
 #[cfg(feature = "operator")]
 mod operator;
 mod roots;
@@ -16,6 +17,7 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use aws_types::service_config::{LoadServiceConfig, ServiceConfigKey};
 
+pub(crate) use self::headers::FewHeaders;
 #[cfg(feature = "operator")]
 pub use self::operator::for_operator;
 
@@ -66,7 +68,7 @@ impl Timeouts {
 /// The configuration of a Lambda function, from its environment alone.
 pub async fn for_function(timeouts: Timeouts) -> Result<SdkConfig, SdkSetupError> {
     let region = env::var("AWS_REGION").map_err(|_| SdkSetupError::NoRegion)?;
-    // They last as long as the process does.
+    // A function's credentials last as long as its process.
     let credentials = EnvironmentVariableCredentialsProvider::new()
         .provide_credentials()
         .await

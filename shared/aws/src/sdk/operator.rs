@@ -12,7 +12,7 @@ use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 
 use super::{SdkSetupError, Timeouts, roots};
 
-/// The line may be slow.
+/// A person's connection may be slow.
 const AMPLE: Timeouts =
     Timeouts { attempt: Duration::from_secs(20), call: Duration::from_secs(60) };
 

@@ -32,7 +32,7 @@ pub(super) fn position(sort_key: &str) -> Option<Position> {
     Some(Position { at: i64::from_str_radix(at, 16).ok()?, key: Key::new(group, member) })
 }
 
-/// The least and the greatest sort key that a query takes, unless it takes none.
+/// The least and the greatest sort key that a query matches; `None` if it can match nothing.
 ///
 /// The cursor narrows these, since DynamoDB refuses a start key outside the range.
 pub(super) fn bounds(query: &Query) -> Option<(String, String)> {

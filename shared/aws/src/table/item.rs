@@ -30,6 +30,13 @@ pub(super) fn address(key: &Key) -> Attributes {
     Attributes::from([(GROUP.into(), text(&key.group)), (MEMBER.into(), text(&key.member))])
 }
 
+/// The names of all attributes but the key and the body.
+pub(super) fn changeable() -> impl Iterator<Item = &'static str> {
+    let indexes = [Index::Open, Index::Log].map(Schema::of);
+    let index_keys = indexes.into_iter().flat_map(|schema| [schema.partition, schema.sort]);
+    [REVISION, FORMAT, DATA, TAG, EXPIRES].into_iter().chain(index_keys)
+}
+
 pub(super) fn encode(item: &Item) -> Attributes {
     let mut attributes = address(&item.key);
     let mut set = |name: &str, value| attributes.insert(name.to_owned(), value);

@@ -4,20 +4,21 @@ mod index;
 mod item;
 mod write;
 
-use std::{collections::BTreeSet, num::NonZeroU8};
+use std::{collections::BTreeSet, num::NonZeroU8, slice};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
-use aws_sdk_dynamodb::{Client, types::KeysAndAttributes};
+use aws_sdk_dynamodb::{Client, config::Builder, types::KeysAndAttributes};
+use bytes::Bytes;
 use pokea_inbox::ports::{
-    Entry, Item, Key, Order, Page, Query, Store, Unavailable, Write, WriteError,
+    Entry, Expect, Item, Key, Order, Page, Query, Revision, Store, Unavailable, Write, WriteError,
 };
 
 use self::{
     index::{Schema, bounds, position},
     item::{Attributes, GROUP, MEMBER, TAG, address, decode, text, text_of},
 };
-use crate::error::unavailable;
+use crate::{error::unavailable, sdk::FewHeaders};
 
 const SERVICE: &str = "DynamoDB";
 
@@ -40,7 +41,8 @@ pub struct Table {
 impl Table {
     /// Makes no call.
     pub fn new(sdk: &SdkConfig, name: impl Into<String>) -> Self {
-        Self { client: Client::new(sdk), name: name.into() }
+        let config = Builder::from(sdk).interceptor(FewHeaders).build();
+        Self { client: Client::from_conf(config), name: name.into() }
     }
 }
 
@@ -84,7 +86,12 @@ impl Store for Table {
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
-        self.apply(&writes).await
+        self.apply(&writes, || self.send(&writes)).await
+    }
+
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        let write = Write::Put(Box::new(item.clone()), Expect::Revision(old));
+        self.apply(slice::from_ref(&write), || self.update(&write, &item)).await
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {

@@ -6,18 +6,19 @@ use aws_sdk_dynamodb::{
     error::{ProvideErrorMetadata, SdkError},
     operation::{
         delete_item::DeleteItemError, put_item::PutItemError,
-        transact_write_items::TransactWriteItemsError,
+        transact_write_items::TransactWriteItemsError, update_item::UpdateItemError,
     },
     types::{
-        CancellationReason, ConditionCheck, Delete, Put,
+        CancellationReason, ConditionCheck, Delete, Put, ReturnValue,
         ReturnValuesOnConditionCheckFailure::AllOld, TransactWriteItem,
     },
 };
-use pokea_inbox::ports::{Expect, Store, Unavailable, Write, WriteError};
+use bytes::Bytes;
+use pokea_inbox::ports::{Expect, Item, Store, Unavailable, Write, WriteError};
 
 use super::{
     SERVICE, Table,
-    item::{Attributes, GROUP, REVISION, address, decode, encode, number},
+    item::{Attributes, GROUP, REVISION, address, changeable, decode, encode, number},
 };
 use crate::error::unavailable;
 
@@ -25,12 +26,13 @@ use crate::error::unavailable;
 const CONTENTION_WAITS: [u64; 5] = [10, 25, 50, 100, 200];
 
 /// Why one call wrote nothing, or may not have.
-enum Rejection {
+pub(super) enum Rejection {
     Condition {
         index: usize,
         found: Option<Attributes>,
     },
-    /// It met a transaction, or was throttled as part of one. The SDK retries neither.
+    /// The write conflicted with a transaction, or was throttled as part of one. The SDK retries
+    /// neither.
     Contended(Unavailable),
     Failed(Unavailable),
 }
@@ -45,7 +47,7 @@ impl<E: ProvideErrorMetadata> From<SdkError<E>> for Rejection {
     }
 }
 
-/// Sets the table and the condition. The SDK's five builders share these methods, but no trait.
+/// Sets the table and the condition. The SDK's builders share these methods, but no trait.
 macro_rules! conditional {
     ($builder:expr, $table:expr, $write:expr) => {{
         let (expression, attribute, values) = match $write.expect() {
@@ -64,11 +66,16 @@ macro_rules! conditional {
 }
 
 impl Table {
-    pub(super) async fn apply(&self, writes: &[Write]) -> Result<(), WriteError> {
+    /// Calls `send`, which makes the `writes`, again while they are contended.
+    pub(super) async fn apply<T, Sent: Future<Output = Result<T, Rejection>>>(
+        &self,
+        writes: &[Write],
+        send: impl Fn() -> Sent,
+    ) -> Result<T, WriteError> {
         let mut waits = CONTENTION_WAITS.into_iter();
         loop {
-            match self.send(writes).await {
-                Ok(()) => return Ok(()),
+            match send().await {
+                Ok(reply) => return Ok(reply),
                 Err(Rejection::Failed(cause)) => return Err(cause.into()),
                 Err(Rejection::Contended(cause)) => {
                     let wait = waits.next().ok_or(cause)?;
@@ -87,8 +94,7 @@ impl Table {
         }
     }
 
-    async fn send(&self, writes: &[Write]) -> Result<(), Rejection> {
-        let failed = |found: &Option<_>| Rejection::Condition { index: 0, found: found.clone() };
+    pub(super) async fn send(&self, writes: &[Write]) -> Result<(), Rejection> {
         match writes {
             [] => Ok(()),
             [write @ Write::Put(item, _)] => {
@@ -112,6 +118,32 @@ impl Table {
                 })
             }
             _ => self.transact(writes).await,
+        }
+    }
+
+    /// Sets or removes every attribute but the key and the body, and returns the body.
+    pub(super) async fn update(&self, write: &Write, item: &Item) -> Result<Bytes, Rejection> {
+        let mut update = conditional!(self.client.update_item(), self, write);
+        let (mut values, mut set, mut removed) = (encode(item), Vec::new(), Vec::new());
+        for name in changeable() {
+            update = update.expression_attribute_names(format!("#{name}"), name);
+            match values.remove(name) {
+                Some(value) => {
+                    update = update.expression_attribute_values(format!(":new_{name}"), value);
+                    set.push(format!("#{name} = :new_{name}"));
+                }
+                None => removed.push(format!("#{name}")),
+            }
+        }
+        let remove = if removed.is_empty() { "" } else { " REMOVE " };
+        let expression = format!("SET {}{remove}{}", set.join(", "), removed.join(", "));
+        let update = update.set_key(Some(address(&item.key))).update_expression(expression);
+        match update.return_values(ReturnValue::AllNew).send().await {
+            Ok(reply) => Ok(decode(&item.key, reply.attributes.unwrap_or_default()).body),
+            Err(error) => Err(match error.as_service_error() {
+                Some(UpdateItemError::ConditionalCheckFailedException(it)) => failed(&it.item),
+                _ => error.into(),
+            }),
         }
     }
 
@@ -150,6 +182,10 @@ impl Table {
         }
         .build()
     }
+}
+
+fn failed(found: &Option<Attributes>) -> Rejection {
+    Rejection::Condition { index: 0, found: found.clone() }
 }
 
 /// Reasons come in the order of the writes, with the code `None` for those that were fine.

@@ -1,10 +1,10 @@
 //! Takes the leases of an event's due deliveries, in one write.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use pokea_inbox::{
     Fault, Loaded, QueueMessage, Telemetry,
-    record::{Delivery, DeliveryState, Event, Lease, Phase, Transition, Wait},
+    record::{Delivery, DeliveryState, Event, Lease, Phase, Placement, Transition, Wait},
 };
 use tokio::time::Instant;
 
@@ -55,7 +55,16 @@ impl Dispatch {
         let mut preview = loaded.event().clone();
         prepare(&mut preview);
         let candidates = self.candidates(&preview, message, path).await?;
-        let payload = self.payload_in_time(loaded, read, &candidates, deadline).await?;
+        let is_object = matches!(loaded.event().body, Placement::Object(_));
+        let mut payload = read;
+        if let Some(timeout) = longest_timeout(&candidates) {
+            if is_object && payload.is_none() {
+                payload = self.payload(loaded).await?;
+            }
+            if Instant::now() + timeout + timing::BOOKKEEPING > deadline {
+                return Err(Unfinished::OutOfTime);
+            }
+        }
 
         let owner = self.leases.new_owner();
         let change = |event: &mut Event| {
@@ -87,6 +96,10 @@ impl Dispatch {
                 }
             }
         }
+        // Any other body is in the record, which a worker may first see whole in the claim's answer.
+        if !is_object && payload.is_none() && !claims.is_empty() {
+            payload = self.payload(loaded).await?;
+        }
         Ok((prepared, Claimed { claims, parked, payload }))
     }
 
@@ -112,27 +125,8 @@ impl Dispatch {
         Ok(candidates)
     }
 
-    /// If anything is to be attempted, reads the body and makes sure that enough time is left.
-    async fn payload_in_time(
-        &self,
-        loaded: &Loaded,
-        read: Option<Payload>,
-        candidates: &Candidates<'_>,
-        deadline: Instant,
-    ) -> Result<Option<Payload>, Unfinished> {
-        let timeouts = candidates.values().filter_map(|eligibility| match eligibility {
-            Eligibility::Ready(route, _) => Some(route.destination.timeout),
-            Eligibility::Waits(_) | Eligibility::Removed => None,
-        });
-        let Some(longest) = timeouts.max() else { return Ok(None) };
-        let payload = match read {
-            Some(payload) => Some(payload),
-            None => self.ledger.content_unless_lost(loaded).await?.map(Payload::from),
-        };
-        if Instant::now() + longest + timing::BOOKKEEPING > deadline {
-            return Err(Unfinished::OutOfTime);
-        }
-        Ok(payload)
+    async fn payload(&self, loaded: &Loaded) -> Result<Option<Payload>, Fault> {
+        Ok(self.ledger.content_unless_lost(loaded).await?.map(Payload::from))
     }
 
     /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.
@@ -168,4 +162,13 @@ impl Dispatch {
         delivery.apply(transition);
         is_news
     }
+}
+
+/// `None` if nothing is to be attempted.
+fn longest_timeout(candidates: &Candidates<'_>) -> Option<Duration> {
+    let timeouts = candidates.values().filter_map(|eligibility| match eligibility {
+        Eligibility::Ready(route, _) => Some(route.destination.timeout),
+        Eligibility::Waits(_) | Eligibility::Removed => None,
+    });
+    timeouts.max()
 }

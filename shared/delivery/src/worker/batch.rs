@@ -43,7 +43,7 @@ pub(super) async fn split(
             None => hold(ledger, loaded).await?,
         }
     }
-    // Also for a message that has come again: the whole batch would outlast an item's erasure.
+    // A repeated message tries this again, since the object would keep an item after its erasure.
     if let Event { stage: Stage::Split(_), former_object: Some(name), .. } = loaded.event() {
         ledger.delete_object(name).await?;
     }
@@ -114,7 +114,7 @@ impl Split<'_> {
         Ok(message)
     }
 
-    /// Keeps only what stood around the items, so that each has one copy to retain or erase.
+    /// Keeps only the envelope, so that each item has one copy to retain or erase.
     async fn finish(&self, loaded: &mut Loaded) -> Result<(), Fault> {
         let items = self.batch.items.len();
         let finish = |event: &mut Event| {

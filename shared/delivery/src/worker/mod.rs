@@ -27,7 +27,7 @@ use crate::{
 /// Lambda's own bound on an invocation, which keeps deadline arithmetic from overflowing.
 const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 
-/// A message that waits for memory holds up a place that an ordinary event could use.
+/// A message that waits for memory delays the smaller events behind it, so the wait is short.
 const WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
 
 /// Why a message should come again. The event is safe either way, and the cause has been reported.
@@ -51,7 +51,7 @@ pub struct Worker {
     memory: MemoryBudget,
 }
 
-/// What is to become of a new event.
+/// Whether a new event is delivered, or stops at another stage.
 enum Decision {
     Stop(Stage),
     Deliver(Plan),
@@ -86,14 +86,15 @@ impl Worker {
         Self { memory: MemoryBudget::new(bytes), ..self }
     }
 
-    /// Declares it the store's only worker from now on, so it need not wait out earlier leases.
+    /// Declares this the store's only worker from now on, so it need not wait for earlier leases to
+    /// end.
     pub fn alone(mut self) -> Self {
         self.dispatch.leases = self.dispatch.leases.alone();
         self
     }
 
-    /// Declares it one of at most this many workers, each of which a batch of messages occupies.
-    /// Dispatchers then take a third of the workers at most, and spread a large backlog over those.
+    /// Declares that at most this many workers run at once. Dispatchers then take a third of the
+    /// workers at most, and spread a large backlog over those.
     pub fn among(mut self, workers: usize) -> Self {
         self.dispatch.pool = Some(Pool::new(self.ledger.clone(), (workers / 3).max(1)));
         self
@@ -122,7 +123,8 @@ impl Worker {
         };
         match &result {
             Ok(()) => {}
-            // Coming again soon would not help. What is unreadable stays overdue in its lane.
+            // A retry of the message would not help. An unreadable record stays overdue, which
+            // raises an alarm.
             Err(Unfinished::Fault(fault @ (Fault::Unreadable(_) | Fault::Gone(_)))) => {
                 self.ledger.report("work", fault);
                 return Ok(());
@@ -138,7 +140,7 @@ impl Worker {
         if message.wakes {
             return self.dispatch.wake(message, deadline).await;
         }
-        let Some(mut loaded) = self.ledger.load(&message.event).await? else { return Ok(()) };
+        let Some(mut loaded) = self.ledger.load_hinted(message).await? else { return Ok(()) };
         let reservation = self.memory.reserve(loaded.event().size, WAIT_FOR_MEMORY).await;
         let Some(_reservation) = reservation else { return Ok(()) };
         batch::split(&self.ledger, &mut loaded, message, deadline).await?;
@@ -175,7 +177,7 @@ impl Worker {
         Ok(self.dispatch.attempt_all(loaded, message, claimed).await?)
     }
 
-    /// No decision unless the event is new. The content comes along if planning has read it.
+    /// Decides nothing unless the event is new. Also returns the content, if planning has read it.
     async fn decide(&self, loaded: &Loaded) -> Result<(Option<Decision>, Option<Payload>), Fault> {
         let (event, planner) = (loaded.event(), &self.dispatch.planner);
         if event.stage != Stage::New {

@@ -12,7 +12,7 @@ pub(super) async fn run(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage
     let event = loaded.event();
     // An operator who has released an event has decided that it is genuine and wanted.
     if event.reopened.is_none()
-        && let Some(stage) = doubt(ledger, loaded).await?
+        && let Some(stage) = check_genuine(ledger, loaded).await?
     {
         return Ok(Some(stage));
     }
@@ -26,7 +26,8 @@ pub(super) async fn run(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage
     Ok(None)
 }
 
-async fn doubt(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage>, Fault> {
+/// The stage at which to stop an event that may be outdated, repeated or forged.
+async fn check_genuine(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage>, Fault> {
     let (key, event) = (loaded.key(), loaded.event());
     if let Some(reference) = &event.reference
         && ledger.callback(&event.source, reference).await?.is_some_and(|it| it.replaced)

@@ -9,8 +9,8 @@ use super::{
     error::{Checked, Path},
     file::{Headers, OrTable},
     names,
+    never_kept::is_never_kept,
 };
-use crate::context::is_never_kept;
 
 const OWN_NAMES: [&str; 11] = [
     "accept-encoding",

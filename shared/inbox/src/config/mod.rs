@@ -9,6 +9,7 @@ mod file;
 mod headers;
 mod limits;
 mod names;
+pub(crate) mod never_kept;
 mod order;
 mod overlap;
 mod route;
@@ -27,7 +28,6 @@ use wildmatch::WildMatch;
 
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
-pub(crate) use self::names::suggests_a_secret;
 pub use self::{
     api::{Api, NextPage},
     catch_up::CatchUp,

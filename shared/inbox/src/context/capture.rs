@@ -2,60 +2,42 @@
 
 use std::fmt::Write;
 
-use http::{HeaderMap, HeaderName, Method};
+use http::{HeaderMap, Method};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use pokea_json as json;
 use pokea_verify::Verified;
 
 use super::{KeptHeader, MAX_CUT_NAME, RequestContext, Role, name_cut};
-use crate::config::{Source, suggests_a_secret};
+use crate::config::{
+    Source,
+    never_kept::{is_transport, looks_like_a_credential},
+};
 
-/// These describe the connection, or carry a login. The content type is in the event's record.
-const NEVER_KEPT: [&str; 17] = [
-    "accept-encoding",
-    "authorization",
-    "connection",
-    "content-length",
-    "content-type",
-    "cookie",
-    "expect",
-    "forwarded",
-    "host",
-    "keep-alive",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "via",
-    "x-amz-cf-id",
-    "x-real-ip",
-];
-
-/// A gateway or a proxy adds headers that start so.
-const NEVER_KEPT_PREFIXES: [&str; 4] = ["cloudfront-", "proxy-", "x-amzn-", "x-forwarded-"];
-
-/// What a query must not hold to be a header's value.
+/// The characters to encode, so that a query can be a header's value.
 const NOT_VISIBLE: &AsciiSet = &CONTROLS.add(b' ');
 
 impl RequestContext {
     /// The context of a request that the source's scheme has verified.
     pub(crate) fn capture(source: &Source, verified: &Verified, headers: &HeaderMap) -> Self {
-        let kept =
-            headers.iter().filter_map(|(name, value)| {
-                if is_transport(name.as_str()) || source.scheme.is_credential(name) {
-                    return None;
-                }
-                // A scheme knows better than a guess: Twilio's id is called a token.
-                let role = Role::of(name, source);
-                (role == Role::Scheme || !looks_like_a_credential(name.as_str()))
-                    .then(|| KeptHeader { name: name.clone(), value: value.clone(), role })
-            });
-        let mut cut = Vec::new();
+        let (mut kept, mut cut) = (Vec::new(), Vec::new());
+        for (name, value) in headers {
+            if is_transport(name.as_str()) || source.scheme.is_credential(name) {
+                continue;
+            }
+            // A header that the scheme names is always kept: Twilio calls its event id a token.
+            let role = Role::of(name, source);
+            if role == Role::Scheme || !looks_like_a_credential(name.as_str()) {
+                kept.push(KeptHeader { name: name.clone(), value: value.clone(), role });
+            } else if role == Role::Forwarded {
+                // It matches a pattern in `forward_headers`, so the application may expect it.
+                name_cut(&mut cut, format_args!("header:{:.MAX_CUT_NAME$}", name.as_str()));
+            }
+        }
         Self {
             method: Some(verified.method()).filter(|method| *method != Method::POST).cloned(),
             query: without_credentials(verified.query(), &mut cut),
             envelope: None,
-            headers: kept.collect(),
+            headers: kept,
             cut,
         }
         .fit()
@@ -77,24 +59,6 @@ impl RequestContext {
         let envelope = json::is_valid(envelope).then(|| ascii_on_one_line(envelope));
         Self { envelope, ..self.clone() }.fit()
     }
-}
-
-/// Whether a header is left out whatever the source says.
-pub(crate) fn is_never_kept(name: &HeaderName) -> bool {
-    is_transport(name.as_str()) || looks_like_a_credential(name.as_str())
-}
-
-fn is_transport(name: &str) -> bool {
-    NEVER_KEPT.contains(&name) || NEVER_KEPT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// `name` is in lower case.
-fn looks_like_a_credential(name: &str) -> bool {
-    let last_word = name.rsplit(['-', '_', '.']).next().unwrap_or(name);
-    suggests_a_secret(name)
-        || ["signature", "hmac", "credential"].iter().any(|word| name.contains(word))
-        || ["auth", "jwt", "pass", "passwd", "pwd", "sig"].contains(&last_word)
-        || name == "key"
 }
 
 /// The query as it is kept. A name is only a guess, so each parameter that is left out is named.

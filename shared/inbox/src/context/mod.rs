@@ -7,13 +7,12 @@ use std::{collections::BTreeMap, fmt};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-pub(crate) use self::capture::is_never_kept;
 use crate::config::Source;
 
 /// The most bytes of query, envelope and headers that an event keeps.
 pub const MAX_CONTEXT: usize = 8 * 1024;
 
-/// So many of the parts that were cut are named, each by its first bytes.
+/// At most this many of the parts that were cut are named, each by the start of its name.
 const MAX_NAMED_CUTS: usize = 16;
 const MAX_CUT_NAME: usize = 64;
 
@@ -71,7 +70,7 @@ impl RequestContext {
         &self.query
     }
 
-    /// For an item of a batch, the JSON that stood around the items, in ASCII on one line.
+    /// For an item of a batch, the JSON around the items, in ASCII on one line.
     pub fn envelope(&self) -> Option<&str> {
         self.envelope.as_deref()
     }
@@ -90,8 +89,9 @@ impl RequestContext {
         named.map(|header| (header.name.clone(), header.value.clone())).collect()
     }
 
-    /// What was not kept: `query`, `envelope` or `header:NAME` if it did not fit [`MAX_CONTEXT`], and
-    /// `query:NAME` if it looked like a credential. A last `...` stands for further ones.
+    /// What was not kept: `query`, `envelope` or `header:NAME` if it did not fit [`MAX_CONTEXT`],
+    /// and `query:NAME` or a forwarded `header:NAME` if it looked like a credential. A last `...`
+    /// means that more was cut.
     pub fn cut(&self) -> &[String] {
         &self.cut
     }

@@ -1,5 +1,5 @@
-//! A signature that covers only a part of a request could vouch for any number of forged events.
-//! Its guard record lets it vouch for the first alone.
+//! A signature that covers only a part of a request could be reused for any number of forged
+//! events. A guard record ties each such signature to the first event that had it.
 
 use crate::{
     Fault, Keyed, Ledger, Time, digest,
@@ -7,7 +7,7 @@ use crate::{
     record::{Event, RecordKind},
 };
 
-/// An event's claim to be the one that its signature vouches for.
+/// An event's claim to be the only event with its signature.
 #[derive(Debug)]
 pub struct SignatureClaim {
     guard: Key,

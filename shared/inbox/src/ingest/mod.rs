@@ -13,7 +13,7 @@ pub use self::{
     proven::{Proven, is_made_up, senders_id},
 };
 use crate::{
-    Content, Fault, Ledger, ObjectName, Outcome, QueueMessage, Telemetry,
+    Content, Fault, Ledger, NewRecord, ObjectName, Outcome, QueueMessage, Telemetry,
     ledger::Created,
     ports::{Key, Write},
     record::{Event, Hold, Placement, Stage, Via, event_key, later_key, scope_in},
@@ -59,15 +59,16 @@ impl FollowUp {
     }
 }
 
-/// Stores the event unless it is known. The first event of an id always stays. One of another
-/// scope is an event of its own, and one with other content is stored beside it as a variant.
+/// Stores the event unless it is known. The first event of an id is never changed. A later event
+/// with another scope is an event of its own. A later event with other content is stored beside the
+/// first, as a variant.
 pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     let Proven { event, content, variants } = proven;
     let mut key = event_key(&ledger.config.environment, &event.source, &event.id);
-    let mut offer = Offer { ledger, event, content, orphans: Vec::new() };
+    let mut offer = Offer { ledger, event, content, orphans: Vec::new(), record: None };
     let mut found = offer.put(&key).await?;
 
-    let scoped = found.as_ref().filter(|known| !stands_for_all_versions(ledger, known));
+    let scoped = found.as_ref().filter(|known| !counts_for_all_versions(ledger, known));
     let known_scope = scoped.and_then(|known| known.scope.as_ref());
     if let Some((known, own)) = known_scope.zip(offer.event.scope.as_ref())
         && known != own
@@ -88,7 +89,7 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
         found = offer.put(&key).await?;
     }
 
-    let Offer { event, orphans, .. } = offer;
+    let Offer { event, orphans, record, .. } = offer;
     let outcome = match found {
         Some(_) => Outcome::Duplicate,
         None if conflicts && !delivers => Outcome::Variant,
@@ -105,7 +106,8 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     let first_signature = found.as_ref().map(|known| known.single_use.clone()).or(rival_signature);
     let is_signed_afresh = first_signature.is_some_and(|first| first != event.single_use);
     let signature = SignatureClaim::new(ledger, &key, &event).filter(|_| is_signed_afresh);
-    let message = found.unwrap_or(event).is_untouched().then(|| QueueMessage::to_event(key));
+    let message = (found.unwrap_or(event).is_untouched())
+        .then(|| QueueMessage { record: record.map(Box::new), ..QueueMessage::to_event(key) });
     Ok(Ingested { outcome, conflicts, follow_up: FollowUp { message, orphans, signature } })
 }
 
@@ -116,12 +118,13 @@ pub async fn creation(ledger: &Ledger, proven: Proven) -> Result<Write, Fault> {
     ledger.creation(&key, &mut event, &content).await
 }
 
-/// An event that is looking for its key.
+/// An event for which a free key in the store is being sought.
 struct Offer<'a> {
     ledger: &'a Ledger,
     event: Event,
     content: Content,
     orphans: Vec<String>,
+    record: Option<NewRecord>,
 }
 
 impl Offer<'_> {
@@ -130,15 +133,19 @@ impl Offer<'_> {
     /// Each put writes an object of its own. If two records shared one, the first record to expire
     /// would take the other's body along.
     async fn put(&mut self, key: &Key) -> Result<Option<Event>, Fault> {
-        // A webhook has the right shape, so it takes the place of a fetched copy that has not.
+        // A fetched copy of another API version is held. Its webhook has the right version, and
+        // replaces it.
         let is_webhook = self.event.via != Some(Via::CatchUp);
         let gives_way = |known: &Event| is_webhook && known.stage == Stage::Held(Hold::OtherShape);
         let created = self.ledger.create(key, &mut self.event, &self.content, gives_way).await?;
         let (found, unused) = match created {
-            Created::Stored { replaced } => (None, replaced.map(|event| event.body)),
+            Created::Stored { replaced, record } => {
+                self.record = record;
+                (None, replaced.map(|event| event.body))
+            }
             // A try that the SDK gave up on can still reach the store. If the known event has
-            // expired by then, that try makes an event that needs its object, so only the sweeper
-            // may remove it.
+            // expired by then, that try stores an event which needs its object. So near an expiry,
+            // only the sweeper may remove the object.
             Created::Found(known) => {
                 let stays =
                     known.expires.is_none_or(|end| end > self.ledger.now() + ObjectName::SETTLED);
@@ -152,8 +159,9 @@ impl Offer<'_> {
     }
 }
 
-/// Where an API lists an event in one version only, its copy stands for the webhooks of all.
-fn stands_for_all_versions(ledger: &Ledger, known: &Event) -> bool {
+/// Some APIs list an event in only one API version. The fetched copy then counts as the webhook of
+/// every version.
+fn counts_for_all_versions(ledger: &Ledger, known: &Event) -> bool {
     let settings = || ledger.config.sources.get(&known.source)?.catch_up.as_ref();
     known.via == Some(Via::CatchUp) && settings().is_some_and(|it| !it.api.same.is_empty())
 }

@@ -13,7 +13,7 @@ use crate::{
     record::{Event, Hold, Origin, SCOPE_DIGITS, Stage, Via},
 };
 
-/// How the ids start that Pokea makes for events without one.
+/// The prefixes of the ids that Pokea makes for events without an id.
 const CONTENT_ID: &str = "sha256:";
 const FRESH_ID: &str = "new:";
 

@@ -27,7 +27,7 @@ const MAX_INLINE: usize = 4 * 1024;
 const MAX_DECOMPRESSED: usize = MAX_COMPRESSIBLE + 2 * MAX_CONTEXT;
 
 thread_local! {
-    // Setting one up costs about as much as using it on a small body.
+    // Making a zstd context costs about as much as using it on a small body.
     static COMPRESSOR: RefCell<Compressor<'static>> =
         Compressor::new(1).expect("1 is a valid level").into();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
@@ -64,7 +64,7 @@ pub struct ObjectName {
 }
 
 impl ObjectName {
-    /// By now the request that wrote an object has long since stored its event, or never will.
+    /// After this long, the request that wrote an object has stored its event, or never will.
     pub const SETTLED: Duration = Duration::from_secs(60 * 60);
 
     /// Takes a name apart; `None` if Pokea did not make it.
@@ -95,7 +95,8 @@ impl fmt::Display for ObjectName {
 }
 
 impl Ledger {
-    /// The record of the last object name that the sweeper has looked at. Orphans lie beyond it.
+    /// The record of the last object name that the sweeper has checked. Any orphan has a later
+    /// name.
     pub async fn objects_cursor(&self) -> Result<Keyed<String>, Fault> {
         self.read(self.keyed(RecordKind::ObjectCursor, &[])).await
     }
@@ -165,7 +166,10 @@ impl Ledger {
 
     /// The event's bytes as they arrived, and its context. An erased event has neither.
     pub async fn content(&self, loaded: &Loaded) -> Result<Content, Fault> {
-        let mut content = loaded.content_in_record()?;
+        let mut content = match loaded.lacks_body {
+            true => self.reload(loaded).await?.content_in_record()?,
+            false => loaded.content_in_record()?,
+        };
         if let Placement::Object(name) = &loaded.event().body {
             let body = self.ports.objects.get(name).await?;
             content.body = body.ok_or_else(|| Fault::Gone(loaded.key().clone()))?;
@@ -173,7 +177,8 @@ impl Ledger {
         Ok(content)
     }
 
-    /// The same, or `None` if it is damaged or gone, which asking again would not mend.
+    /// [`Self::content`], or `None` if the content is damaged or gone, which a retry would not
+    /// mend.
     pub async fn content_unless_lost(&self, loaded: &Loaded) -> Result<Option<Content>, Fault> {
         match self.content(loaded).await {
             Err(fault @ Fault::Unavailable(_)) => Err(fault),
@@ -205,7 +210,7 @@ impl Loaded {
             Placement::Object(_) if stored.is_empty() => Some(Bytes::new()),
             Placement::Object(_) => decompress(0),
         };
-        let content = bytes.and_then(|bytes| {
+        let content = bytes.filter(|_| !self.lacks_body).and_then(|bytes| {
             let context = RequestContext::decode(bytes.get(..event.context_size)?)?;
             Some(Content { body: bytes.slice(event.context_size..), context })
         });

@@ -5,8 +5,9 @@ use super::{
     layout::{self, Head},
 };
 use crate::{
+    NewRecord,
     ports::{Expect, Item, Key, Write, WriteError},
-    record::Event,
+    record::{Event, Placement, Stage},
 };
 
 impl Ledger {
@@ -35,7 +36,7 @@ impl Ledger {
         let (mut write, mut replaced) = (self.creation(key, event, content).await?, None);
         loop {
             let item = match self.write(vec![write.clone()]).await {
-                Ok(()) => return Ok(Created::Stored { replaced }),
+                Ok(()) => return Ok(Created::Stored { replaced, record: copy(write, event) }),
                 Err(WriteError::Conflict { found: Some(item), .. }) => item,
                 Err(WriteError::Conflict { found: None, .. }) => {
                     return Err(Fault::Contended(key.clone()));
@@ -45,7 +46,7 @@ impl Ledger {
             let found = Head::decode(&item)?.event;
             // A retry by the SDK can meet our own event after a worker has changed it.
             if found.nonce == event.nonce {
-                return Ok(Created::Stored { replaced });
+                return Ok(Created::Stored { replaced, record: None });
             }
             match &mut write {
                 Write::Put(_, expect) if gives_way(&found) => {
@@ -58,7 +59,19 @@ impl Ledger {
     }
 }
 
+/// The copy for the queue's message, if the worker could use one.
+fn copy(write: Write, event: &Event) -> Option<NewRecord> {
+    let Write::Put(item, _) = write else { return None };
+    // The worker reads a batch and an object before its first write in any case.
+    let is_useful = event.stage == Stage::New && !matches!(event.body, Placement::Object(_));
+    // SQS refuses a few characters that a sender's id may have. A reference is a part of a URL
+    // that only its sender should know.
+    let may_travel = item.data.is_ascii() && event.reference.is_none();
+    let Item { revision, format, data, .. } = *item;
+    (is_useful && may_travel).then_some(NewRecord { revision: revision.0, format, data })
+}
+
 pub(crate) enum Created {
-    Stored { replaced: Option<Event> },
+    Stored { replaced: Option<Event>, record: Option<NewRecord> },
     Found(Event),
 }

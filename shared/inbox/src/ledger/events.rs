@@ -9,7 +9,8 @@ use super::{
     layout::{self, Head},
 };
 use crate::{
-    ports::{Expect, Item, Key, Write, WriteError},
+    NewRecord, QueueMessage,
+    ports::{Expect, Item, Key, Revision, Write, WriteError},
     record::{Event, Stage, is_event},
 };
 
@@ -19,6 +20,8 @@ pub struct Loaded {
     event: Event,
     pub(super) head: Item,
     apart: BTreeMap<String, Item>,
+    /// It came from a queue message, so `head` lacks the body until the first write returns it.
+    pub(super) lacks_body: bool,
 }
 
 impl Loaded {
@@ -37,7 +40,7 @@ impl Loaded {
         &self.apart.get(destination).unwrap_or(&self.head).key
     }
 
-    /// A write that removes an event at rest, unless it has changed since.
+    /// A write that removes a finished event, unless it has changed since it was read.
     pub fn removal(&self) -> Write {
         Write::Delete(self.head.key.clone(), self.head.revision)
     }
@@ -70,21 +73,45 @@ impl Ledger {
         'read: for _ in 0..MAX_RACES {
             let Some(head) = self.ports.store.get(key).await? else { return Ok(None) };
             let Head { mut event, apart: names, .. } = Head::decode(&head)?;
-            // A delivery never moves without its event changing, so this one has been lost.
+            // A delivery's item is removed only together with a change of its event. The event has
+            // not changed since the last try, so the item has been lost.
             if incomplete.replace(head.revision) == Some(head.revision) {
                 return Err(Fault::Unreadable(key.clone()));
             }
             let mut apart = BTreeMap::new();
             for name in names {
                 let delivery = layout::delivery_key(key, &event, &name);
-                // It has finished and moved back since the event was read.
+                // The delivery has finished, and moved back into the event's item, since the first
+                // read.
                 let Some(item) = self.ports.store.get(&delivery).await? else { continue 'read };
                 event.deliveries.insert(name.clone(), layout::decode(&item)?);
                 apart.insert(name, item);
             }
-            return Ok(Some(Loaded { event, head, apart }));
+            return Ok(Some(Loaded { event, head, apart, lacks_body: false }));
         }
         Err(Fault::Contended(key.clone()))
+    }
+
+    /// The event that a message names: from the message's copy if it has one, else from the store.
+    pub async fn load_hinted(&self, message: &QueueMessage) -> Result<Option<Loaded>, Fault> {
+        let copy = message.record.as_deref().and_then(|NewRecord { revision, format, data }| {
+            let (revision, format, data) = (Revision(*revision), *format, data.clone());
+            let head =
+                Item { revision, format, data, ..layout::encode(message.event.clone(), &()) };
+            let event = Head::decode(&head).ok()?.event;
+            Some(Loaded { event, head, apart: BTreeMap::new(), lacks_body: true })
+        });
+        match copy {
+            Some(copy) => Ok(Some(copy)),
+            None => self.load(&message.event).await,
+        }
+    }
+
+    /// Reads the same event again. Its id may have expired and been accepted anew as another event.
+    pub(super) async fn reload(&self, loaded: &Loaded) -> Result<Loaded, Fault> {
+        let again = self.load(loaded.key()).await?;
+        let same = again.filter(|again| again.event.nonce == loaded.event.nonce);
+        same.ok_or_else(|| Fault::Gone(loaded.key().clone()))
     }
 
     /// Those of the keys that have a record, in as few reads as the store allows.
@@ -109,8 +136,8 @@ impl Ledger {
         Ok(self.save(loaded, None, &[], change).await?)
     }
 
-    /// [`Self::update`], and if `change` says so the event's whole content becomes `body`. An
-    /// object that held the old body is left for the caller to remove.
+    /// [`Self::update`], which also replaces the event's content with `body` if `change` returns
+    /// true. The caller must remove any object that held the old body.
     pub async fn replace_body(
         &self,
         loaded: &mut Loaded,
@@ -167,10 +194,22 @@ impl Ledger {
             if event == loaded.event {
                 return Ok(result);
             }
-            let (next, mut writes) = self.diff(loaded, event, body.clone());
+            let keeps_body = body.is_none() && !matches!(event.stage, Stage::Erased(_));
+            let (mut next, mut writes) = self.diff(loaded, event, body.clone());
             let own = writes.len();
             writes.extend_from_slice(accompanying);
-            match self.write(writes).await {
+            let written = match (loaded.lacks_body, &writes[..]) {
+                (false, _) => self.write(writes).await,
+                (true, [_]) if keeps_body => {
+                    let kept = self.replace_record(next.head.clone(), loaded.head.revision).await;
+                    kept.map(|body| next.head.body = body)
+                }
+                (true, _) => {
+                    *loaded = self.reload(loaded).await?;
+                    continue;
+                }
+            };
+            match written {
                 Ok(()) => {
                     *loaded = next;
                     return Ok(result);
@@ -179,12 +218,7 @@ impl Ledger {
                     let changed = accompanying.get(index - own).map_or(&key, Write::key);
                     return Err(SaveError::Accompanying(changed.clone()));
                 }
-                Err(WriteError::Conflict { .. }) => {
-                    // The id may have expired and been accepted anew, which is another event.
-                    let same = |again: &Loaded| again.event.nonce == loaded.event.nonce;
-                    let again = self.load(&key).await?.filter(same);
-                    *loaded = again.ok_or_else(|| Fault::Gone(key.clone()))?;
-                }
+                Err(WriteError::Conflict { .. }) => *loaded = self.reload(loaded).await?,
                 Err(WriteError::Unavailable(error)) => return Err(Fault::from(error).into()),
             }
         }
@@ -208,7 +242,7 @@ impl Ledger {
         }
         let moved_back = old.apart.iter().filter(|(name, _)| !apart.contains_key(*name));
         writes.extend(moved_back.map(|(_, item)| Write::Delete(item.key.clone(), item.revision)));
-        (Loaded { event, head, apart }, writes)
+        (Loaded { event, head, apart, lacks_body: false }, writes)
     }
 
     fn put_if_changed(&self, item: &mut Item, old: Option<&Item>) -> Option<Write> {
@@ -222,7 +256,7 @@ impl Ledger {
         Some(Write::Put(Box::new(item.clone()), Expect::from(old.map(|old| old.revision))))
     }
 
-    /// Nothing unfinished expires: retention starts when an event comes to rest.
+    /// Nothing unfinished expires: the retention starts when an event has no work left.
     pub(super) fn apply_retention(&self, event: &mut Event) {
         if !event.state().is_at_rest() {
             event.expires = None;

@@ -21,17 +21,17 @@ pub struct Keyed<T> {
 }
 
 impl<T> Keyed<T> {
-    /// A record that is taken not to exist, without looking.
+    /// A record that is assumed to be absent, without a read.
     pub fn absent(key: Key) -> Self {
         Self { key, revision: None, value: None }
     }
 
-    /// A write that only requires it to be as it was read.
+    /// A write that changes nothing, and fails if the record has changed since it was read.
     pub fn check(&self) -> Write {
         Write::Check(self.key.clone(), self.revision.into())
     }
 
-    /// A write that removes it if it is as it was read.
+    /// A write that removes the record, unless it has changed since it was read.
     pub fn delete(&self) -> Write {
         self.revision.map_or_else(|| self.check(), |seen| Write::Delete(self.key.clone(), seen))
     }
@@ -56,7 +56,7 @@ impl Ledger {
         Ok(Keyed { key, revision: item.map(|item| item.revision), value })
     }
 
-    /// A write that replaces the record if it is as it was read.
+    /// A write that replaces the record, unless it has changed since it was read.
     pub fn put<T>(&self, seen: &Keyed<T>, value: &impl Serialize) -> Write {
         self.put_with(seen, value, |_| {})
     }
@@ -87,8 +87,8 @@ impl Ledger {
         self.change_from(self.read(key).await?, change).await
     }
 
-    /// [`Self::change`] without its first read, for a caller that has a good guess at the record.
-    /// Only a write tests the guess, so `change` must change it.
+    /// [`Self::change`] without its first read, for a caller that can guess the record. Only a
+    /// write tests the guess, so `change` must change the guessed value.
     pub async fn change_from<T, R>(
         &self,
         mut seen: Keyed<T>,

@@ -1,9 +1,9 @@
 //! How an event is spread over items.
 //!
-//! A write is billed on the whole item, and an item has one place in the open index. So a delivery
-//! stays in its event's item only while it is fresh and once it is finished. In between it stands
-//! apart, where retries do not pay for the body and each destination has a lane. There it also
-//! has a place in the log index, by which a listing finds it in the order of arrival.
+//! A write is billed on the whole item, and an item has only one entry in the open index. So a
+//! delivery is stored in its event's item only during its first attempt and after it has finished.
+//! In between it has an item of its own, *apart* from the event. Retries then do not pay for the
+//! body, the delivery can wait in its destination's lane, and a listing finds it in the log index.
 
 use std::{borrow::Cow, collections::BTreeMap, num::NonZeroU8};
 
@@ -23,7 +23,7 @@ use crate::{
 /// The data of an event's own item.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Head<E = Event> {
-    /// Without the deliveries that stand apart.
+    /// The event, without the deliveries that have items of their own.
     pub event: E,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub apart: Vec<String>,
@@ -33,7 +33,7 @@ pub(super) struct Head<E = Event> {
 }
 
 impl Head {
-    /// Also refuses what would go into a key or an index, and could not stand there.
+    /// Also refuses a name or a time that could not be part of a key or an index entry.
     pub fn decode(item: &Item) -> Result<Self, Fault> {
         let mut head: Self = decode(item)?;
         format1::upgrade_event(item, &mut head.event, &head.dismissed);
@@ -50,7 +50,7 @@ impl Head {
     }
 }
 
-/// An item that stands in no index, with a revision still to be drawn.
+/// An item that is in no index. The caller must give it a revision.
 pub(super) fn encode(key: Key, value: &impl Serialize) -> Item {
     Item {
         format: newest_version(&key),
@@ -85,7 +85,7 @@ pub(super) fn delivery_key(key: &Key, event: &Event, destination: &str) -> Key {
     DeliveryKey { event: key.clone(), received: event.received, destination }.key()
 }
 
-/// The event's own item, and one for each delivery that stands apart.
+/// The event's own item, and an item for each delivery that is stored apart.
 pub(super) fn items(
     key: &Key,
     event: &Event,
@@ -93,12 +93,12 @@ pub(super) fn items(
     shards: NonZeroU8,
     was_apart: impl Fn(&str) -> bool,
 ) -> (Item, BTreeMap<String, Item>) {
-    let stands_apart = |name: &str, delivery: &Delivery| {
+    let is_apart = |name: &str, delivery: &Delivery| {
         let unfinished = delivery.is_open() || delivery.state == DeliveryState::Dead;
         unfinished && (was_apart(name) || !delivery.is_fresh())
     };
     let (mut rest, mut apart) = (Cow::Borrowed(event), BTreeMap::new());
-    for (name, delivery) in event.deliveries.iter().filter(|(name, it)| stands_apart(name, it)) {
+    for (name, delivery) in event.deliveries.iter().filter(|(name, it)| is_apart(name, it)) {
         rest.to_mut().deliveries.remove(name);
         apart.insert(name.clone(), delivery_item(key, event, name, delivery, shards));
     }

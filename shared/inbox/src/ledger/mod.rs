@@ -9,6 +9,7 @@ mod scan;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
 pub(crate) use self::create::Created;
@@ -20,11 +21,11 @@ pub use self::{
 };
 use crate::{
     Config, QueueMessage, Telemetry, Time,
-    ports::{Host, IndexKey, Key, Ports, Revision, Unavailable, Write, WriteError},
+    ports::{Host, IndexKey, Item, Key, Ports, Revision, Unavailable, Write, WriteError},
     record,
 };
 
-/// How often a change starts over when others keep getting there first.
+/// How often a change starts again when other writers keep changing the record first.
 const MAX_RACES: usize = 40;
 
 /// Why a step could not be taken. Its text is safe to log.
@@ -36,10 +37,10 @@ pub enum Fault {
     /// A later version of Pokea wrote the record, or it is damaged.
     #[error("record {0} is damaged, or of a newer format than this version of Pokea reads")]
     Unreadable(Key),
-    /// Other writers kept winning.
+    /// Other writers changed the record before each of many tries.
     #[error("record {0} keeps changing")]
     Contended(Key),
-    /// It expired, or its body did, after it had been read.
+    /// The record or its body expired after the record had been read.
     #[error("record {0} is gone")]
     Gone(Key),
 }
@@ -53,7 +54,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Joins the two.
+    /// A ledger on these ports. Makes no call.
     pub fn new(ports: Ports, config: Arc<Config>) -> Self {
         Self { ports, config }
     }
@@ -117,7 +118,7 @@ impl Ledger {
         let _ = tokio::join!(self.ports.store.get(&nothing), self.ports.queue.depth());
     }
 
-    /// Where a record goes in a lane, or in a log, at a time.
+    /// A record's index key in a lane or a log, at a time.
     pub fn index_key(&self, name: impl fmt::Display, key: &Key, at: Time) -> IndexKey {
         record::place(name, self.ports.store.shards(), key, at)
     }
@@ -134,6 +135,17 @@ impl Ledger {
                 if ours.get(index) == Some(&Some(found.revision)) =>
             {
                 Ok(())
+            }
+            result => result,
+        }
+    }
+
+    /// [`Store::replace_record`](crate::ports::Store::replace_record), with the same allowance for a retry.
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        let ours = item.revision;
+        match self.ports.store.replace_record(item, old).await {
+            Err(WriteError::Conflict { found: Some(found), .. }) if found.revision == ours => {
+                Ok(found.body)
             }
             result => result,
         }

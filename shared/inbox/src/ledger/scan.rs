@@ -13,14 +13,14 @@ use crate::{
 
 const CONCURRENT_QUERIES: usize = 32;
 
-/// A walk through some lanes and logs, in one order.
+/// A read of several lanes and logs, merged into one order.
 #[derive(Clone, Debug)]
 pub struct Scan {
     /// An index, a lane or a log in it, and a tag prefix. No two may match the same entry.
     parts: Vec<(Index, String, String)>,
     /// Only entries with a time in this range.
     pub within: RangeInclusive<i64>,
-    /// How far the walk has come.
+    /// The position that the scan has reached.
     pub after: Option<Position>,
     /// See [`Query::tag_pattern`].
     pub tag_pattern: Option<String>,
@@ -30,19 +30,19 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// A walk through nothing yet.
+    /// A scan with no lanes or logs yet.
     pub fn new(order: Order) -> Self {
         let (within, shards) = (0..=i64::MAX, Shards::ALL);
         Self { parts: Vec::new(), within, after: None, tag_pattern: None, shards, order }
     }
 
-    /// Adds the entries of a lane whose tag starts so.
+    /// Adds the entries of a lane whose tag has this prefix.
     pub fn lane(mut self, lane: &Lane, tag_prefix: &str) -> Self {
         self.parts.push((Index::Open, lane.to_string(), tag_prefix.to_owned()));
         self
     }
 
-    /// Adds the events of a source whose tag starts so.
+    /// Adds the events of a source whose tag has this prefix.
     pub fn log(mut self, source: &str, tag_prefix: &str) -> Self {
         self.parts.push((Index::Log, source.to_owned(), tag_prefix.to_owned()));
         self
@@ -61,7 +61,7 @@ impl Ledger {
         (0..self.ports.store.shards().get()).filter(|shard| shards.contains(*shard)).count()
     }
 
-    /// Up to `limit` of the walk's next entries. Set `after` to the page's `next` to go on.
+    /// Up to `limit` of the scan's next entries. To continue, set `after` to the page's `next`.
     pub async fn scan(&self, scan: &Scan, limit: usize) -> Result<Page, Fault> {
         // Entries spread evenly over a lane's shards, so a fraction from each nearly always fills
         // the page.
@@ -104,7 +104,7 @@ impl Ledger {
         Ok(Page { entries, next })
     }
 
-    /// The walk's next entries, reading on until there are `limit` or no more.
+    /// The scan's next entries, from as many pages as it takes to find `limit` of them or the end.
     pub async fn take(&self, mut scan: Scan, limit: usize) -> Result<Page, Fault> {
         let mut entries = Vec::new();
         loop {

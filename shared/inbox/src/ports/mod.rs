@@ -15,7 +15,7 @@ pub use self::store::{
 };
 use crate::{QueueMessage, Telemetry};
 
-/// A service did not answer. A write that ends so may or may not have happened.
+/// A service did not answer. A write that ends in this error may or may not have happened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{service} is unavailable: {cause}")]
 pub struct Unavailable {
@@ -74,8 +74,8 @@ pub const MAX_KEY_ANSWER: usize = 64 * 1024;
 /// The servers on which senders publish their keys.
 #[async_trait]
 pub trait KeyServers: Send + Sync {
-    /// Sends a request whose URL a scheme has judged. It follows no redirect, and fails if the answer is
-    /// over [`MAX_KEY_ANSWER`].
+    /// Sends a request to a URL that a scheme has allowed. It follows no redirect, and fails if the
+    /// answer is over [`MAX_KEY_ANSWER`].
     async fn send(
         &self,
         request: http::Request<Bytes>,
@@ -97,7 +97,7 @@ impl KeyServers for () {
     }
 }
 
-/// Wall time and chance, which a simulation replaces.
+/// The wall clock and the random source, which a simulation replaces.
 pub trait Host: Send + Sync {
     /// The time now.
     fn now(&self) -> Timestamp;
@@ -134,13 +134,13 @@ impl Observer for () {
 /// The ports that the receiver, the worker, the sweeper and the operator share.
 #[derive(Clone)]
 pub struct Ports {
-    /// The truth.
+    /// The records, which alone decide what has happened.
     pub store: Arc<dyn Store>,
     /// Large bodies.
     pub objects: Arc<dyn Objects>,
     /// Hints for the worker.
     pub queue: Arc<dyn Queue>,
-    /// Time and chance.
+    /// The clock and the random source.
     pub host: Arc<dyn Host>,
     /// Logs and metrics.
     pub observer: Arc<dyn Observer>,

@@ -37,6 +37,18 @@ pub trait Store: Send + Sync {
     /// recognise their own work.
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
+    /// Replaces the item of revision `old` but keeps its body, which it returns. The body of
+    /// `item` is ignored. A store that can do this in one call saves the caller a read.
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        let body = match self.get(&item.key).await? {
+            Some(found) if found.revision == old => found.body,
+            found => return Err(WriteError::Conflict { index: 0, found: found.map(Box::new) }),
+        };
+        let item = Box::new(Item { body: body.clone(), ..item });
+        self.write(vec![Write::Put(item, Expect::Revision(old))]).await?;
+        Ok(body)
+    }
+
     /// The keys in `group`, in order, as fresh as [`Self::get`].
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable>;
 
@@ -96,7 +108,7 @@ impl TryFrom<String> for Key {
     }
 }
 
-/// Names one write of an item. The writer draws it at random, so it never comes back.
+/// Identifies one write of an item. The writer draws it at random, so no revision is repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision(pub u64);
 
@@ -105,7 +117,7 @@ pub struct Revision(pub u64);
 pub struct Item {
     /// Its address.
     pub key: Key,
-    /// Its last write.
+    /// The revision of its last write.
     pub revision: Revision,
     /// The version of the format of `data` and `body`.
     pub format: u32,
@@ -132,21 +144,21 @@ impl fmt::Debug for Item {
     }
 }
 
-/// Where an item stands in an index.
+/// An item's position in an index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IndexKey {
-    /// What a query names.
+    /// The partition, which a query must name.
     pub partition: String,
     /// Unix milliseconds, never negative.
     pub at: i64,
 }
 
-/// What a write requires of the item that is there.
+/// What a write requires of the stored item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
-    /// There is none.
+    /// There is no item.
     Absent,
-    /// It is this one.
+    /// The item has this revision.
     Revision(Revision),
 }
 
@@ -204,7 +216,7 @@ pub enum WriteError {
 /// The two indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
-    /// Work that is due, and work that rests where a person should see it.
+    /// Work that is due, and events that an operator should see, such as dead or held ones.
     Open,
     /// Every event, by arrival.
     Log,
@@ -231,19 +243,19 @@ pub struct Position {
 /// A read of one index partition.
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// Which index.
+    /// The index to read.
     pub index: Index,
-    /// Which partition.
+    /// The partition to read.
     pub partition: String,
     /// Only entries with a time in this range, which may be empty.
     pub within: RangeInclusive<i64>,
     /// Only entries beyond this one in the query's order. It need not exist, nor lie in `within`.
     pub after: Option<Position>,
-    /// Only entries whose tag starts so.
+    /// Only entries whose tag has this prefix.
     pub tag_prefix: String,
     /// A hint: the store may leave out entries whose tag does not match this pattern of `*` and `?`.
     pub tag_pattern: Option<String>,
-    /// Which way.
+    /// The direction to read in.
     pub order: Order,
     /// The most entries to return; at least one.
     pub limit: usize,

@@ -59,13 +59,13 @@ pub struct FollowUp {
     refused: Option<Box<(String, RefusedRequest)>>,
 }
 
-/// What a request that passes every check is.
+/// A request that has passed every check.
 enum Judged {
     Event(Box<(Proven, Verified)>),
     Handshake(Response<Bytes>),
 }
 
-/// A call's place in the configuration.
+/// The source, and any callback, that a request's path names.
 #[derive(Clone, Copy)]
 struct Endpoint<'a> {
     name: &'a str,
@@ -137,7 +137,7 @@ impl Receiver {
         self.refuse(endpoint, endpoint.map_or(Refused::NO_SOURCE, |_| Refused::TOO_LARGE))
     }
 
-    /// The answer to a request for which the front end has no room or no time.
+    /// The answer to a request for which the front end has no memory or no time.
     pub fn busy(&self, path: &str) -> Response<Bytes> {
         self.refuse(self.endpoint(path, self.ledger.timestamp()), Refused::unavailable("busy"))
     }
@@ -229,7 +229,7 @@ impl Receiver {
     }
 }
 
-/// What can be refused without a key.
+/// Makes the checks that need no key.
 fn admit(source: &Source, call: Call<'_>) -> Result<(), Refused> {
     if !source.scheme.accepts(call.method) {
         return Err(Refused::WRONG_METHOD);

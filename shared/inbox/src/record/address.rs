@@ -1,4 +1,4 @@
-//! Where records stand in the store and its indexes.
+//! The keys of records in the store and in its indexes.
 
 use std::{fmt, num::NonZeroU8};
 
@@ -55,11 +55,11 @@ pub fn is_event(key: &Key) -> bool {
 /// of a backlog can be read off the index alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeliveryKey {
-    /// Whose delivery it is.
+    /// The key of the delivery's event.
     pub event: Key,
     /// When that event arrived.
     pub received: Time,
-    /// Where it goes.
+    /// The destination's name.
     pub destination: String,
 }
 
@@ -75,14 +75,14 @@ impl DeliveryKey {
         })
     }
 
-    /// Puts it together.
+    /// The key in the store.
     pub fn key(&self) -> Key {
         let Self { event, received, destination } = self;
         Key::new(&event.group, format!("d.{}.{destination}.{}", received.0, event.member))
     }
 }
 
-/// A part of the open index. Work that is due stands at its due time, the rest at its arrival.
+/// A part of the open index. Open work is sorted by its due time, and all else by its arrival.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lane {
     /// Events whose first attempts have not ended.
@@ -97,11 +97,11 @@ pub enum Lane {
     Unrouted,
     /// Events that a newer one has replaced everywhere.
     Superseded,
-    /// Events of which an operator has given up some work.
+    /// Events with work that an operator has dismissed.
     Dismissed,
-    /// Events whose content has been removed. An unfinished erasure stands at time zero.
+    /// Events whose content has been removed. An unfinished erasure has the time zero.
     Erased,
-    /// Large bodies, at the time to see whether they are still needed.
+    /// Large bodies, each at the time when the sweeper must check whether its event still exists.
     Purge,
 }
 
@@ -127,7 +127,7 @@ pub(crate) fn delivery_log(state: State, destination: &str) -> String {
     format!("{state}:{destination}")
 }
 
-/// Where a record stands in a lane, or in a source's log.
+/// A record's index key in a lane, or in a source's log.
 pub(crate) fn place(name: impl fmt::Display, shards: NonZeroU8, key: &Key, at: Time) -> IndexKey {
     // A group ends in a digest, whose last byte spreads evenly.
     let last = key.group.get(key.group.len().saturating_sub(2)..).unwrap_or_default();

@@ -31,7 +31,7 @@ pub struct Event {
     pub hash: String,
     /// When it arrived.
     pub received: Time,
-    /// Drawn by the request that stored it, which can so recognise its own write.
+    /// A random number, by which the request that stored the event recognises its own write.
     pub nonce: u64,
     /// The body's length.
     pub size: usize,
@@ -40,7 +40,7 @@ pub struct Event {
     pub context_size: usize,
     /// Where the body is.
     pub body: Placement,
-    /// How far it has come.
+    /// Its progress from arrival to routing.
     pub stage: Stage,
     /// What made it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -84,7 +84,7 @@ pub struct Event {
     /// An object that held its body, and may not have been removed yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub former_object: Option<String>,
-    /// The end of its retention. Only an event at rest has one.
+    /// The end of its retention. Only a finished event has one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expires: Option<Time>,
     /// What its idempotency keys are made from, in place of its scope and content.
@@ -112,9 +112,10 @@ pub enum Stage {
     New,
     /// A batch, of which this many items have become events.
     Batch(usize),
-    /// A batch whose items, this many, are all events now. Its body is what stood around them.
+    /// A batch whose items, this many, are all events now. Its body is only the envelope around
+    /// them.
     Split(usize),
-    /// Its deliveries tell the rest.
+    /// It has been routed, and its deliveries hold its state.
     Routed,
     /// No route takes it.
     Unrouted,
@@ -173,7 +174,8 @@ pub enum Origin {
 }
 
 impl Event {
-    /// A new event, with outside text cut to size. The ledger fills in where its body is.
+    /// A new event, with outside text shortened to its limits. The ledger fills in where the body
+    /// is.
     pub fn new(about: About<'_>, content_type: Option<&str>, hash: &[u8], received: Time) -> Self {
         Self {
             source: about.source.to_owned(),
@@ -212,8 +214,9 @@ impl Event {
         About { source: &self.source, id: &self.id, event_type: &self.event_type }
     }
 
-    /// What it is, apart from its id. Unlike its key in the store, this is the same for a copy that
-    /// comes after its retention, and differs for another event that then takes the id.
+    /// What tells this event from others with its id. Unlike the key in the store, it is the same
+    /// for a copy that comes after the retention, and differs for another event that then takes the
+    /// id.
     pub fn identity(&self) -> String {
         let own = || [self.scope.as_deref().unwrap_or_default(), &self.hash].concat();
         self.key_basis.clone().unwrap_or_else(own)
@@ -282,7 +285,7 @@ impl Event {
         (self.reopened, self.dismissed) = (Some(now), false);
     }
 
-    /// Leaves it with no body and no context, and notes any object that is now to be removed.
+    /// Removes the body and the context, and records any object that must now be removed.
     pub fn give_up_body(&mut self) {
         if let Placement::Object(name) = std::mem::replace(&mut self.body, Placement::Plain) {
             self.former_object = Some(name);

@@ -5,7 +5,7 @@ use std::fmt;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
-/// Shorter text is too common to blot out.
+/// A secret shorter than this would also match ordinary text, so it is not redacted.
 const SHORTEST_SECRET: usize = 4;
 const BLOT: &str = "****";
 
@@ -25,7 +25,7 @@ impl Reply {
         (!body.is_empty()).then(|| Self(start.replace(is_binary, "?")))
     }
 
-    /// The same with these secrets blotted out, also where the reply was cut off in one.
+    /// The reply with these secrets redacted, even a secret that the end of the reply cuts off.
     pub fn without(&self, secrets: &[SecretString]) -> Self {
         let mut text = self.0.clone();
         for secret in secrets.iter().map(ExposeSecret::expose_secret) {

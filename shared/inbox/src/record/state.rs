@@ -22,7 +22,7 @@ pub enum State {
     Dismissed,
     /// Delivered.
     Done,
-    /// A newer event has made it pointless.
+    /// A newer event has replaced the event.
     Superseded,
     /// No route takes it.
     Unrouted,
@@ -59,7 +59,7 @@ impl State {
         }
     }
 
-    /// Whether nothing more is owed, so that retention can run.
+    /// Whether no work is left, so that the retention can start.
     pub fn is_at_rest(self) -> bool {
         self >= Self::Dismissed
     }

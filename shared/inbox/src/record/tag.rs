@@ -3,7 +3,7 @@
 //! A tag is the source, a space, the type, a line end and a suffix. The suffix is empty for an
 //! event that is delivered at once, whose entries in the log are therefore written only once.
 
-/// Stands for the type of a batch, which only carries events.
+/// Takes the place of the type for a batch, which only carries events.
 pub const BATCH_TYPE: &str = "\tbatch";
 
 /// The suffix of an event that is held, unrouted, superseded, dismissed or erased.

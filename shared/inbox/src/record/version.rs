@@ -20,7 +20,7 @@ pub struct Version(String);
 
 enum Meaning {
     Instant(Timestamp),
-    /// Kept apart from fractions, which cannot tell large counters apart.
+    /// Not a float, which cannot tell large counters apart.
     Whole(i128),
     Fraction(f64),
 }
@@ -39,7 +39,7 @@ impl Version {
         &self.0
     }
 
-    /// `None` between an instant and a number.
+    /// `None` if one version is an instant and the other a number.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self.meaning()?, other.meaning()?) {
             (Meaning::Instant(a), Meaning::Instant(b)) => Some(a.cmp(&b)),

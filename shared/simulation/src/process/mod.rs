@@ -111,7 +111,7 @@ impl Process {
             || (is_outdated && !world.strikes("fault: process of an earlier deployment", 2))
     }
 
-    fn is_previous_release(&self) -> bool {
+    pub fn is_previous_release(&self) -> bool {
         self.actor.deployment == Deployment::Previous
     }
 

@@ -95,7 +95,11 @@ impl Queue for Process {
         if self.saboteur.silences(self.actor.role) {
             return Ok(());
         }
-        let messages = messages.to_vec();
+        let mut messages = messages.to_vec();
+        // These change a record on its way to the store, so the sender's copy would differ from it.
+        if self.is_previous_release() || self.saboteur.is_at_work() {
+            messages.iter_mut().for_each(|message| message.record = None);
+        }
         self.call("queue", move |world| messages.iter().for_each(|it| world.enqueue(it, delay)))
             .await
     }

@@ -9,6 +9,7 @@ use super::{create, delete, item, replace, unique};
 pub async fn all(store: &dyn Store) {
     every_field_reads_back_exactly(store).await;
     a_put_replaces_the_whole_item(store).await;
+    a_replaced_record_keeps_its_body(store).await;
     a_failed_condition_reports_the_item_that_is_there(store).await;
     a_revision_is_not_met_by_a_missing_item(store).await;
     a_deleted_key_can_be_used_again(store).await;
@@ -64,6 +65,25 @@ async fn a_put_replaces_the_whole_item(store: &dyn Store) {
     store.write(vec![create(&old)]).await.unwrap();
     store.write(vec![replace(&old, &new)]).await.unwrap();
     assert_eq!(store.get(&new.key).await.unwrap(), Some(new));
+}
+
+async fn a_replaced_record_keeps_its_body(store: &dyn Store) {
+    let group = unique();
+    let mut stored = filled(&group, "a");
+    let absent = store.replace_record(stored.clone(), stored.revision).await;
+    assert!(matches!(absent, Err(WriteError::Conflict { found: None, .. })), "{absent:?}");
+    store.write(vec![create(&stored)]).await.unwrap();
+
+    for new in [item(&group, "a"), Item { body: "ignored".into(), ..filled(&group, "a") }] {
+        let outdated = stored.revision;
+        assert_eq!(store.replace_record(new.clone(), outdated).await.unwrap(), stored.body);
+        stored = Item { body: stored.body, ..new };
+        assert_eq!(store.get(&stored.key).await.unwrap().as_ref(), Some(&stored));
+        match store.replace_record(item(&group, "a"), outdated).await {
+            Err(WriteError::Conflict { found, .. }) => assert_eq!(found.as_deref(), Some(&stored)),
+            other => panic!("expected a conflict, got {other:?}"),
+        }
+    }
 }
 
 async fn a_failed_condition_reports_the_item_that_is_there(store: &dyn Store) {

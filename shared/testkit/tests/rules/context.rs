@@ -80,7 +80,8 @@ async fn credentials_and_what_the_connection_adds_are_never_kept() {
     world.deliver(&post).await;
     let kept = kept(&world, "g1").await;
     assert_eq!(kept["query"], "a=1&monkey=2");
-    let cut = "query:token, query:Api%5FKey, query:sig, query:key";
+    let cut = "header:x-api-key, header:x-auth, header:x-acme-token, header:x-acme-signature-v2, \
+               query:token, query:Api%5FKey, query:sig, query:key";
     assert_eq!(world.outside.all("app", "pokea-cut"), [cut]);
     assert_eq!(kept["headers"]["user-agent"], "hook");
     let signature = post.headers["x-hub-signature-256"].to_str().unwrap();

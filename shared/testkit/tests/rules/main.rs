@@ -20,6 +20,7 @@ mod interruptions;
 mod keys;
 mod kinds;
 mod listing;
+mod messages;
 mod myaza;
 mod odd_json;
 mod ordering;

@@ -10,9 +10,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use pokea_inbox::{
     QueueMessage,
-    ports::{Item, Key, Page, Query, Queue, Store, Unavailable, Vault, Write, WriteError},
+    ports::{
+        Item, Key, Page, Query, Queue, Revision, Store, Unavailable, Vault, Write, WriteError,
+    },
 };
 use secrecy::SecretString;
 
@@ -115,6 +118,10 @@ impl Store for Faulty<dyn Store> {
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
         self.call(|| self.inner.write(writes.clone())).await
+    }
+
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        self.call(|| self.inner.replace_record(item.clone(), old)).await
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
