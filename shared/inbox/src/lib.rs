@@ -31,6 +31,7 @@ pub mod status;
 
 mod context;
 mod format1;
+mod format1_log;
 mod ledger;
 mod memory;
 mod message;

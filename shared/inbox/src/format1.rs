@@ -3,8 +3,6 @@
 //! What format 1 lacks needs no code: an event without a scope matches every scope, and a context
 //! of no bytes is empty.
 
-mod log;
-
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
