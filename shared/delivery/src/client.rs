@@ -31,7 +31,7 @@ impl HttpClient {
         let build = || {
             #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but starts fast")]
             let mut provider = rustls::crypto::ring::default_provider();
-            // The first is computed for every connection, and P-384 takes a millisecond.
+            // The first group's key share is computed for every connection, and P-384 takes a millisecond.
             provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
             // It fails only if the application has already chosen a provider, which will do.
             let _ = provider.install_default();

@@ -42,7 +42,10 @@ pub async fn reset(ledger: &Ledger, source: &str, entity: &str) -> Result<BTreeS
     for route in ledger.config.routes.iter().filter(|route| route.source == source) {
         let Some(order) = &route.order else { continue };
         // The lock stays, since an attempt may be under way.
-        let forget = |marks: &mut Marks| !std::mem::take(&mut marks.marks).is_empty();
+        let forget = |marks: &mut Marks| {
+            marks.bursts.clear();
+            !std::mem::take(&mut marks.marks).is_empty()
+        };
         let key = marks_key(ledger, [source, &route.to], &order.key, entity);
         if ledger.change(key, forget).await?.0 {
             forgotten.insert(route.to.clone());

@@ -11,7 +11,7 @@ pub use crate::outbound::{fill_url, judge};
 #[async_trait]
 pub trait Http: Send + Sync {
     /// Sends the request. A reply over `read_limit` bytes is a failure, unless the limit is zero:
-    /// then the body of a success is not wanted. Of any other reply, its start will do.
+    /// then the body of a success is not wanted. Of a failing reply, only the start is needed.
     async fn send(
         &self,
         request: http::Request<Bytes>,
@@ -21,7 +21,7 @@ pub trait Http: Send + Sync {
 
 /// One JSON message for an AWS service, already within that service's size limit.
 pub struct Message<'a> {
-    /// Which service.
+    /// The service that takes the message.
     pub service: Service,
     /// The queue, bus or function.
     pub arn: &'a str,

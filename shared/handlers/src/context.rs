@@ -42,7 +42,7 @@ struct Touched {
     personal: bool,
 }
 
-/// A handler's way to the store.
+/// A handler's access to the store.
 ///
 /// Nothing is written until the handler has returned. Then it all commits, on condition that no
 /// record it read, or found absent, has changed; otherwise the handler runs again. One run may
@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
         value.map_err(|_| FailureClass::UnexpectedRecord.into())
     }
 
-    /// Sets the record of this name. It does not expire, but goes when this event is erased.
+    /// Sets the record of this name. It does not expire, but is removed when this event is erased.
     pub async fn put(
         &mut self,
         name: &str,
@@ -132,7 +132,7 @@ impl<'a> Context<'a> {
         if body.len() > pokea_inbox::MAX_BODY {
             return Err(FailureClass::EffectTooLarge.into());
         }
-        // The event expires in time, so a record that does not keeps its name taken.
+        // The event expires in time, so a record that never expires keeps its name taken.
         let claim: Keyed<Key> =
             self.ledger.read(self.ledger.keyed(RecordKind::EffectName, &[name])).await?;
         if claim.value.is_some() || self.effects.contains_key(&claim.key) {

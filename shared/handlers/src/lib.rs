@@ -120,7 +120,7 @@ pub struct Invocation<'a> {
     pub event: &'a Event,
     /// The bytes to handle.
     pub body: &'a [u8],
-    /// The same, if they are valid JSON.
+    /// The body, if it is valid JSON.
     pub document: Option<&'a RawValue>,
     /// The sender's headers that are forwarded.
     pub headers: &'a HeaderMap,
@@ -148,13 +148,13 @@ impl Handlers {
             .with("alkax-refund", builtin::AlkaxRefund)
     }
 
-    /// Adds one, or replaces the one of that name.
+    /// Adds a handler, or replaces the handler of that name.
     pub fn with(mut self, name: &str, handler: impl Handler + 'static) -> Self {
         self.0.insert(name.to_owned(), Arc::new(handler));
         self
     }
 
-    /// Whether there is one of this name.
+    /// Whether there is a handler of this name.
     pub fn contains(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ports::Item,
-    record::{DeliveryState, EVENT_VERSION, Event, Lease, Mark, Marks, Version},
+    record::{Burst, DeliveryState, EVENT_VERSION, Event, Lease, Mark, Marks, Version},
 };
 
 /// Format 1 made an event's idempotency keys from its place in the store, and they must not change.
@@ -51,24 +51,21 @@ pub(crate) struct StoredMarks {
     lock: Option<Lease>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<Mark>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    bursts: Vec<Burst>,
 }
 
 impl From<StoredMarks> for Marks {
-    fn from(StoredMarks { version, lock, mut marks }: StoredMarks) -> Self {
+    fn from(StoredMarks { version, lock, mut marks, bursts }: StoredMarks) -> Self {
         if marks.is_empty() {
-            marks.extend(version.map(|version| Mark {
-                series: None,
-                version,
-                event: None,
-                burst_began: None,
-            }));
+            marks.extend(version.map(|version| Mark { series: None, version, event: None }));
         }
-        Self { marks, lock }
+        Self { marks, bursts, lock }
     }
 }
 
 impl From<Marks> for StoredMarks {
-    fn from(Marks { marks, lock }: Marks) -> Self {
-        Self { version: marks.last().map(|mark| mark.version.clone()), lock, marks }
+    fn from(Marks { marks, bursts, lock }: Marks) -> Self {
+        Self { version: marks.last().map(|mark| mark.version.clone()), lock, marks, bursts }
     }
 }

@@ -44,6 +44,13 @@ impl DestinationStatus {
             || self.slowdown.is_some()
     }
 
+    /// The least time from one replayed delivery to the next, while a bulk replay's rate applies.
+    pub fn replay_interval(&self, now: Time) -> Option<Duration> {
+        let rate = self.replay_rate.filter(|rate| now < rate.until)?;
+        // A little slower than asked, since the claims that follow take varying times.
+        Some(Duration::from_millis(1080) / rate.per_second.get())
+    }
+
     /// Opens or closes the circuit breaker.
     pub fn set_health(&mut self, health: Health, now: Time) {
         self.health = health;
@@ -54,7 +61,7 @@ impl DestinationStatus {
 /// A sign that a destination has more than it can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slowdown {
-    /// What was seen.
+    /// The sign that was seen.
     pub cause: SlowdownCause,
     /// When it was seen, plus any wait that the destination asked for.
     pub until: Time,

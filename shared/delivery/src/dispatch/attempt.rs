@@ -13,83 +13,82 @@ use tokio::time::Instant;
 use super::{
     Dispatch,
     claim::Claim,
-    dispatcher::Permit,
+    gate::Permit,
+    job::Job,
     ordering::{Lock, Turn},
-    send::{Job, Sent},
+    send::Sent,
     timing,
-    verdict::Verdict,
+    verdict::{Ended, Verdict},
 };
 use crate::requeue;
 
 /// How often a handler runs within one attempt while the records that it reads keep changing.
 const HANDLER_RUNS: usize = 8;
 
-/// What became of a claim.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ended {
-    /// `None` if nothing was sent.
-    pub verdict: Option<Verdict>,
-    /// How long until the delivery is due again, if it is still open.
-    pub again_in: Option<Duration>,
-}
-
-impl Ended {
-    /// Whether nothing was sent, and the delivery is still in its place in line.
-    pub fn is_put_back(&self) -> bool {
-        self.verdict.is_none() && self.again_in == Some(Duration::ZERO)
-    }
-}
-
 impl Dispatch {
     pub(super) async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Ended, Fault> {
-        match self.take_turn(job, claim).await {
-            Ok(Turn::Free) => self.start(job, claim, None).await,
-            Ok(Turn::Unordered) => {
+        let turn = match self.take_turn(job, claim).await {
+            Ok(turn) => turn,
+            Err(fault) => return self.unclaim(job, claim, fault).await,
+        };
+        let lock = match turn {
+            Turn::Free => None,
+            Turn::Ours(lock) => Some(lock),
+            Turn::Unordered => {
                 self.ledger.emit(Telemetry::Unordered(job.event.about()));
-                self.start(job, claim, None).await
+                None
             }
-            Ok(Turn::Ours(lock)) => {
-                let result = self.start(job, claim, Some(&lock)).await;
-                self.unlock(lock).await;
-                result
-            }
-            Ok(Turn::Superseded(by)) => {
+            Turn::Superseded(by) => {
                 if self.end(job, claim, Transition::Supersede(by)).await? {
                     self.report_end(job.event.about(), &claim.name, DeliveryState::Superseded);
                 }
-                Ok(Ended::default())
+                return Ok(Ended::default());
             }
-            Ok(Turn::Busy) => self.put_back(job, claim, Wait::BusyEntity).await,
-            Err(fault) => {
-                self.end(job, claim, Transition::Unclaim).await?;
-                Err(fault)
+            Turn::Deferred(wait) => {
+                let defer = Transition::Defer(self.ledger.now() + wait);
+                let again_in = self.end(job, claim, defer).await?.then_some(wait);
+                return Ok(Ended { verdict: None, again_in });
             }
+            Turn::Busy => return self.put_back(job, claim, Wait::BusyEntity).await,
+        };
+        let (result, was_attempted) = match self.permission(job, claim).await {
+            Ok(Ok(permit)) => (self.run(job, claim, lock.as_ref(), permit).await, true),
+            Ok(Err(wait)) => (self.put_back(job, claim, wait).await, false),
+            Err(fault) => (self.unclaim(job, claim, fault).await, false),
+        };
+        if let Some(lock) = lock {
+            self.unlock(lock, was_attempted).await;
         }
+        result
     }
 
-    /// Asks for leave at the last moment, since a pause or a refusal may have come since the claim.
-    async fn start(
+    /// Asks at the last moment, since a pause or a refusal may have come since the claim. The direct
+    /// path needs no permit.
+    async fn permission<'a>(
+        &self,
+        job: &Job<'a>,
+        claim: &Claim<'_>,
+    ) -> Result<Result<Option<Permit<'a>>, Wait>, Fault> {
+        if let Some(admission) = job.admission {
+            return Ok(admission.permit().await?.map(Some));
+        }
+        let status = self.statuses.current(&claim.name).await?;
+        Ok(match status.paused {
+            Some(_) => Err(Wait::Paused),
+            None if status.is_paced(claim.route.destination) => Err(Wait::SlowDestination),
+            None => Ok(None),
+        })
+    }
+
+    /// Gives the lease back after a fault of our own, and returns that fault.
+    async fn unclaim(
         &self,
         job: &Job<'_>,
         claim: &Claim<'_>,
-        lock: Option<&Lock>,
+        fault: Fault,
     ) -> Result<Ended, Fault> {
-        let leave = match job.admission {
-            Some(admission) => admission.permit().await.map(|permit| permit.map(Some)),
-            None => self.statuses.current(&claim.name).await.map(|status| match status.paused {
-                Some(_) => Err(Wait::Paused),
-                None if status.is_paced(claim.route.destination) => Err(Wait::SlowDestination),
-                None => Ok(None),
-            }),
-        };
-        match leave {
-            Ok(Ok(permit)) => self.run(job, claim, lock, permit).await,
-            Ok(Err(wait)) => self.put_back(job, claim, wait).await,
-            Err(fault) => {
-                self.end(job, claim, Transition::Unclaim).await?;
-                Err(fault)
-            }
-        }
+        self.end(job, claim, Transition::Unclaim).await?;
+        Err(fault)
     }
 
     async fn run(
@@ -170,7 +169,7 @@ impl Dispatch {
         Ok(())
     }
 
-    /// Says how long it is until the next attempt, if there is to be one.
+    /// Records a failed attempt. Returns the wait for the next attempt, if there is to be another.
     async fn fail(
         &self,
         job: &Job<'_>,
@@ -229,7 +228,7 @@ impl Dispatch {
     }
 
     /// Ends the lease by this transition, unless another worker or an operator has taken the lease
-    /// from us. Says whether it was still ours.
+    /// from us. Returns whether the lease was still ours.
     async fn end(&self, job: &Job<'_>, claim: &Claim<'_>, by: Transition) -> Result<bool, Fault> {
         let change = |event: &mut Event| owned(event, claim).map(|it| it.apply(by.clone()));
         Ok(self.ledger.update(&mut *job.loaded.lock().await, change).await?.is_some())

@@ -36,12 +36,13 @@ pub(super) struct Claim<'a> {
     pub lease: Lease,
 }
 
-/// By destination.
+/// The deliveries that a message is about, by destination.
 type Candidates<'a> = BTreeMap<String, Eligibility<'a>>;
 
 impl Dispatch {
-    /// Claims the due deliveries that the message means. The same write saves what `prepare` does
-    /// to the event beforehand, such as adding deliveries. `read` is what planning has read.
+    /// Claims the due deliveries that the message is about. The same write saves what `prepare` does
+    /// to the event beforehand, such as adding deliveries. `read` is the content, if planning has
+    /// already read it.
     pub async fn claim<T>(
         &self,
         loaded: &mut Loaded,
@@ -129,7 +130,8 @@ impl Dispatch {
         Ok(self.ledger.content_unless_lost(loaded).await?.map(Payload::from))
     }
 
-    /// Claims a due delivery, makes it wait, or gives it up. Says whether that is news.
+    /// Claims a due delivery, makes it wait, or gives it up. Returns false if the delivery is not
+    /// due, or was already waiting for the same reason.
     fn advance(
         &self,
         delivery: &mut Delivery,

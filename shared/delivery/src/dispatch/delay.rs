@@ -24,7 +24,7 @@ pub(crate) struct Delayed<'a> {
 }
 
 impl Dispatch {
-    /// Comes before the plan is saved.
+    /// Finds each delayed delivery's entity. Call it before the plan is saved.
     pub async fn prepare_delays(
         &self,
         event: &Event,
@@ -33,7 +33,7 @@ impl Dispatch {
     ) -> Result<Vec<Delayed<'_>>, Fault> {
         let mut all = Vec::new();
         for (to, delay) in plan.delayed() {
-            // Gives it a status, by which the sweeper finds its lane even once it is removed.
+            // Gives the destination a status, by which the sweeper finds its lane after a removal.
             self.statuses.get(to).await?;
             let route = ResolvedRoute::new(event, to, &self.ledger.config);
             let position = match route.zip(content).map(|(route, it)| route.place(event, &it.body))
@@ -46,8 +46,9 @@ impl Dispatch {
         Ok(all)
     }
 
-    /// Comes after the plan is saved, so that no event gives way to one that may never be delivered.
-    /// If this is cut short, an older event is delivered too, and the sweeper finds this one.
+    /// Adds the event to its entities' bursts, and queues a message for the end of each delay. Call
+    /// it after the plan is saved. If it is cut short, an older event of the burst is delivered too,
+    /// and the sweeper finds this event.
     pub async fn start_delays(&self, event: &Event, message: &QueueMessage, all: Vec<Delayed<'_>>) {
         for Delayed { to, delay, position } in all {
             let now = self.ledger.now();

@@ -17,8 +17,8 @@ use tokio::{
 use super::{
     Dispatch,
     claim::{Claim, Claimed},
+    job::Job,
     lock,
-    send::Job,
     timing::SLOW,
     verdict::Verdict,
 };
@@ -27,7 +27,7 @@ use crate::{
     requeue,
 };
 
-/// A quick destination frees a place within this, which saves parking the delivery.
+/// A quick destination ends a request within this time, which saves parking the delivery.
 const WAIT_FOR_PLACE: Duration = Duration::from_millis(500);
 /// This many requests at once show that slowness ties up the worker.
 const CROWD: usize = 5;
@@ -101,7 +101,9 @@ impl Dispatch {
         match ended.again_in {
             _ if ended.is_put_back() => self.wake_for(job.message, name).await,
             // Events of one entity would keep meeting, unless a dispatcher lines them up.
-            Some(wait) if ended.verdict.is_none() => {
+            Some(wait)
+                if ended.verdict.is_none() && requeue::is_worth_sending(job.message, wait) =>
+            {
                 let wake = QueueMessage::to_dispatcher(name, Some(job.message.event.clone()));
                 requeue::send(&self.ledger, job.message, vec![wake], wait).await;
             }
@@ -111,7 +113,7 @@ impl Dispatch {
         Ok(())
     }
 
-    /// Sends the destination's deliveries to a dispatcher, which starts none for `hold`.
+    /// Leaves the destination's deliveries to a dispatcher, which starts no attempt for `hold`.
     pub(super) async fn slow_down(&self, name: &str, cause: SlowdownCause, hold: Duration) {
         let slowdown = Slowdown { cause, until: self.ledger.now() + hold.min(MAX_RETRY_AFTER) };
         self.change_status(name, |status| {
@@ -123,7 +125,7 @@ impl Dispatch {
         .await;
     }
 
-    /// Opens the circuit breaker if the evidence calls for it. Only a dispatcher closes it.
+    /// Opens the circuit breaker if the evidence calls for it. Only a dispatcher closes the breaker.
     pub(super) async fn observe(&self, name: &str, evidence: Evidence<'_>, started: Time) {
         let now = self.ledger.now();
         let change = {
@@ -137,7 +139,7 @@ impl Dispatch {
         }
     }
 
-    /// A status changes only timing, so a failure to store it is reported and no more.
+    /// A status changes only timing, so a failed write is only reported.
     async fn change_status(&self, name: &str, change: impl Fn(&mut DestinationStatus)) {
         if let Err(fault) = self.statuses.change(name, change).await {
             self.ledger.report("health", &fault);

@@ -23,7 +23,7 @@ pub(crate) enum Path {
 }
 
 impl Path {
-    /// Whether it ends the delivery's back-off.
+    /// Whether this path ends the delivery's back-off early.
     pub(super) fn expedites(self, delivery: &Delivery) -> bool {
         let Self::Recovery(outage_ended) = self else { return false };
         (delivery.phase(), delivery.state) == (Phase::Queued, DeliveryState::Retrying)
@@ -43,7 +43,7 @@ impl Dispatch {
     pub(super) fn is_due(&self, delivery: &Delivery) -> bool {
         delivery.is_open()
             && !delivery.lease.is_some_and(|lease| self.leases.is_live(lease))
-            // A fresh one is due by the receiver's clock, which may be ahead of ours.
+            // A fresh delivery is due by the receiver's clock, which may be ahead of ours.
             && (delivery.is_fresh() || delivery.due <= self.ledger.now())
     }
 
@@ -79,7 +79,7 @@ impl Dispatch {
         Ok(Eligibility::Ready(route, Box::new(credentials)))
     }
 
-    /// Asks the vault only if a secret is needed, and afresh only if one is missing.
+    /// Asks the vault only if a secret is needed, and bypasses the cache only if a secret is missing.
     async fn credentials(&self, name: &str, route: &ResolvedRoute<'_>) -> Option<Credentials> {
         let (config, now) = (&*self.ledger.config, self.ledger.timestamp());
         let gather = |ring: &KeyRing| Credentials::gather(name, route, config, ring, now);

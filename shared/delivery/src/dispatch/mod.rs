@@ -3,7 +3,7 @@
 //! A delivery changes only by the [transitions](pokea_inbox::record::Transition) of its state
 //! machine. This module decides which transition is next, and saves it on condition of the lease.
 //!
-//! An attempt comes by one of two paths. On the [`direct`] one, the worker that gets the message
+//! An attempt takes one of two paths. On the [`direct`] path, the worker that gets the message
 //! attempts at once. Otherwise the delivery is parked in its destination's lane, which a
 //! [`dispatcher`] drains at the destination's pace.
 
@@ -13,6 +13,8 @@ mod delay;
 mod direct;
 mod dispatcher;
 mod eligibility;
+mod gate;
+mod job;
 mod lease;
 mod ordering;
 mod send;
@@ -35,7 +37,7 @@ use crate::{
     transport::{Http, Services},
 };
 
-/// For the bodies of all that a worker's dispatchers have in flight.
+/// The memory for the bodies that a worker's dispatchers have in flight.
 const DISPATCHERS_MEMORY: usize = 64 * 1024 * 1024;
 
 pub(crate) struct Dispatch {
@@ -49,21 +51,26 @@ pub(crate) struct Dispatch {
     pub services: Option<Arc<dyn Services>>,
     pub handlers: Handlers,
     pub leases: Leases,
-    pub planner: Planner,
-    /// `None` where dispatchers take nothing from other work.
+    pub planner: Arc<Planner>,
+    /// `None` where dispatchers do not compete with other work for a limited number of workers.
     pub pool: Option<Pool>,
     pub is_stopping: AtomicBool,
 }
 
 impl Dispatch {
-    pub fn new(ledger: Ledger, keys: Arc<KeyCache>, http: Arc<dyn Http>) -> Self {
+    pub fn new(
+        ledger: Ledger,
+        keys: Arc<KeyCache>,
+        http: Arc<dyn Http>,
+        planner: Arc<Planner>,
+    ) -> Self {
         let names = ledger.config.destinations.keys();
         Self {
             statuses: StatusCache::new(ledger.clone()),
             direct: names.map(|name| (name.clone(), Direct::new())).collect(),
             memory: MemoryBudget::new(DISPATCHERS_MEMORY),
             leases: Leases::new(ledger.host().clone()),
-            planner: Planner::new(ledger.config.clone()),
+            planner,
             ledger,
             keys,
             http,
@@ -75,7 +82,7 @@ impl Dispatch {
     }
 }
 
-/// One attempt's panic must not end the others.
+/// One attempt's panic must not end the other attempts.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,53 +5,20 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use pokea_handlers::{Changes, Invocation};
 use pokea_inbox::{
-    Content, Loaded, QueueMessage,
+    Content,
     config::{Service, Target},
-    record::{Event, Failure, FailureClass},
+    record::{Failure, FailureClass},
 };
 use pokea_json as json;
-use tokio::{
-    sync::Mutex,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
-use super::{Dispatch, claim::Claim, dispatcher::Admission, ordering::Lock, timing::CLOCK_MARGIN};
+use super::{Dispatch, claim::Claim, job::Job, ordering::Lock, timing::CLOCK_MARGIN};
 use crate::{
     outbound::{self, Outbound, Transformed},
-    plan::Payload,
     transport::Message,
 };
 
-/// What the attempts of one message share.
-pub(super) struct Job<'a> {
-    pub message: &'a QueueMessage,
-    /// As it was claimed.
-    pub event: Event,
-    pub payload: Option<Payload>,
-    /// Deliveries end one at a time, so that they need not race for the event's record.
-    pub loaded: Mutex<Loaded>,
-    /// `None` on the direct path.
-    pub admission: Option<&'a Admission<'a>>,
-}
-
-impl<'a> Job<'a> {
-    pub fn new(
-        message: &'a QueueMessage,
-        loaded: Loaded,
-        payload: Option<Payload>,
-        admission: Option<&'a Admission<'a>>,
-    ) -> Self {
-        Self {
-            message,
-            event: loaded.event().clone(),
-            payload,
-            loaded: Mutex::new(loaded),
-            admission,
-        }
-    }
-}
-
-/// A success.
+/// What a successful attempt has to record.
 #[derive(Default)]
 pub(super) struct Sent {
     pub status: Option<u16>,
@@ -101,9 +68,9 @@ impl Dispatch {
             Some(Transformed { event, content }) => (event, content),
             None => (&job.event, &payload.content),
         };
-        let goes_unread =
+        let needs_no_json =
             state.is_none() && matches!(route.destination.target, Target::Http { .. });
-        let document = if goes_unread { None } else { json::document(body) };
+        let document = if needs_no_json { None } else { json::document(body) };
         // After a stall, another worker may be about to take the lease, or the entity's lock.
         let now = self.ledger.now();
         if now + deadline.saturating_duration_since(Instant::now()) + CLOCK_MARGIN > lease.until {

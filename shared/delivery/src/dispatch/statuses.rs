@@ -12,7 +12,7 @@ const READS: usize = 3;
 
 pub(super) struct StatusCache {
     ledger: Ledger,
-    /// With the time at which the read began.
+    /// The statuses, and the time at which their read began.
     cached: Mutex<Option<(Time, Statuses)>>,
 }
 
@@ -21,7 +21,7 @@ impl StatusCache {
         Self { ledger, cached: Mutex::default() }
     }
 
-    /// Also records a new destination, before any work can enter its lane.
+    /// Gives a new destination its status too, before any work can enter its lane.
     pub async fn get(&self, destination: &str) -> Result<DestinationStatus, Fault> {
         Ok(self.read(destination).await?.1)
     }

@@ -1,8 +1,9 @@
-//! How long things take, and how long they wait.
+//! The lengths of leases, back-offs and other waits.
 
 use std::time::Duration;
 
 use pokea_inbox::{
+    Time,
     config::Destination,
     record::{Attempt, Delivery},
 };
@@ -15,7 +16,7 @@ pub(crate) const BOOKKEEPING: Duration = Duration::from_secs(10);
 /// An attempt ends this long before its lease does, in case clocks disagree.
 pub(super) const CLOCK_MARGIN: Duration = Duration::from_secs(10);
 
-/// A message this early is taken for a delayed one whose clock ran fast, and is sent again.
+/// A message this early is taken for a delayed message from a fast clock, and is sent again.
 pub(super) const SLIGHTLY_EARLY: Duration = Duration::from_secs(5);
 
 /// Answers that take this long tie up the workers that wait for them.
@@ -25,7 +26,7 @@ pub(super) const SLOW: Duration = Duration::from_secs(1);
 pub(super) const LATE: Duration = Duration::from_secs(30);
 
 /// Attempts that crashes cut short may overdraw the budget by this much. So a crash costs no
-/// delivery its only try, and an event that itself crashes the worker still comes to rest.
+/// delivery its only try, and an event that itself crashes the worker still ends as dead.
 const OVERDRAFT: usize = 5;
 
 pub(super) fn lease_time(destination: &Destination) -> Duration {
@@ -62,4 +63,9 @@ pub(super) fn excused_wait(
 /// The wait for an entity that another worker is delivering.
 pub(super) fn busy_wait(random: u64) -> Duration {
     Duration::from_millis(500 + random % 500)
+}
+
+/// The wait for a newer event that is due at `due`. The wait grows while that event is overdue.
+pub(super) fn deferral(due: Time, now: Time) -> Duration {
+    due.since(now) + now.since(due).clamp(Duration::from_secs(2), Duration::from_mins(1))
 }

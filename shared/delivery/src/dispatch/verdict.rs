@@ -68,7 +68,7 @@ impl Verdict {
         }
     }
 
-    /// What the limiter is told.
+    /// What the attempt tells the limiter.
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Success => Outcome::Success,
@@ -78,7 +78,7 @@ impl Verdict {
         }
     }
 
-    /// What the circuit breaker is told, if anything.
+    /// What the attempt tells the circuit breaker, if anything.
     pub fn evidence(self, event: &str, is_first: bool) -> Option<Evidence<'_>> {
         match self {
             Self::Success => Some(Evidence::Success),
@@ -87,5 +87,21 @@ impl Verdict {
             }
             Self::Throttled(_) | Self::OurFault | Self::Final | Self::BadEvent => None,
         }
+    }
+}
+
+/// What became of a claim.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Ended {
+    /// `None` if nothing was sent.
+    pub verdict: Option<Verdict>,
+    /// How long until the delivery is due again, if it is still open.
+    pub again_in: Option<Duration>,
+}
+
+impl Ended {
+    /// Whether nothing was sent, and the delivery is still in its place in line.
+    pub fn is_put_back(&self) -> bool {
+        self.verdict.is_none() && self.again_in == Some(Duration::ZERO)
     }
 }

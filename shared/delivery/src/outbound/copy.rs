@@ -12,7 +12,7 @@ use crate::{
     transport::{Failure, FailureClass},
 };
 
-/// Where copies go, and how they are signed. Making one changes no record.
+/// Where copies go, and how they are signed. Making a copy changes no record.
 pub struct Forwarding {
     /// Takes the place of a destination's URL.
     pub url: Url,

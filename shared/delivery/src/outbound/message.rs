@@ -1,4 +1,4 @@
-//! The JSON that wraps an event when its bytes cannot go alone.
+//! The JSON that wraps an event when its bytes cannot be sent alone.
 
 use std::collections::BTreeMap;
 

@@ -66,7 +66,7 @@ pub(crate) fn request(
     let Signed { method, body, headers: signature, .. } =
         signed.map_err(|_| FailureClass::Signing)?;
 
-    // Each replaces whatever came before it under the same name.
+    // Each header replaces any earlier header of the same name.
     headers.extend(own_headers(outbound, content_type.filter(|_| !method.is_safe())));
     headers.extend(signature);
     headers.extend(credentials.headers.clone());

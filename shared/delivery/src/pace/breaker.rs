@@ -1,4 +1,4 @@
-//! The circuit breaker: tells a destination that is down from events that it cannot take.
+//! The circuit breaker: tells an outage of a destination from a run of events that it cannot take.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -6,7 +6,7 @@ use pokea_inbox::{Time, status::Health};
 
 /// This many events that fail for the first time, with no success between, open the breaker.
 const FIRST_FAILURES: u32 = 5;
-/// An event that has failed before may be at fault itself, so ten of them count as one.
+/// An event that has failed before may be at fault itself, so this many count as one.
 const RETRIES_FOR_ONE: u32 = 10;
 /// Each false alarm doubles the failures that it takes, up to this many times.
 const MAX_DOUBLINGS: u32 = 6;
@@ -36,7 +36,7 @@ pub enum Evidence<'a> {
 /// What a piece of evidence has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// Only probes go from now on, or the destination fails in another way than before.
+    /// Only probes are sent from now on, or the destination fails in another way than before.
     Opened(Health),
     /// A probe has succeeded.
     Closed {
@@ -80,7 +80,7 @@ impl Breaker {
         self.open.map(|open| open.next_probe)
     }
 
-    /// Takes the health that the destination's status gives, and since when it has had it.
+    /// Adopts the health that the destination's status records, which has held since `since`.
     pub fn follow(&mut self, health: Health, since: Time) {
         match (health, self.open) {
             (Health::Healthy, None) | (Health::Failing | Health::TimingOut, Some(_)) => {}
@@ -92,7 +92,7 @@ impl Breaker {
     /// Takes the evidence of an attempt that began at `started`.
     pub fn observe(&mut self, evidence: Evidence<'_>, started: Time, now: Time) -> Option<Change> {
         let Some(open) = &mut self.open else { return self.count(evidence, now) };
-        // An attempt from before the opening is no probe.
+        // An attempt that started before the breaker opened is no probe.
         if started < open.since {
             return None;
         }

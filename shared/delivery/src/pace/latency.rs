@@ -1,7 +1,7 @@
 //! Tells from latency whether requests are queueing at a destination.
 //!
 //! A round is a group of requests that started one after another under one limit. Grouping by
-//! start, and not by end, keeps the quick requests from standing for the slow ones.
+//! start, and not by end, keeps the quick requests from hiding the slow requests.
 
 use std::time::Duration;
 
@@ -34,8 +34,9 @@ pub(super) struct Round {
     ended: u32,
     timeouts: u32,
     successes: u32,
-    /// The latency of all successes.
+    /// The sum of the successes' latencies.
     total: Duration,
+    quickest: Option<Duration>,
     last_start: Time,
 }
 
@@ -58,6 +59,7 @@ impl Round {
         if outcome == Outcome::Success {
             self.successes += 1;
             self.total += latency;
+            self.quickest = Some(self.quickest.map_or(latency, |quickest| quickest.min(latency)));
         }
         if latency >= SLOW {
             self.size = self.started;
@@ -71,11 +73,17 @@ impl Round {
             || (self.started == self.size && self.mean().is_some_and(rest_hangs))
     }
 
-    /// How many were answered, if more timed out than a few bad events would explain, or if
+    /// How many requests were answered, if more timed out than a few bad events would explain, or if
     /// even the successes came close to the timeout.
     pub fn overload(&self, timeout: Duration) -> Option<u32> {
         let is_close = self.timeouts > 0 && self.mean().is_some_and(|mean| mean * 3 > timeout);
         (is_close || self.timeouts * 4 > self.ended).then_some(self.ended - self.timeouts)
+    }
+
+    /// Whether its requests are slow of themselves. In a queue, the first would be much the quickest.
+    pub fn is_evenly_slow(&self) -> bool {
+        self.quickest
+            .is_some_and(|quickest| quickest >= SLOW && self.mean() <= Some(quickest * 4 / 3))
     }
 
     pub fn mean(&self) -> Option<Duration> {

@@ -18,6 +18,9 @@ pub const MAX_IN_FLIGHT: u32 = 256;
 pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 const FIRST_LIMIT: u32 = 4;
+/// The limit doubles in a round, but slow rounds would take minutes to reach a useful limit. So
+/// until the first sign of load, it grows by this factor after a round of evenly slow requests.
+const SLOW_START_FACTOR: u32 = 4;
 const SECOND: Duration = Duration::from_secs(1);
 /// The wait after a refusal that names none. It doubles while refusals go on.
 const SHORTEST_HOLD: Duration = Duration::from_millis(50);
@@ -68,9 +71,10 @@ pub enum Start {
 pub struct Ticket {
     at: Time,
     round: Option<u32>,
-    /// How many back-offs came before it. Only a request that started after one can judge it.
+    /// How many back-offs came before it. Only a request that started after a back-off can judge that
+    /// back-off.
     back_offs: u32,
-    /// It tests whether the destination has stopped refusing.
+    /// The request tests whether the destination has stopped refusing.
     is_trial: bool,
 }
 
@@ -85,7 +89,7 @@ pub struct Limiter {
     in_flight: u32,
     /// Requests of an earlier dispatcher that still count against this one's limit.
     inherited: u32,
-    /// The limit has held work back in this round, so a higher one would be used.
+    /// The limit has held work back in this round, so a higher limit would be used.
     is_saturated: bool,
     back_offs: u32,
     /// The refusals of one burst lower the limit no further than this.
@@ -102,7 +106,7 @@ pub struct Limiter {
 }
 
 impl Limiter {
-    /// Goes on from what an earlier dispatcher has learned, and starts nothing before `first`.
+    /// Continues from what an earlier dispatcher has learned, and starts nothing before `first`.
     pub fn new(limits: Limits, learned: Option<Learned>, first: Time, now: Time) -> Self {
         let nothing = Learned { limit: FIRST_LIMIT, step: FIRST_LIMIT, ..Learned::default() };
         let mut learned = learned.unwrap_or(nothing);
@@ -163,7 +167,7 @@ impl Limiter {
         self.inherited = in_flight;
     }
 
-    /// Starts nothing before this time, as the destination has asked of someone else.
+    /// Starts nothing before this time, as the destination has asked another worker.
     pub fn hold_until(&mut self, time: Time) {
         self.learned.held_until = self.learned.held_until.max(time);
     }
@@ -184,7 +188,7 @@ impl Limiter {
 
     /// Whether to prepare another attempt, when `preparing` are on their way to [`Self::start`].
     pub fn admits(&mut self, preparing: u32, now: Time) -> Start {
-        // A quick destination would stand idle while the store is read and written.
+        // A quick destination would be idle while the store is read and written.
         let is_quick = self.learned.latency.is_some_and(|latency| latency < SECOND / 2);
         let places = match self.learned.refusals {
             0 => self.learned.limit * if is_quick { 2 } else { 1 },
@@ -273,7 +277,7 @@ impl Limiter {
         let refused_since = *self.learned.refused_since.get_or_insert(now);
         let (hold, (successes, since)) = (self.hold().max(asked), self.goodput);
         if others == 0 && successes > 0 {
-            // It refuses even a lone request, so its limit is a rate. Quiet spells spoil the
+            // The destination refuses even a lone request, so its limit is a rate. Quiet spells spoil the
             // measurement, but the interval cannot be longer than the refusals last.
             let measured = (now + hold).since(since) / successes;
             let longest = (now + hold).since(refused_since).max(SECOND);
@@ -302,20 +306,25 @@ impl Limiter {
         if now < self.settles_at {
             return self.set_limit(limit);
         }
+        let is_first_climb = !self.learned.has_backed_off() && step >= limit;
         if let Some(answered) = self.round.overload(timeout).filter(|_| self.limits.adapts()) {
             self.settles_at = now + 2 * timeout;
-            return self.back_off(answered.max(limit / 2).min(limit - 1), Duration::ZERO, now);
+            let last_good = limit / if is_first_climb { SLOW_START_FACTOR } else { 2 };
+            return self.back_off(answered.max(last_good).min(limit - 1), Duration::ZERO, now);
         }
         let trend = self.round.mean().map(|mean| match self.limits.adapts() {
             true => self.baseline.judge(mean, timeout),
             false => Trend::Flat,
         });
         let may_grow = self.is_saturated && now >= steady_until;
-        // Near the timeout, a step too far costs attempts, so after one mistake it takes small ones.
+        // Near the timeout, a step too far costs attempts, so after one mistake the steps are small.
         let is_near_timeout = self.round.mean().is_some_and(|mean| mean * 3 > timeout);
         let (limit, step) = match trend {
             Some(Trend::Flat) if may_grow && is_near_timeout && self.learned.has_backed_off() => {
                 (limit + limit.div_ceil(16), 1)
+            }
+            Some(Trend::Flat) if may_grow && is_first_climb && self.round.is_evenly_slow() => {
+                (limit * SLOW_START_FACTOR, MAX_IN_FLIGHT)
             }
             Some(Trend::Queueing) => (limit / 2, 1),
             Some(Trend::Flat) if may_grow => {
@@ -328,7 +337,7 @@ impl Limiter {
         self.set_limit(limit);
     }
 
-    /// Starts a new round too, since the present one ran under another limit.
+    /// Starts a new round too, since the present round ran under another limit.
     fn set_limit(&mut self, limit: u32) {
         self.learned.limit = limit.clamp(1, self.limits.ceiling());
         self.round = Round::new(self.round.number + 1, self.learned.limit);

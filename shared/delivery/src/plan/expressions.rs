@@ -74,7 +74,7 @@ impl ExpressionFailure {
     }
 }
 
-/// One route's expressions. One with a mistake fails on every event, and stops no other route.
+/// One route's expressions. An expression with a mistake fails on every event, and stops no other route.
 pub(super) struct Expressions {
     when: Option<Result<Condition, Mistake>>,
     transform: Option<Result<Transform, Mistake>>,

@@ -68,7 +68,8 @@ impl<'a> ResolvedRoute<'a> {
 }
 
 /// The event of a removed source has no route, but must not bypass a transform that strips fields.
-/// So it gets that of the destination's routes for its type. `None` if that is in doubt.
+/// So the event gets the transform of the destination's routes for its type. `None` if those routes
+/// disagree.
 fn transform_by_hand(event: &Event, to: &str, config: &Config) -> Option<Option<usize>> {
     let all = || config.routes.iter().enumerate().filter(|(_, route)| route.to == to);
     if all().all(|(_, route)| route.transform.is_none()) {

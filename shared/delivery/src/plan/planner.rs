@@ -1,6 +1,10 @@
 //! Today's routes, with their expressions compiled.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use pokea_inbox::{
@@ -14,7 +18,7 @@ use super::expressions::{ExpressionFailure, Expressions, Subject};
 /// Plans any number of events. A route is named by its index in the configuration.
 pub struct Planner {
     config: Arc<Config>,
-    expressions: Vec<Expressions>,
+    expressions: Vec<OnceLock<Expressions>>,
 }
 
 /// The deliveries that today's routes call for.
@@ -26,7 +30,7 @@ pub struct Plan(BTreeMap<String, Planned>);
 struct Planned {
     route: Option<(usize, RouteId)>,
     delay: Duration,
-    /// No route takes the event there, but a `when` failed in this way, so one might have.
+    /// No route takes the event there, but a `when` failed in this way, so its route might have.
     failure: Option<FailureClass>,
 }
 
@@ -44,9 +48,13 @@ impl From<Content> for Payload {
 }
 
 impl Planner {
-    /// Compiles the routes' expressions.
+    /// A route's expressions are compiled when they are first needed.
     pub fn new(config: Arc<Config>) -> Self {
-        Self { expressions: config.routes.iter().map(Expressions::compile).collect(), config }
+        Self { expressions: config.routes.iter().map(|_| OnceLock::new()).collect(), config }
+    }
+
+    fn expressions(&self, route: usize) -> &Expressions {
+        self.expressions[route].get_or_init(|| Expressions::compile(&self.config.routes[route]))
     }
 
     /// The configuration that has the routes.
@@ -56,8 +64,8 @@ impl Planner {
 
     /// What is wrong with the expressions, in the file's order.
     pub fn mistakes(&self) -> impl Iterator<Item = ExpressionMistake> {
-        self.expressions.iter().enumerate().flat_map(|(route, expressions)| {
-            expressions.mistakes().map(move |(key, mistake)| {
+        (0..self.expressions.len()).flat_map(|route| {
+            self.expressions(route).mistakes().map(move |(key, mistake)| {
                 let pokea_jq::Mistake { message, help, span } = mistake.clone();
                 ExpressionMistake { route, key, span, message, help }
             })
@@ -88,7 +96,7 @@ impl Planner {
 
     /// Whether a route's `when` holds, or it has none.
     pub fn holds(&self, route: usize, subject: &Subject<'_>) -> Result<bool, ExpressionFailure> {
-        self.expressions[route].holds(subject)
+        self.expressions(route).holds(subject)
     }
 
     /// What a route's `transform` makes of the event and the JSON of its state; `None` if it has none.
@@ -98,7 +106,7 @@ impl Planner {
         subject: &Subject<'_>,
         state: Option<&str>,
     ) -> Option<Result<Bytes, ExpressionFailure>> {
-        self.expressions[route].transform(subject, state)
+        self.expressions(route).transform(subject, state)
     }
 
     /// Plans an event.
@@ -156,10 +164,11 @@ impl Plan {
         self.0.iter().filter(move |(_, it)| waits(it)).map(|(to, planned)| (to, planned.delay))
     }
 
-    /// Gives today's `when` its say in a replay that has made the deliveries to `due` due.
+    /// Applies today's `when` to a replay, which has just reopened the deliveries to `due`.
     ///
-    /// A delivery whose `when` fails is dead again. One that exists only because a `when` once failed
-    /// is removed if `is_meant` has it and no route takes the event now. Returns the removed ones.
+    /// A delivery whose `when` fails is dead again. A delivery that exists only because a `when` once
+    /// failed is removed if `is_meant` accepts its destination and no route takes the event now.
+    /// Returns the destinations of the removed deliveries.
     pub fn revise(
         &self,
         event: &mut Event,
@@ -194,7 +203,7 @@ impl Plan {
         self
     }
 
-    /// A new delivery for each destination. One whose `when` failed is dead from the start.
+    /// A new delivery for each destination. A delivery whose `when` failed is dead from the start.
     pub fn deliveries(&self, due: Time) -> impl Iterator<Item = (String, Delivery)> {
         self.0.iter().map(move |(to, Planned { route, delay, failure })| {
             let mut delivery = Delivery::new(route.as_ref().map(|(_, id)| id.clone()), due);

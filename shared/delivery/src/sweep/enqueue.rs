@@ -1,4 +1,4 @@
-//! Sends to the queue the overdue work that no dispatcher sees to, without multiplying a backlog.
+//! Sends to the queue the overdue work that no dispatcher handles, without multiplying a backlog.
 //!
 //! An entry stays in its lane while its message waits in the queue. So each lane has a mark, beyond
 //! which the next round goes on, and the marks go back to the start only when that is cheap or
@@ -45,7 +45,7 @@ impl Sweeper {
         for name in ledger.known_destinations(&statuses) {
             let status = statuses.get(&name).copied().unwrap_or_default();
             match ledger.config.destinations.get(&name) {
-                // A removed destination's work all goes, to be marked dead.
+                // All of a removed destination's work is queued, for workers to mark it dead.
                 None => lanes.push(Lane::Destination(name)),
                 Some(_) if status.paused.is_some() => {}
                 Some(it) => woken = woken.and(self.wake(&name, it, &status, sweep).await),

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 /// Counting further would tell an alarm nothing new.
 const MAX_COUNTED: usize = 100;
 
-/// Makes one round whenever it is asked. Rounds may overlap, or stop anywhere.
+/// Makes one round for each call of [`Self::sweep`]. Rounds may overlap, or stop anywhere.
 pub struct Sweeper {
     ledger: Ledger,
     grace: Duration,
@@ -25,17 +25,17 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// A sweeper that comes each minute, and gives a new event's own message half a minute.
+    /// A sweeper that is run each minute, and leaves a new event to its own message for 30 s.
     pub fn new(ledger: Ledger) -> Self {
         Self { ledger, grace: Duration::from_secs(30), interval: Duration::from_mins(1) }
     }
 
-    /// Declares how often it comes instead. Each round arranges for what is due before the next.
+    /// Declares another interval between rounds. Each round arranges for what is due before the next.
     pub fn every(self, interval: Duration) -> Self {
         Self { interval, ..self }
     }
 
-    /// Gives a new event's own message this long instead.
+    /// Leaves a new event to its own message for this long instead.
     pub fn with_grace(self, grace: Duration) -> Self {
         Self { grace, ..self }
     }

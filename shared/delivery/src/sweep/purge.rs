@@ -1,7 +1,7 @@
 //! Removes large bodies. A bucket's lifecycle rule cannot: it does not know what is unfinished.
 //!
-//! The sweeper looks at each object once it is an hour old. An orphan goes. Any other gets a ticket
-//! in the purge lane, due when its event could first have expired.
+//! The sweeper looks at each object once it is an hour old. An orphan is removed. Any other object
+//! gets a ticket in the purge lane, due when its event could first have expired.
 
 use futures_util::future::try_join_all;
 use pokea_inbox::{
@@ -65,7 +65,7 @@ impl Sweeper {
         self.review(ticket, &name).await
     }
 
-    /// Removes the object and its ticket, or sets the ticket for later. Says which.
+    /// Removes the object and its ticket, or sets the ticket for later. Returns whether it removed them.
     async fn review(&self, ticket: Keyed<String>, name: &str) -> Result<bool, Fault> {
         let ledger = &self.ledger;
         // Someone else's object is not ours to remove.
@@ -99,7 +99,7 @@ impl Sweeper {
             return Ok(Some(expires));
         }
         // The store removes expired items in its own time, and until then a replay could revive
-        // this one. So the event goes first, and only if it is unchanged.
+        // this event. So the event is removed first, and only if it is unchanged.
         let removed = ledger.try_write(vec![owner.removal()]).await?;
         Ok((!removed).then(|| now + ObjectName::SETTLED))
     }

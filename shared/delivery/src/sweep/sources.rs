@@ -1,4 +1,4 @@
-//! Looks after the sources: notices silence, and ends quarantines on time.
+//! Checks the sources: notices silence, and ends quarantines on time.
 
 use std::{collections::BTreeSet, time::Duration};
 

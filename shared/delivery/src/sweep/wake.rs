@@ -49,14 +49,20 @@ impl Sweeper {
             && refused_since.is_some_and(|since| now.since(since) > THROTTLED_TOO_LONG);
         sweep.failing += usize::from(is_failing || takes_nothing);
 
-        let due = if state.recovery.is_some() && !is_failing { now } else { first_due };
-        let mut at = due.max(state.not_before(destination)).max(now);
-        while at < next_round {
-            ledger.enqueue(&[QueueMessage::to_dispatcher(name, None)], at.since(now)).await?;
-            sweep.enqueued += 1;
-            at = at + WAKE_EVERY;
-            if first_due > now {
-                break;
+        let (from, mut first_readable) = (state.wakes_from(now), Some(first_due));
+        if first_due < from {
+            scan.within = from.0..=i64::MAX;
+            let entries = ledger.take(scan.clone(), 1).await?.entries;
+            first_readable = entries.first().map(|entry| Time(entry.position.at));
+        }
+        let is_recovering = state.recovery.is_some() && !is_failing;
+        if let Some(due) = if is_recovering { Some(now) } else { first_readable } {
+            let has_backlog = first_readable.is_some_and(|first| first <= now);
+            let mut at = due.max(state.not_before(destination)).max(now);
+            while at < next_round {
+                ledger.enqueue(&[QueueMessage::to_dispatcher(name, None)], at.since(now)).await?;
+                sweep.enqueued += 1;
+                at = if has_backlog { at + WAKE_EVERY } else { next_round };
             }
         }
 

@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use crate::{
     Handlers,
     dispatch::{Dispatch, Path, Pool},
-    plan::{Payload, Plan},
+    plan::{Payload, Plan, Planner},
     transport::{Http, Services},
 };
 
@@ -60,7 +60,18 @@ enum Decision {
 impl Worker {
     /// A worker with the built-in handlers. `keys` holds the destinations' keys.
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>, http: Arc<dyn Http>) -> Self {
-        let dispatch = Dispatch::new(ledger.clone(), keys.into(), http);
+        let planner = Arc::new(Planner::new(ledger.config.clone()));
+        Self::with_planner(ledger, keys.into(), http, planner)
+    }
+
+    /// Like [`Self::new`], with a planner that has already been made from the ledger's configuration.
+    pub fn with_planner(
+        ledger: Ledger,
+        keys: Arc<KeyCache>,
+        http: Arc<dyn Http>,
+        planner: Arc<Planner>,
+    ) -> Self {
+        let dispatch = Dispatch::new(ledger.clone(), keys, http, planner);
         // One route's mistake must not stop the others.
         for mistake in dispatch.planner.mistakes() {
             ledger.emit(Telemetry::Fault { during: "setup", cause: &mistake.to_string() });

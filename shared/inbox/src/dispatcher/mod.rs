@@ -20,7 +20,7 @@ use crate::{Fault, Keyed, Ledger, Time, config::Destination, record::RecordKind}
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DispatchState {
-    /// One for each dispatcher that is at work, or has died lately.
+    /// A lease for each dispatcher that is running, or has died lately.
     pub leases: Vec<DispatcherLease>,
     /// When a dispatcher last wrote this.
     pub updated: Time,
@@ -32,18 +32,29 @@ pub struct DispatchState {
     pub wake_at: Time,
     /// When shards were last left for another dispatcher.
     pub offered: Time,
-    /// For all shards together.
+    /// What the limiter has learned, scaled to all shards together.
     pub learned: Option<Learned>,
     /// How many events in a row have failed for the first time.
     pub first_failures: u32,
-    /// Where starts are far apart, each dispatcher makes only one.
+    /// Saved because, where starts are far apart, each dispatcher makes only one start.
     pub choices: Choices,
-    /// Set until all that failed in the last outage has been tried again.
+    /// Set until every delivery that failed in the last outage has been tried again.
     pub recovery: Option<Recovery>,
     /// How fast deliveries succeed.
     pub throughput: Throughput,
     /// The sweeper's latest estimate of a large backlog, and when it was made.
     pub backlog: Option<(u64, Time)>,
+    /// Set while the lane begins with deliveries that cannot be read.
+    pub set_aside: Option<SetAside>,
+}
+
+/// Unreadable deliveries stay due, so that they raise alarms, but wake no dispatcher for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetAside {
+    /// A dispatcher found no readable delivery that was due by this time.
+    pub through: Time,
+    /// When a dispatcher is to look at them again.
+    pub until: Time,
 }
 
 /// One dispatcher's right to some shards.
@@ -92,7 +103,7 @@ pub struct Learned {
 /// Whose turn it is, among the kinds of delivery that take turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Choices {
-    /// Among the oldest delivery, new events and the like.
+    /// The index of the next kind to be asked: the oldest delivery, new events, replays and so on.
     pub source: u8,
     /// The next probe is the oldest delivery, and not the newest event.
     pub probes_oldest: bool,
@@ -113,7 +124,7 @@ impl Learned {
         self.steady_until > Time(0)
     }
 
-    /// The same for `new` shards in place of `old`.
+    /// The limit and the interval for `new` shards in place of `old`.
     pub fn scaled(self, old: u32, new: u32) -> Self {
         let interval = self.interval.map(|interval| interval * old / new);
         Self { limit: (self.limit * new / old).max(1), interval, ..self }
@@ -125,6 +136,12 @@ impl DispatchState {
     pub fn free_shards(&self, is_live: impl Fn(&DispatcherLease) -> bool) -> Shards {
         let held = self.leases.iter().filter(|lease| is_live(lease));
         held.fold(Shards::ALL, |free, lease| free.without(lease.shards))
+    }
+
+    /// The earliest due time for which a dispatcher is to be woken.
+    pub fn wakes_from(&self, now: Time) -> Time {
+        let set_aside = self.set_aside.filter(|it| now < it.until);
+        set_aside.map_or(Time(0), |it| it.through.max(Time(0)) + Duration::from_millis(1))
     }
 
     /// The earliest time at which a new dispatcher could start a request.

@@ -11,7 +11,7 @@ use crate::{
     status::{DestinationStatus, Health, SlowdownCause},
 };
 
-/// A measurement takes this long, and this many deliveries.
+/// A measurement lasts at least this long, and counts at least this many deliveries.
 const SPAN: Duration = Duration::from_secs(5);
 const SMALLEST_COUNT: u32 = 3;
 /// A dispatcher that is this late has run out of work, or died.
@@ -43,7 +43,7 @@ impl Throughput {
     }
 }
 
-/// Why a destination's deliveries do not all go at once.
+/// Why a destination's deliveries are not all sent at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -64,7 +64,7 @@ pub enum Reason {
 /// A destination's present pace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Pace {
-    /// `None` while its deliveries go at once.
+    /// `None` while its deliveries are sent without waiting.
     pub reason: Option<Reason>,
     /// The most requests at once, if that is known.
     pub limit: Option<u32>,

@@ -13,20 +13,20 @@ impl Shards {
     pub const FIRST: Self = Self(1);
     /// The whole lane.
     pub const ALL: Self = Self(u16::MAX);
-    /// How many [`Self::ALL`] has.
+    /// The number of shards in [`Self::ALL`].
     pub const COUNT: u32 = u16::BITS;
 
-    /// How many there are.
+    /// The number of shards in the set.
     pub fn len(self) -> u32 {
         self.0.count_ones()
     }
 
-    /// Whether there is none.
+    /// Whether the set has no shard.
     pub fn is_empty(self) -> bool {
         self == Self::NONE
     }
 
-    /// Whether a store's shard is among them.
+    /// Whether a store's shard is in the set.
     pub fn contains(self, shard: u8) -> bool {
         self.overlaps(Self(1 << (u32::from(shard) % Self::COUNT)))
     }

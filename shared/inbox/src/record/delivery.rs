@@ -17,7 +17,7 @@ pub struct Delivery {
     pub due: Time,
     /// How many attempts have ever started.
     pub attempts: u32,
-    /// How many of them do not count against the budget: those before the last replay, those that
+    /// How many attempts do not count against the budget: those before the last replay, those that
     /// were throttled or that Pokea itself spoiled, and those made early after an outage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgiven: u32,
@@ -36,19 +36,19 @@ pub struct Delivery {
     /// Changes the idempotency key, when an operator asks for a new one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub salt: u64,
-    /// The replay that last made it due, so that an interrupted one can be run again.
+    /// The replay that last made it due, so that an interrupted replay can be run again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replay: Option<u64>,
-    /// The newer event that it gave way to.
+    /// The newer event that superseded it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded_by: Option<Key>,
-    /// An operator has released it, so it goes out although a newer event has.
+    /// An operator has released it, so it is sent although a newer event has been.
     #[serde(default, skip_serializing_if = "is_default")]
     pub out_of_order: bool,
     /// An operator chose its destination, because its source is gone and so has no routes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by_hand: bool,
-    /// Its route's `delay` has put off its first attempt.
+    /// Its route's `delay` has put off its next attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub delayed: bool,
 }
@@ -83,11 +83,11 @@ pub enum Wait {
     NoKey,
     /// Another event of its entity is being delivered.
     BusyEntity,
-    /// Its turn with the destination's dispatcher.
+    /// The destination's dispatcher has yet to reach it.
     SlowDestination,
 }
 
-/// A worker's right to attempt something, until another replaces it.
+/// A worker's right to attempt something, until another worker replaces it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     /// A random token.
@@ -118,7 +118,7 @@ pub struct Attempt {
 }
 
 impl Delivery {
-    /// One that has yet to be tried.
+    /// A delivery that has yet to be tried.
     pub fn new(route: Option<RouteId>, due: Time) -> Self {
         Self {
             state: DeliveryState::Pending,

@@ -19,7 +19,7 @@ pub struct Series {
     pub pointer: String,
 }
 
-/// The newest version in a series of which an attempt has started, or that waits out a `delay`.
+/// The newest version in a series of which an attempt has started.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     /// A mark without one holds for every series, until an event passes it and takes it over.
@@ -28,9 +28,18 @@ pub struct Mark {
     pub version: Version,
     /// The event that brought it.
     pub event: Option<Key>,
-    /// When delayed events began to move the mark, if no attempt has started since.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub burst_began: Option<Time>,
+}
+
+/// The delayed events of a series that have arrived since its last attempt started.
+///
+/// A burst supersedes nothing, since an operator may still dismiss or erase its newest event. It
+/// only makes the older events wait for that one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Burst {
+    series: Series,
+    began: Time,
+    version: Version,
+    newest: Key,
 }
 
 /// One entity's marks, and the worker that is attempting one of its events now.
@@ -39,6 +48,8 @@ pub struct Mark {
 pub struct Marks {
     /// The one that moved last comes last.
     pub marks: Vec<Mark>,
+    /// At most one for each series.
+    pub bursts: Vec<Burst>,
     /// Keeps two of the entity's events from running at once.
     pub lock: Option<Lease>,
 }
@@ -76,22 +87,18 @@ impl Marks {
         }
     }
 
-    /// Makes this event the newest of its series.
+    /// Makes this event the newest of its series, and ends the series' burst.
     pub fn advance(&mut self, series: Series, version: Version, event: Key) {
+        self.bursts.retain(|burst| burst.series != series);
         let replaced = self.index_of(&series).or((self.marks.len() >= MAX_MARKS).then_some(0));
         if let Some(index) = replaced {
             self.marks.remove(index);
         }
-        self.marks.push(Mark {
-            series: Some(series),
-            version,
-            event: Some(event),
-            burst_began: None,
-        });
+        self.marks.push(Mark { series: Some(series), version, event: Some(event) });
     }
 
-    /// Lets a delayed event, which arrived at `received`, supersede older ones while it waits, unless
-    /// its burst has already lasted for `longest`.
+    /// Makes a delayed event, which arrived at `received`, the newest of its burst, unless the burst
+    /// has a newer event or has already lasted for `longest`.
     pub fn announce(
         &mut self,
         series: &Series,
@@ -100,13 +107,25 @@ impl Marks {
         now: Time,
         longest: Duration,
     ) {
-        let began = self.index_of(series).and_then(|it| self.marks[it].burst_began).unwrap_or(now);
-        if self.compare(series, version, received, now) == Comparison::Newest
-            && now.since(began) < longest
+        let known = self.bursts.iter().position(|burst| burst.series == *series);
+        let began = known.map_or(now, |index| self.bursts[index].began);
+        if self.compare(series, version, received, now) != Comparison::Newest
+            || self.newer_in_burst(series, version).is_some()
+            || now.since(began) >= longest
         {
-            self.advance(series.clone(), version.clone(), event.clone());
-            self.marks.last_mut().expect("a mark has just been added").burst_began = Some(began);
+            return;
         }
+        if let Some(index) = known.or((self.bursts.len() >= MAX_MARKS).then_some(0)) {
+            self.bursts.remove(index);
+        }
+        let (series, version, newest) = (series.clone(), version.clone(), event.clone());
+        self.bursts.push(Burst { series, began, version, newest });
+    }
+
+    /// The newest event of the series' burst, if it is newer than this version.
+    pub fn newer_in_burst(&self, series: &Series, version: &Version) -> Option<&Key> {
+        let burst = self.bursts.iter().find(|burst| burst.series == *series)?;
+        (version.compare(&burst.version) == Some(Ordering::Less)).then_some(&burst.newest)
     }
 
     fn index_of(&self, series: &Series) -> Option<usize> {

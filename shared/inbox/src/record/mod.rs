@@ -20,7 +20,7 @@ pub use self::{
     event::{Event, Hold, Origin, Placement, Stage, Via},
     failure::{Failure, FailureClass},
     kind::RecordKind,
-    marks::{Comparison, Mark, Marks, Series},
+    marks::{Burst, Comparison, Mark, Marks, Series},
     reply::Reply,
     state::State,
     tag::{BATCH_TYPE, tag, tag_suffix, untag},

@@ -38,14 +38,14 @@ pub enum Transition {
     Reject(FailureClass, Time),
     /// Its route's `delay` makes it due at this time.
     Delay(Time),
-    /// An outage has ended at this time, and so does its back-off. The extra attempt is free.
+    /// An outage has ended, so the delivery is due at this time. The extra attempt is free.
     Expedite(Time),
 
     /// The attempt succeeded.
     Succeed(Attempt),
     /// The attempt failed, and the next one is due at this time.
     Retry(Attempt, Time),
-    /// The same, but the delivery was not at fault, so the attempt does not count.
+    /// Like [`Self::Retry`], but the delivery was not at fault, so the attempt does not count.
     Excuse(Attempt, Time),
     /// The attempt failed, and was the last.
     Fail(Attempt),
@@ -53,8 +53,11 @@ pub enum Transition {
     Interrupt,
     /// The worker gives the lease back without having made the attempt.
     Unclaim,
-    /// The same, and the delivery waits until this time.
+    /// Like [`Self::Unclaim`], and the delivery waits until this time.
     Postpone(Wait, Time),
+    /// Like [`Self::Unclaim`], and the delivery's delay goes on until this time, since a newer event
+    /// of its entity is still waiting.
+    Defer(Time),
     /// The worker found that a newer event of the entity has been attempted: this one, if known.
     Supersede(Option<Key>),
 
@@ -99,6 +102,7 @@ impl Transition {
             | Self::Interrupt
             | Self::Unclaim
             | Self::Postpone(..)
+            | Self::Defer(_)
             | Self::Supersede(_) => &[Phase::Leased],
             Self::Hasten { .. } => &[Phase::Queued, Phase::Leased],
             Self::Restart { .. } => {
@@ -170,6 +174,10 @@ impl Delivery {
             Transition::Postpone(wait, due) => {
                 self.unclaim();
                 (self.wait, self.due) = (Some(wait), due);
+            }
+            Transition::Defer(due) => {
+                self.unclaim();
+                (self.due, self.delayed) = (due, true);
             }
             Transition::Supersede(by) => {
                 self.unclaim();

@@ -26,6 +26,7 @@ fn transitions() -> Vec<(Transition, Option<Phase>)> {
         (Transition::Interrupt, Some(Phase::Queued)),
         (Transition::Unclaim, Some(Phase::Queued)),
         (Transition::Postpone(Wait::BusyEntity, NOW), Some(Phase::Queued)),
+        (Transition::Defer(NOW), Some(Phase::Queued)),
         (Transition::Supersede(None), Some(Phase::Superseded)),
         (Transition::Hasten { replay: 1, now: NOW }, None),
         (Transition::Restart { replay: 1, now: NOW, new_key: false }, Some(Phase::Queued)),

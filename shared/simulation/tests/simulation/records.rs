@@ -82,6 +82,7 @@ fn step(event: &mut Event, dice: &mut Rng, now: Time) {
         Transition::Interrupt,
         Transition::Unclaim,
         Transition::Postpone(Wait::BusyEntity, now),
+        Transition::Defer(now),
         Transition::Supersede(None),
         Transition::Release(now),
         Transition::Dismiss,

@@ -228,6 +228,40 @@ async fn with_order_a_burst_settles_to_its_newest_event() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn when_the_newest_event_of_a_burst_is_given_up_the_one_before_it_is_delivered() {
+    // Before the older event is due, and after it has begun to wait for the newest.
+    for (erases, after) in [(false, 1), (true, 1), (false, 20), (true, 20)] {
+        let world = World::new(&routes(&[("app", "delay = '30s'")]));
+        change(&world, "a", 1).await;
+        world.run_for(20 * SECOND).await;
+        change(&world, "a", 2).await;
+        world.run_for(after * SECOND).await;
+        let newest = world.key("kyc", "a2");
+        match erases {
+            true => drop(world.operator.erase(vec![newest]).await.unwrap()),
+            false => drop(world.operator.dismiss(&newest, &["app".into()], None).await.unwrap()),
+        }
+        world.run_for(MINUTE).await;
+        assert_eq!(world.outside.all("app", "pokea-event-id"), ["a1"]);
+        assert_eq!(world.outside.all("app", "pokea-attempt"), ["1"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_that_waited_out_a_pause_still_settles_to_its_newest_event() {
+    let world = World::new(&routes(&[("app", "delay = '30s'")]));
+    world.operator.pause("app").await.unwrap();
+    for version in 1..=3 {
+        change(&world, "a", version).await;
+        world.run_for(40 * SECOND).await;
+    }
+    world.operator.resume("app").await.unwrap();
+    world.run_for(3 * MINUTE).await;
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["a3"]);
+    assert_eq!(world.ids_in(State::Superseded).await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_entity_that_never_settles_is_still_delivered() {
     let world = World::new(&routes(&[("app", "delay = '30s'")]));
     for version in 0..40 {

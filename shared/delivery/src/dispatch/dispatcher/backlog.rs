@@ -1,7 +1,7 @@
-//! Reads a destination's lane, and chooses the delivery that goes next.
+//! Reads a destination's lane, and chooses the next delivery to attempt.
 //!
-//! The oldest goes first. But when the oldest is far behind, new events get an equal share, and so
-//! do the deliveries whose back-off a recent outage caused.
+//! The oldest delivery is first. But when it is long overdue, new events get an equal share of the
+//! starts. So do the deliveries whose back-off a recent outage caused, and replays that have a rate.
 
 use std::{collections::VecDeque, ops::RangeInclusive, sync::Mutex, time::Duration};
 
@@ -13,25 +13,31 @@ use pokea_inbox::{
 };
 
 use super::taken::{Candidate, Taken};
-use crate::dispatch::{Path, lock};
+use crate::{
+    dispatch::{Path, lock},
+    pace::Spacing,
+};
 
 const SMALLEST_PAGE: usize = 32;
-/// A read of the lane is one query for each shard, so a store with few is read more often.
+/// A read of the lane is one query for each shard, so a store with few shards is read more often.
 const POLL_PER_SHARD: Duration = Duration::from_millis(15);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
-    /// Next of their entity, or named by the message that woke the dispatcher.
+    /// Deliveries that are next for their entity, or that the dispatcher's wake named.
     Ready,
     Oldest,
     New,
     Recovery,
+    /// Replays that have waited for their rate.
+    Replay,
 }
 
-const SOURCES: [Source; 4] = [Source::Ready, Source::Oldest, Source::New, Source::Recovery];
+const SOURCES: [Source; 5] =
+    [Source::Ready, Source::Oldest, Source::New, Source::Recovery, Source::Replay];
 
 /// A walk through part of the lane, which starts over once it has reached the end. The index lags,
-/// so entries also appear behind it.
+/// so entries also appear in the part that the walk has passed.
 #[derive(Default)]
 struct Walk {
     candidates: VecDeque<Candidate>,
@@ -42,10 +48,12 @@ struct Walk {
 /// What the dispatcher's pace means for the choice.
 #[derive(Clone, Copy)]
 pub(super) struct Demand {
-    /// How many it can have in flight.
+    /// How many requests the dispatcher can have in flight.
     pub limit: u32,
     /// An event is new for this long.
     pub new_for: Duration,
+    /// The least time from one replay to the next.
+    pub replay_interval: Duration,
 }
 
 pub(super) struct Backlog<'a> {
@@ -57,6 +65,7 @@ pub(super) struct Backlog<'a> {
     oldest: Walk,
     new: Walk,
     early: Walk,
+    replay_spacing: Spacing,
     /// The latest outage's search, and whether that has ended.
     recovery: Option<(Recovery, bool)>,
 }
@@ -72,6 +81,7 @@ impl<'a> Backlog<'a> {
             oldest: Walk::default(),
             new: Walk::default(),
             early: Walk::default(),
+            replay_spacing: Spacing::default(),
             recovery: None,
         }
     }
@@ -81,11 +91,24 @@ impl<'a> Backlog<'a> {
         self.poll
     }
 
-    /// Whether deliveries are known to be waiting.
+    /// How long a dispatcher with nothing to admit may wait.
+    pub fn idle_wait(&self) -> Duration {
+        self.until_next_replay().map_or(self.poll, |wait| wait.min(self.poll))
+    }
+
+    /// `None` if no replay is lined up.
+    fn until_next_replay(&self) -> Option<Duration> {
+        let now = self.ledger.now();
+        let wait = self.replay_spacing.next(0, Duration::ZERO, now).since(now);
+        lock(self.taken).has_replays().then_some(wait)
+    }
+
+    /// Whether deliveries are known to be waiting only for admission.
     pub fn has_work(&self) -> bool {
         let has_more = |walk: &Walk| !walk.candidates.is_empty() || walk.after.is_some();
         has_more(&self.oldest)
             || self.recovery.is_some_and(|(_, has_ended)| !has_ended)
+            || self.until_next_replay() == Some(Duration::ZERO)
             || lock(self.taken).has_ready()
     }
 
@@ -104,21 +127,22 @@ impl<'a> Backlog<'a> {
         }
     }
 
-    /// Looks for due deliveries, unless some are in hand or the last look was a moment ago.
+    /// Looks for due deliveries, unless candidates are left or the last read was a moment ago.
     pub async fn look(&mut self, demand: Demand) -> Result<(), Fault> {
         lock(self.taken).forget_old(self.ledger.now());
         self.read(Source::Oldest, demand).await
     }
 
-    /// Asks the sources in turn, beginning with this one, and moves the turn on.
+    /// Asks the sources in turn, beginning with the source at index `turn`, and advances `turn`.
     pub async fn next(
         &mut self,
         turn: &mut u8,
         demand: Demand,
     ) -> Result<Option<Candidate>, Fault> {
         for _ in SOURCES {
-            let source = SOURCES[usize::from(*turn) % SOURCES.len()];
-            *turn = turn.wrapping_add(1);
+            let index = usize::from(*turn) % SOURCES.len();
+            let source = SOURCES[index];
+            *turn = index as u8 + 1;
             if let Some(candidate) = self.next_from(source, demand).await? {
                 return Ok(Some(candidate));
             }
@@ -126,8 +150,8 @@ impl<'a> Backlog<'a> {
         Ok(None)
     }
 
-    /// A probe is the newest event or the oldest delivery. The newest tells a destination that is
-    /// down from one that refuses some old events.
+    /// A probe is the newest event or the oldest delivery. The newest event tells a destination that
+    /// is down from a destination that only refuses some old events.
     pub async fn next_probe(
         &mut self,
         newest: bool,
@@ -146,7 +170,8 @@ impl<'a> Backlog<'a> {
                 return Ok(Some(candidate));
             }
         }
-        self.next_from(Source::Oldest, demand).await
+        let oldest = self.next_from(Source::Oldest, demand).await?;
+        Ok(oldest.or_else(|| lock(self.taken).next_replay()))
     }
 
     async fn next_from(
@@ -157,8 +182,16 @@ impl<'a> Backlog<'a> {
         let new_since = self.ledger.now() - demand.new_for;
         let is_wanted = match source {
             Source::Ready => return Ok(lock(self.taken).next_ready()),
+            Source::Replay if self.until_next_replay() == Some(Duration::ZERO) => {
+                self.replay_spacing.start(demand.replay_interval, self.ledger.now());
+                return Ok(lock(self.taken).next_replay());
+            }
+            Source::Replay => false,
             Source::Oldest => !lock(self.taken).is_full(),
-            Source::New => self.oldest.candidates.front().is_some_and(|it| it.due < new_since),
+            Source::New => {
+                self.oldest.candidates.front().is_some_and(|it| it.due < new_since)
+                    || lock(self.taken).is_full()
+            }
             Source::Recovery => self.recovery.is_some_and(|(_, has_ended)| !has_ended),
         };
         if !is_wanted {
@@ -178,7 +211,7 @@ impl<'a> Backlog<'a> {
         Ok(next)
     }
 
-    /// Reads a walk's next page, if it has run out of candidates and is not resting.
+    /// Reads a walk's next page, if the walk has run out of candidates and its next read is due.
     async fn read(&mut self, source: Source, demand: Demand) -> Result<(), Fault> {
         let (ledger, now, poll) = (self.ledger, self.ledger.now(), self.poll);
         let walk = self.walk(source);
@@ -188,7 +221,7 @@ impl<'a> Backlog<'a> {
         let after = walk.after.clone();
         let (mut scan, path) = match (source, self.recovery) {
             (Source::Recovery, Some((Recovery { began, reached }, _))) => {
-                // Few fail in an outage, so one dispatcher searches all shards.
+                // Few deliveries fail in an outage, so one dispatcher searches all shards.
                 let mut scan = self.scan(Order::OldestFirst, reached.max(now).0..=i64::MAX);
                 scan.shards = Shards::ALL;
                 (scan, Path::Recovery(began))
@@ -198,7 +231,7 @@ impl<'a> Backlog<'a> {
             }
             _ => (self.scan(Order::OldestFirst, 0..=now.0), Path::Paced),
         };
-        // New events may stand behind many replays and retries, which are passed over.
+        // New events may be behind many replays and retries, which are passed over.
         let size = if source == Source::New { 500 } else { 4 * demand.limit as usize };
         scan.after = after;
         let page = ledger.scan(&scan, size.max(SMALLEST_PAGE)).await?;
@@ -212,7 +245,7 @@ impl<'a> Backlog<'a> {
 
     fn walk(&mut self, source: Source) -> &mut Walk {
         match source {
-            Source::Ready | Source::Oldest => &mut self.oldest,
+            Source::Ready | Source::Replay | Source::Oldest => &mut self.oldest,
             Source::New => &mut self.new,
             Source::Recovery => &mut self.early,
         }
@@ -229,13 +262,7 @@ fn candidates(entries: Vec<Entry>, path: Path) -> Vec<Candidate> {
     let candidate = |Entry { position, .. }| {
         let DeliveryKey { event, received, .. } = DeliveryKey::parse(&position.key)?;
         let is_too_new = matches!(path, Path::Recovery(outage_ended) if received > outage_ended);
-        (!is_too_new).then_some(Candidate {
-            event,
-            due: Time(position.at),
-            received,
-            path,
-            entity: None,
-        })
+        (!is_too_new).then(|| Candidate::new(event, Time(position.at), received, path))
     };
     entries.into_iter().filter_map(candidate).collect()
 }

@@ -11,19 +11,24 @@ use tokio::{
 use super::{
     Dispatcher,
     backlog::{Backlog, Demand},
-    gate::{Admission, Stop},
     taken::Candidate,
     wake,
 };
-use crate::{dispatch::lock, pace::Start};
+use crate::{
+    dispatch::{
+        gate::{Admission, Drained, Stop},
+        lock,
+    },
+    pace::Start,
+};
 
-/// How long it waits for more, once all is delivered, if new events come to it.
+/// How long an idle dispatcher waits for more work, if new events are left to it.
 const LINGER: Duration = Duration::from_secs(1);
-/// The end of the turn in which nothing more is admitted, since it could not start in time.
-const LAST_CALL: Duration = Duration::from_millis(300);
-/// An event is new for at least this long, and for several starts where those are far apart.
+/// Nothing is admitted this close to the end of the turn, since it could not start in time.
+const ADMISSION_MARGIN: Duration = Duration::from_millis(300);
+/// An event is new for at least this long, and for several starts if starts are far apart.
 const NEW_FOR: Duration = Duration::from_secs(10);
-/// The longest wait before it looks at everything again.
+/// The longest wait before the feed checks its reasons to stop again.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 enum Next {
@@ -40,7 +45,7 @@ impl Dispatcher<'_> {
         let stop = loop {
             let changed = self.gate.changed();
             match self.feed_one(&mut backlog, &admitted).await {
-                // Where the store never makes it wait, the attempts still need their turn.
+                // The attempts must get to run even if the store never makes the feed wait.
                 Ok(Next::Again) => tokio::task::consume_budget().await,
                 Ok(Next::Wait(wait)) => drop(timeout(wait.min(LONGEST_WAIT), changed).await),
                 Ok(Next::Stop(stop)) => break stop,
@@ -59,10 +64,10 @@ impl Dispatcher<'_> {
         admitted: &UnboundedSender<(Candidate, Admission<'s>)>,
     ) -> Result<Next, Fault> {
         let Self { dispatch, turn, gate, .. } = self;
-        if dispatch.is_stopping.load(Relaxed) || Instant::now() + LAST_CALL >= turn.stop {
+        if dispatch.is_stopping.load(Relaxed) || Instant::now() + ADMISSION_MARGIN >= turn.stop {
             return Ok(Next::Stop(Stop::TurnOver));
         }
-        let demand = {
+        let (limit, between_starts) = {
             let pace = gate.pace();
             if pace.stop.is_some() || dispatch.ledger.now() > pace.starts_until {
                 return Ok(Next::Stop(Stop::Idle));
@@ -70,12 +75,18 @@ impl Dispatcher<'_> {
             backlog.follow(pace.shards, pace.recovery);
             let (limit, learned) = (pace.limiter.limit(), pace.limiter.learned());
             let between_starts = learned.latency.unwrap_or_default() / limit;
-            Demand { limit, new_for: NEW_FOR.max(4 * between_starts.max(pace.limiter.interval())) }
+            (limit, between_starts.max(pace.limiter.interval()))
         };
         let status = dispatch.statuses.get(turn.name).await?;
         if status.paused.is_some() {
             return Ok(Next::Stop(Stop::Idle));
         }
+        let replay_interval = status.replay_interval(dispatch.ledger.now());
+        let demand = Demand {
+            limit,
+            new_for: NEW_FOR.max(4 * between_starts),
+            replay_interval: replay_interval.unwrap_or_default(),
+        };
         backlog.look(demand).await?;
 
         let now = dispatch.ledger.now();
@@ -101,27 +112,34 @@ impl Dispatcher<'_> {
                     drop(admitted.send((candidate, admission)));
                     return Ok(Next::Again);
                 }
-                // It has passed over a whole page.
+                // A whole page had nothing to take, and more pages follow.
                 if backlog.has_work() && !is_probe && !lock(&self.taken).is_full() {
                     return Ok(Next::Again);
                 }
             }
         }
 
-        let is_replaying = status.replay_rate.is_some_and(|rate| now < rate.until);
-        let expects_more = !is_probe && (is_replaying || status.is_paced(turn.destination));
+        let expects_more =
+            !is_probe && (replay_interval.is_some() || status.is_paced(turn.destination));
         let linger = if expects_more { LINGER } else { Duration::ZERO };
-        let is_done = self.is_done(linger, backlog, now);
-        Ok(if is_done { Next::Stop(Stop::Idle) } else { Next::Wait(backlog.poll()) })
+        if !self.is_done(linger, backlog, now) {
+            return Ok(Next::Wait(if is_probe { backlog.poll() } else { backlog.idle_wait() }));
+        }
+        if !backlog.has_work() {
+            let unreadable_through = lock(&self.taken).unreadable_through();
+            gate.pace().drained = Some(Drained { unreadable_through });
+        }
+        Ok(Next::Stop(Stop::Idle))
     }
 
-    /// Whether nothing is in hand, and nothing more is likely to come soon.
+    /// Whether no delivery is under way or lined up, and none is likely to come soon.
     fn is_done(&self, linger: Duration, backlog: &Backlog<'_>, now: Time) -> bool {
         let pace = self.gate.pace();
         let expected = pace.expects_work.map(|due| due + 2 * backlog.poll());
         pace.admitted == 0
-            && !pace.has_news()
+            && !pace.has_breaker_change()
             && !lock(&self.taken).has_ready()
+            && !lock(&self.taken).has_replays()
             && now >= (pace.last_end + linger).max(expected.unwrap_or_default())
     }
 }

@@ -1,51 +1,50 @@
-//! Takes, renews and gives up a dispatcher's lease, and saves what the dispatcher has learned.
+//! Takes, renews and gives up a dispatcher's lease.
 //!
 //! A dispatcher starts requests for only a few seconds after each renewal, and nobody replaces it
-//! until the last of those must have ended. One that gives shards up says how many requests it
-//! still has in flight for them, so its successor need not wait for the slowest.
+//! until the last of those must have ended. A dispatcher that gives shards up records how many
+//! requests it still has in flight for them, so its successor need not wait for the slowest request.
 
 use std::time::Duration;
 
 use pokea_inbox::{
     Fault, Keyed, QueueMessage, Time,
     config::Destination,
-    dispatcher::{Choices, DispatchState, DispatcherLease, Learned, Recovery, Shards, Throughput},
-    status::{DestinationStatus, Health, SlowdownCause},
+    dispatcher::{DispatchState, DispatcherLease, Shards, Throughput},
+    status::DestinationStatus,
 };
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Dispatcher, Turn,
-    gate::{Pace, Stop, Unsaved},
+    snapshot::{Snapshot, follow_status, save_status},
     wake,
 };
 use crate::{
     dispatch::{
         Dispatch,
-        timing::{CLOCK_MARGIN, SLOW},
+        gate::{Pace, Stop, Unsaved},
+        timing::CLOCK_MARGIN,
     },
-    pace::{Breaker, Change, Limiter, Limits},
+    pace::{Breaker, Limiter, Limits},
     requeue,
 };
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const STARTS_FOR: Duration = Duration::from_secs(6);
-/// How long it waits for its requests before it hands over with some still in flight.
+/// How long a stopped dispatcher waits for its requests before it hands over with some still in flight.
 const DRAIN: Duration = Duration::from_secs(1);
-/// A worker that parks a delivery just as the dispatcher leaves wakes no other. So the dispatcher
-/// has one woken after this long, by when the index shows the delivery.
+/// A worker that parks a delivery just as the dispatcher leaves wakes no successor. So the
+/// dispatcher has one woken after this long, by when the index shows the delivery.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 /// What was learned this long ago says little of the destination now.
 const FORGET_AFTER: Duration = Duration::from_mins(10);
-/// New events go direct again once the destination has not been overloaded for this long.
-const CALM: Duration = Duration::from_secs(30);
 
 /// Successes a second above which a worker's share of a processor may be the limit.
 const BUSY: u32 = 200;
-/// A set limit is divided no further than this, or rounding would waste much of it.
+/// A limit is divided no further than this, or rounding would waste much of it.
 const SMALLEST_SHARE: u32 = 16;
-/// Shards that no other dispatcher has taken within this go to one that is at work.
-const OFFER_STANDS: Duration = Duration::from_secs(5);
+/// Shards that no new dispatcher has taken within this time go back to a running dispatcher.
+const OFFER_LASTS: Duration = Duration::from_secs(5);
 
 pub(super) struct Holder {
     owner: u64,
@@ -58,7 +57,7 @@ pub(super) struct Holder {
 /// What one write says of the dispatcher.
 struct Renewal {
     lease: DispatcherLease,
-    /// It gives up shards, with a wake for a successor at this time.
+    /// When to wake a successor for the shards that are given up.
     wake_at: Option<Time>,
     has_ended: bool,
 }
@@ -117,6 +116,7 @@ impl Holder {
             expects_work: None,
             has_backlog: false,
             recovery: None,
+            drained: None,
             unsaved: Unsaved::default(),
         };
         follow_status(&mut pace, status);
@@ -134,13 +134,13 @@ impl Holder {
         let mut next = Instant::now() + RENEW_EVERY;
         loop {
             let changed = gate.changed();
-            let (has_ended, has_news, is_learning) = {
+            let (has_ended, has_breaker_change, is_learning) = {
                 let pace = gate.pace();
                 stopped = stopped.or(pace.stop.map(|_| Instant::now()));
                 let has_ended = pace.stop.is_some() && pace.admitted == 0;
-                (has_ended, pace.has_news(), pace.limiter.awaits_first_round())
+                (has_ended, pace.has_breaker_change(), pace.limiter.awaits_first_round())
             };
-            if !has_ended && !has_news && timeout_at(next, changed).await.is_ok() {
+            if !has_ended && !has_breaker_change && timeout_at(next, changed).await.is_ok() {
                 continue;
             }
             next = Instant::now() + RENEW_EVERY;
@@ -181,7 +181,7 @@ impl Holder {
             let at = state.leases.iter().position(|it| it.owner == owner)?;
             let mut lease = renewal.lease;
             state.leases[at] = lease;
-            if may_absorb && now > state.offered + OFFER_STANDS {
+            if may_absorb && now > state.offered + OFFER_LASTS {
                 let free = state.free_shards(|it| dispatch.leases.holds(it.owner, it.until));
                 lease.shards = lease.shards.with(free);
                 state.leases[at] = lease;
@@ -218,7 +218,7 @@ impl Holder {
         status
     }
 
-    /// Half its shards, if there is more to do than one worker can, and another worker to do it.
+    /// Half the dispatcher's shards, if it has more work than one worker can do and another is free.
     async fn shards_to_offer(&mut self, dispatcher: &Dispatcher<'_>) -> Shards {
         let Dispatcher { dispatch, turn, gate, .. } = dispatcher;
         let now = dispatch.ledger.now();
@@ -266,95 +266,6 @@ impl Holder {
             ..lease(self.owner, kept, destination, now)
         };
         Renewal { lease, wake_at, has_ended }
-    }
-}
-
-/// What a dispatcher knows at one moment.
-struct Snapshot {
-    shards: Shards,
-    /// For all shards together.
-    learned: Learned,
-    last_start: Time,
-    next_probe: Option<Time>,
-    first_failures: u32,
-    choices: Choices,
-    has_backlog: bool,
-    unsaved: Unsaved,
-}
-
-impl Snapshot {
-    fn of(pace: &Pace) -> Self {
-        Self {
-            shards: pace.shards,
-            learned: pace.limiter.learned().scaled(pace.limiter_shards, Shards::COUNT),
-            last_start: pace.last_start,
-            next_probe: pace.breaker.next_probe(),
-            first_failures: pace.breaker.first_failures(),
-            choices: pace.choices,
-            has_backlog: pace.has_backlog,
-            unsaved: pace.unsaved,
-        }
-    }
-
-    fn save(&self, state: &mut DispatchState, now: Time) {
-        state.updated = now;
-        state.last_start = state.last_start.max(self.last_start);
-        state.throughput.add(self.unsaved.successes, now);
-        // After a hand-over, the successor knows better.
-        if !self.shards.is_empty() || state.free_shards(|_| true) == Shards::ALL {
-            state.learned = Some(self.learned);
-            state.next_probe = self.next_probe.unwrap_or_default();
-            (state.first_failures, state.choices) = (self.first_failures, self.choices);
-        }
-        if let Some((ours, has_ended)) = self.unsaved.recovery
-            && state.recovery.is_some_and(|it| it.began == ours.began)
-        {
-            state.recovery = (!has_ended).then_some(ours);
-        }
-        if let Some(began) = self.unsaved.outage_ended {
-            state.recovery = Some(Recovery { began, reached: began });
-        }
-    }
-}
-
-/// Tells the workers what the circuit breaker has found, and whether new events may go direct.
-async fn save_status(dispatcher: &Dispatcher<'_>, snapshot: &Snapshot) -> Result<(), Fault> {
-    let Dispatcher { dispatch, turn, gate, .. } = dispatcher;
-    let (now, learned) = (dispatch.ledger.now(), snapshot.learned);
-    if snapshot.unsaved.was_throttled {
-        gate.pace().unsaved.was_throttled = false;
-        let hold = learned.held_until.since(now);
-        dispatch.slow_down(turn.name, SlowdownCause::Throttled, hold).await;
-    }
-    let health = snapshot.unsaved.breaker.map(|change| match change {
-        Change::Opened(health) => health,
-        Change::Closed { .. } => Health::Healthy,
-    });
-    // A destination that hangs keeps the latency that it had.
-    let is_quick = snapshot.unsaved.successes > 0 && learned.latency.is_some_and(|it| it < SLOW);
-    let has_recovered = is_quick && !snapshot.has_backlog && learned.refusals == 0;
-    let change = |status: &mut DestinationStatus| {
-        health.inspect(|health| status.set_health(*health, now));
-        status.slowdown.take_if(|slowdown| {
-            let calm = if slowdown.cause == SlowdownCause::Slow { Duration::ZERO } else { CALM };
-            has_recovered && now > slowdown.until.max(learned.held_until) + calm
-        });
-    };
-    dispatch.statuses.change(turn.name, change).await?;
-    let status = dispatch.statuses.get(turn.name).await?;
-    gate.change(|pace| {
-        pace.unsaved.breaker.take_if(|change| Some(*change) == snapshot.unsaved.breaker);
-        follow_status(pace, &status);
-    });
-    Ok(())
-}
-
-fn follow_status(pace: &mut Pace, status: &DestinationStatus) {
-    if pace.unsaved.breaker.is_none() {
-        pace.breaker.follow(status.health, status.failing_since.unwrap_or_default());
-    }
-    if let Some(slowdown) = status.slowdown.filter(|it| it.cause == SlowdownCause::Throttled) {
-        pace.limiter.hold_until(slowdown.until);
     }
 }
 

@@ -1,13 +1,13 @@
 //! A dispatcher drains one destination's lane, or some of its shards, with many requests in flight.
 //!
-//! Three loops run side by side. One [feeds](feed) it from the index as fast as the [`gate`]
-//! admits, one makes the attempts, and one renews its [`lease`] and saves what it has learned.
+//! Three loops run side by side. The [`feed`] takes deliveries from the index as fast as the [`Gate`]
+//! admits them, a second loop makes the attempts, and a third renews the dispatcher's [`lease`].
 
 mod backlog;
 mod feed;
-mod gate;
 mod lease;
 mod pool;
+mod snapshot;
 mod taken;
 mod wake;
 
@@ -20,14 +20,19 @@ use pokea_inbox::{
 };
 use tokio::{sync::mpsc, time::Instant};
 
-pub(super) use self::gate::{Admission, Permit};
 pub(crate) use self::pool::Pool;
 use self::{
-    gate::Gate,
     lease::Holder,
     taken::{Candidate, Taken},
 };
-use super::{Dispatch, attempt::Ended, claim::Claimed, lock, send::Job};
+use super::{
+    Dispatch,
+    claim::Claimed,
+    gate::{Admission, Gate},
+    job::Job,
+    lock,
+    verdict::Ended,
+};
 use crate::{
     Unfinished,
     pace::Evidence,
@@ -42,9 +47,9 @@ const WAIT_FOR_MEMORY: Duration = Duration::from_secs(5);
 struct Turn<'a> {
     name: &'a str,
     destination: &'a Destination,
-    /// The message that woke it, whose chain its own messages continue.
+    /// The message that woke the dispatcher, whose chain the dispatcher's own messages continue.
     cause: &'a QueueMessage,
-    /// It starts no request after this, so that all end before the deadline.
+    /// No request starts after this, so that all requests end before the deadline.
     stop: Instant,
     deadline: Instant,
 }
@@ -68,7 +73,8 @@ impl Dispatch {
         let Some((holder, pace)) = Holder::take(self, turn, seen, &status).await? else {
             return Ok(());
         };
-        let (gate, taken) = (Gate::new(self, turn, pace), Mutex::new(Taken::new(first)));
+        let (gate, taken) =
+            (Gate::new(self, turn.name, turn.stop, pace), Mutex::new(Taken::new(first)));
         let dispatcher = Dispatcher { dispatch: self, turn, gate, taken };
         let (admitted, mut to_attempt) = mpsc::unbounded_channel();
         let attempts = stream::poll_fn(|cx| to_attempt.poll_recv(cx))
@@ -85,11 +91,12 @@ impl Dispatcher<'_> {
         let ledger = &self.dispatch.ledger;
         let result =
             AssertUnwindSafe(self.deliver(&mut candidate, &admission)).catch_unwind().await;
-        let mut is_put_back = false;
+        let is_unreadable = matches!(result, Ok(Err(Unfinished::Fault(Fault::Unreadable(_)))));
+        let (mut is_put_back, mut was_attempted) = (false, false);
         match result.unwrap_or(Err(Unfinished::Panicked)) {
             Ok(None) => return,
             Ok(Some(ended)) => {
-                is_put_back = ended.is_put_back();
+                (is_put_back, was_attempted) = (ended.is_put_back(), ended.verdict.is_some());
                 admission.ended(ended);
             }
             Err(Unfinished::OutOfTime) => {}
@@ -99,13 +106,21 @@ impl Dispatcher<'_> {
             }
         }
         let mut taken = lock(&self.taken);
-        if !is_put_back {
-            taken.pass_over(&candidate, ledger.now());
+        if is_unreadable {
+            taken.set_aside(&candidate, ledger.now());
+        } else {
+            if !was_attempted {
+                taken.note_left(&candidate);
+            }
+            if !is_put_back {
+                taken.pass_over(&candidate, ledger.now());
+            }
         }
         taken.finish(candidate);
     }
 
-    /// `None` if the delivery has been lined up behind another event of its entity.
+    /// `None` if the delivery has been lined up, behind another event of its entity or for the rate
+    /// of a replay. It holds no admission there, so other deliveries go ahead.
     async fn deliver(
         &self,
         candidate: &mut Candidate,
@@ -130,8 +145,12 @@ impl Dispatcher<'_> {
         {
             return Ok(None);
         }
-        if is_replayed && !admission.before_replaying().await? {
-            return nothing;
+        if is_replayed && !candidate.has_replay_turn && !admission.is_probe {
+            let status = dispatch.statuses.get(turn.name).await?;
+            if status.replay_interval(dispatch.ledger.now()).is_some() {
+                lock(&self.taken).line_up_replay(candidate.clone());
+                return Ok(None);
+            }
         }
 
         let to_delivery = QueueMessage::to_delivery(candidate.event.clone(), turn.name);
@@ -149,7 +168,7 @@ impl Dispatcher<'_> {
         Ok(Some(dispatch.attempt(&job, claim).await?))
     }
 
-    /// Names the entity of an ordered event. Its lock in the store is what keeps the order. Knowing
+    /// Names the entity of an ordered event. The entity's lock in the store keeps the order. Knowing
     /// the entity here only saves claiming deliveries that would find that lock taken.
     async fn entity_of(&self, loaded: &Loaded) -> Option<String> {
         let (ledger, event) = (&self.dispatch.ledger, loaded.event());

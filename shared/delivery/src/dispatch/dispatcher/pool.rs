@@ -1,7 +1,7 @@
 //! Keeps dispatchers from occupying all of Lambda's workers.
 //!
-//! One record lists the workers that run dispatchers. Once those are as many as allowed, a further
-//! destination is only noted as wanting one, and a listed worker runs that dispatcher too.
+//! One record lists the workers that run dispatchers. Once the list is full, a further destination
+//! is only noted as wanting a dispatcher, and a listed worker runs that dispatcher too.
 
 use std::{collections::BTreeSet, mem, pin::pin, time::Duration};
 
@@ -56,7 +56,8 @@ impl Pool {
         self.read().await.is_some_and(|it| self.workers(&it).len() < self.most_workers)
     }
 
-    /// Runs the dispatcher, and any that are wanted meanwhile. Or else notes that it is wanted.
+    /// Runs the dispatcher, and any others that are wanted meanwhile. If the pool is full, only
+    /// notes that this dispatcher is wanted.
     pub(super) async fn run(
         &self,
         dispatch: &Dispatch,
@@ -117,14 +118,14 @@ impl Pool {
     async fn adopt(&self, dispatch: &Dispatch, turn: Turn<'_>) -> Result<(), Fault> {
         let take = |record: &mut Record| record.wanted.remove(turn.name);
         if self.ledger.change(self.key(), take).await?.0
-            && let Some(seen) = dispatch.with_work(turn, true).await?
+            && let Some(seen) = dispatch.state_if_work_is_due(turn, true).await?
         {
             dispatch.run_dispatcher(turn, seen, None).await?;
         }
         Ok(())
     }
 
-    /// Wakes what is still wanted, since this may have been the last worker that looked.
+    /// Wakes the dispatchers that are still wanted, since no worker may be left to adopt them.
     async fn leave(&self, owner: u64, cause: &QueueMessage) -> Result<(), Fault> {
         let leave = |record: &mut Record| {
             record.seats.retain(|seat| seat.owner != owner);

@@ -20,16 +20,16 @@ use crate::{
 
 /// A wake this early is on time: clocks differ a little.
 pub(super) const EARLY: Duration = Duration::from_millis(500);
-/// A worker sends one destination's dispatcher no more wakes than one in this time.
+/// A worker sends a destination's dispatcher at most one wake in this time.
 const BETWEEN_WAKES: Duration = Duration::from_secs(1);
 
-/// How long a dispatcher waits for its next start, before it rather has a successor woken then.
+/// How long a dispatcher waits for its next start, before it leaves that start to a successor.
 /// Each wake lengthens a chain of messages, and a break in that chain would lower a set rate.
 pub(super) fn longest_wait(is_probing: bool) -> Duration {
     if is_probing { EARLY } else { Duration::from_secs(7) }
 }
 
-/// Notes a wake for `at`, and says whether to send it. One that comes sooner will do as well.
+/// Notes a wake for `at`, and says whether to send it. A wake that comes sooner makes it needless.
 pub(super) fn schedule(
     state: &mut DispatchState,
     cause: &QueueMessage,
@@ -72,7 +72,7 @@ impl Dispatch {
 
     /// Runs the dispatcher that the message wakes, unless that is needless.
     pub async fn wake(&self, message: &QueueMessage, deadline: Instant) -> Result<(), Unfinished> {
-        // The sweeper sees to the deliveries of a destination that has been removed.
+        // The sweeper handles the deliveries of a destination that has been removed.
         let Some(turn) =
             message.destination.as_ref().and_then(|it| self.turn(it, message, deadline))
         else {
@@ -85,12 +85,14 @@ impl Dispatch {
         if self.statuses.get(turn.name).await?.paused.is_some() {
             self.statuses.forget().await;
         }
-        let result =
-            match (self.with_work(turn, message.named_event().is_some()).await?, &self.pool) {
-                (None, _) => Ok(()),
-                (Some(seen), None) => self.run_dispatcher(turn, seen, message.named_event()).await,
-                (Some(seen), Some(pool)) => pool.run(self, turn, seen).await,
-            };
+        let result = match (
+            self.state_if_work_is_due(turn, message.named_event().is_some()).await?,
+            &self.pool,
+        ) {
+            (None, _) => Ok(()),
+            (Some(seen), None) => self.run_dispatcher(turn, seen, message.named_event()).await,
+            (Some(seen), Some(pool)) => pool.run(self, turn, seen).await,
+        };
         *lock(&self.direct[turn.name].woke) = None;
         Ok(result?)
     }
@@ -106,9 +108,9 @@ impl Dispatch {
         Some(Turn { name, destination, cause, stop, deadline })
     }
 
-    /// The destination's record, if a new dispatcher would have something to start. If it would
-    /// only later, another wake is sent for then.
-    pub(super) async fn with_work(
+    /// The destination's record, if a new dispatcher would have something to start now. If the
+    /// first start is later, another wake is sent for that time.
+    pub(super) async fn state_if_work_is_due(
         &self,
         Turn { name, destination, cause, .. }: Turn<'_>,
         has_parked_work: bool,
@@ -126,7 +128,7 @@ impl Dispatch {
         let is_recovering = state.recovery.is_some() && !is_probing && free.overlaps(Shards::FIRST);
         let due = match has_parked_work || is_recovering {
             true => Some(Time(0)),
-            false => self.first_due(name, free).await?,
+            false => self.first_due(name, free, state.wakes_from(self.ledger.now())).await?,
         };
         let (Some(due), now) = (due, self.ledger.now()) else { return Ok(None) };
         let not_before = state.not_before(destination);
@@ -147,9 +149,14 @@ impl Dispatch {
         state.free_shards(|lease| self.leases.holds(lease.owner, lease.until))
     }
 
-    async fn first_due(&self, name: &str, shards: Shards) -> Result<Option<Time>, Fault> {
+    async fn first_due(
+        &self,
+        name: &str,
+        shards: Shards,
+        from: Time,
+    ) -> Result<Option<Time>, Fault> {
         let mut scan = Scan::new(Order::OldestFirst).lane(&Lane::Destination(name.to_owned()), "");
-        scan.shards = shards;
+        (scan.shards, scan.within) = (shards, from.0..=i64::MAX);
         let page = self.ledger.take(scan, 1).await?;
         Ok(page.entries.first().map(|entry| Time(entry.position.at)))
     }

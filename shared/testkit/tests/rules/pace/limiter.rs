@@ -195,3 +195,11 @@ fn one_stray_refusal_is_soon_forgotten() {
     };
     Run::of(NO_LIMITS, 40, application).assert(30..40, 2000.0, 0.01);
 }
+
+#[test]
+fn a_slow_application_with_room_reaches_the_highest_limit_in_three_rounds() {
+    let run = Run::of(NO_LIMITS, 35, |now| (now + 10_000, Outcome::Success));
+    assert_eq!(run.most_in_flight, MAX_IN_FLIGHT);
+    // The step too far costs one round of timeouts, and the limit then settles.
+    Run::of(NO_LIMITS, 1800, queueing(|_| 20, |_| 10_000)).assert(0..1800, 1.4, 0.15);
+}

@@ -2,7 +2,8 @@
 
 use pokea_inbox::{
     QueueMessage,
-    record::{DeliveryState, State},
+    ports::Item,
+    record::{DeliveryKey, DeliveryState, State},
     status::Health,
 };
 use pokea_operator::Replay;
@@ -327,4 +328,83 @@ async fn a_long_timeout_does_not_wait_for_a_worker_that_has_no_time_for_it() {
     };
     tokio::join!(wake("app", SECOND), wake("audit", 30 * SECOND));
     assert!(world.outside.seen("audit").len() >= 15);
+}
+
+#[tokio::test(start_paused = true)]
+async fn replays_that_piled_up_in_a_pause_keep_their_rate_and_delay_no_new_event() {
+    let world = to_app("destinations.app.concurrency = 4");
+    post_many(&world, "old", 60).await;
+    world.run_for(MINUTE).await;
+    world.operator.pause("app").await.unwrap();
+    world.operator.limit_replays("app", 1.try_into().unwrap(), 60).await.unwrap();
+    let run = world.operator.run(Replay { again: true, ..Replay::default() }).unwrap();
+    for number in 0..60 {
+        world.operator.replay(&run, &world.key("kyc", &format!("old_{number}"))).await.unwrap();
+    }
+    world.wait(SECOND).await;
+    post_many(&world, "new", 30).await;
+    world.work().await;
+
+    world.operator.resume("app").await.unwrap();
+    let resumed = Instant::now();
+    world.run_for(2 * MINUTE).await;
+    let seen =
+        world.outside.seen("app").into_iter().zip(world.outside.all("app", "pokea-event-id"));
+    let (new, replays): (Vec<_>, Vec<_>) = seen.skip(60).partition(|(_, id)| id.starts_with("new"));
+    assert_eq!((new.len(), replays.len()), (30, 60));
+    assert!(new.iter().all(|(it, _)| it.at - resumed < 2 * SECOND));
+    assert!(replays.windows(2).all(|pair| pair[1].0.at - pair[0].0.at >= SECOND));
+}
+
+#[tokio::test(start_paused = true)]
+async fn unreadable_deliveries_stay_overdue_but_seldom_wake_a_dispatcher() {
+    let world = to_app("");
+    world.operator.pause("app").await.unwrap();
+    post_many(&world, "damaged", 2).await;
+    world.work().await;
+    let mut intact = world.memory.store.items();
+    intact.retain(|item| DeliveryKey::parse(&item.key).is_some());
+    for item in &intact {
+        world.memory.store.plant(Item { data: "{".into(), ..item.clone() });
+    }
+    world.operator.resume("app").await.unwrap();
+    world.run_for(30 * MINUTE).await;
+    let reads = world.notes.count("Unreadable");
+    assert!((2 * 6..=2 * 12).contains(&reads), "{reads}");
+    assert!(world.sweep().await.overdue_seconds >= 30 * 60);
+
+    // A retry behind them is not held up.
+    world.outside.answer("app", Answer::status(429));
+    world.deliver(&world.myaza("later")).await;
+    world.outside.answer("app", Answer::status(200));
+    world.run_for(MINUTE).await;
+    assert_eq!(world.state("kyc", "later").await, State::Done);
+
+    intact.into_iter().for_each(|item| world.memory.store.plant(item));
+    world.run_for(5 * MINUTE).await;
+    assert_eq!(world.ids_in(State::Done).await.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_was_claimed_but_never_sent_supersedes_nothing() {
+    let world = to_app("destinations.app.concurrency = 1");
+    let update = |id, entity, at| world.status_update(id, entity, "approved", at);
+    world.deliver(&update("quick", "ver_0", "2027-01-01T00:00:00Z")).await;
+    // The newer event is claimed while a slow request has the only place, and is put back.
+    world.outside.answer_if("app", "slow", Answer::status(200).after(10 * SECOND));
+    world.post(&update("slow", "slow", "2027-01-01T00:00:00Z")).await;
+    world.wait(SECOND / 100).await;
+    world.post(&update("newer", "ver_1", "2027-01-01T00:02:00Z")).await;
+    let operator = async {
+        world.wait(SECOND).await;
+        assert!(world.event("kyc", "newer").await.deliveries["app"].lease.is_some());
+        world.operator.pause("app").await.unwrap();
+    };
+    tokio::join!(world.work(), operator);
+    world.operator.erase(vec![world.key("kyc", "newer")]).await.unwrap();
+
+    world.operator.resume("app").await.unwrap();
+    world.post(&update("older", "ver_1", "2027-01-01T00:01:00Z")).await;
+    world.run_for(2 * MINUTE).await;
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["quick", "slow", "older"]);
 }
