@@ -28,7 +28,7 @@ use crate::{
     world::{CONFIG, World},
 };
 
-/// A store as it stood while simulated faults struck.
+/// A store as it was while simulated faults struck.
 struct Scene {
     time: Time,
     items: Vec<Item>,
@@ -124,7 +124,7 @@ fn scene(seed: u64) -> Scene {
     })
 }
 
-/// What kind of record it is, and for an event or a delivery how it stands.
+/// What kind of record it is, and for an event or a delivery its state.
 fn shape(item: &Item) -> String {
     let data: Value = serde_json::from_str(&item.data).expect("records are JSON");
     match serde_json::from_value::<Event>(data["event"].clone()) {

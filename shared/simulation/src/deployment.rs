@@ -6,6 +6,7 @@ use std::{
 };
 
 use fastrand::Rng;
+use pokea_delivery::plan::Planner;
 use pokea_inbox::Config;
 use tokio::time::sleep;
 use toml::{Table, Value};
@@ -18,7 +19,8 @@ pub enum Deployment {
     /// Today's code, with `pokea.toml` as it is.
     #[default]
     Current,
-    /// The [previous release](crate::previous), which knows no `forward_headers` or `catch_up`.
+    /// The [previous release](crate::previous), which knows no `forward_headers`, `catch_up`,
+    /// expressions, delays or limits, and so has no destination `digest`.
     Previous,
     /// Today's code, with the previous release's configuration.
     JustUpgraded,
@@ -43,6 +45,13 @@ impl Deployment {
         &CONFIGS[self as usize]
     }
 
+    /// All workers share it, since compiling the expressions takes longer than most seeds' work.
+    pub fn planner(self) -> Arc<Planner> {
+        static PLANNERS: LazyLock<[Arc<Planner>; 5]> =
+            LazyLock::new(|| Deployment::ALL.map(|it| Arc::new(Planner::new(it.config().clone()))));
+        PLANNERS[self as usize].clone()
+    }
+
     fn edit(self, file: &mut Table) {
         fn table(value: &mut Value) -> &mut Table {
             value.as_table_mut().expect("a table")
@@ -55,6 +64,7 @@ impl Deployment {
         match self {
             Self::Current => {}
             Self::Previous | Self::JustUpgraded => {
+                remove("destinations", "to", "digest");
                 for (_, source) in table(&mut file["sources"]) {
                     table(source).remove("forward_headers");
                     table(source).remove("catch_up");

@@ -12,7 +12,7 @@ use crate::{lock, world::World};
 /// No clock is further than this from the true time.
 pub const MAX_SKEW: Duration = Duration::from_secs(4);
 
-/// What can befall a call.
+/// What can go wrong with a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
     Refused,
@@ -80,7 +80,7 @@ impl World {
         strikes
     }
 
-    /// What befalls the next call. `rarity` spares the calls that come by the hundred.
+    /// What goes wrong with the next call. `rarity` lowers the odds for very frequent calls.
     pub fn mishap(&self, rarity: usize) -> Option<Mishap> {
         let FaultPlan { kinds, odds, .. } = &self.fault_plan;
         if kinds.is_empty() || !self.one_in(odds * rarity) {

@@ -90,7 +90,10 @@ pub async fn work(world: Arc<World>) {
         warm.take_if(|(process, _): &mut (Arc<Process>, Worker)| process.has_ended());
         let (process, worker) = &*warm.get_or_insert_with(|| {
             let process = Process::start(&world, Role::Worker);
-            let worker = Worker::new(process.ledger(), process.keys(), process.clone());
+            let (keys, planner) = (process.keys().into(), process.actor.deployment.planner());
+            let worker = Worker::with_planner(process.ledger(), keys, process.clone(), planner);
+            // So few workers that one of them must run all the dispatchers.
+            let worker = if world.has_few_workers { worker.among(3) } else { worker };
             (process, worker.with_handlers(Handlers::builtin().with("tally", Tally)))
         });
         let invocation = async {
@@ -98,7 +101,8 @@ pub async fn work(world: Arc<World>) {
                 let mut body = message.body.clone();
                 // The previous release does not know this field.
                 body.record.take_if(|_| process.is_previous_release());
-                worker.work(&body, WORKER_TIME).await
+                // Boxed, since `join_all` would copy so large a future several times.
+                Box::pin(worker.work(&body, WORKER_TIME)).await
             }));
             let results = process.run(all).await;
             for (index, message) in batch.into_iter().enumerate() {

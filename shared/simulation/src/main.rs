@@ -1,6 +1,16 @@
 //! Runs the simulation over many seeds, traces one, or measures a recovery or the pace.
 
-use std::{env, ops::Range, process::ExitCode, time::Instant};
+use std::{
+    env,
+    ops::Range,
+    process::ExitCode,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Instant,
+};
 
 use pokea_simulation::{
     Counts, Options,
@@ -8,8 +18,13 @@ use pokea_simulation::{
     recovery, run,
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const PROGRESS_EVERY: u64 = 50_000;
+
 const USAGE: &str = "\
-usage: pokea-simulation seeds COUNT [FIRST]   check this many seeds
+usage: pokea-simulation seeds [FIRST] END     check the seeds from FIRST, or 0, up to END, on every core
        pokea-simulation trace SEED            print all that happens in one
        pokea-simulation recovery EVENTS       pile events up behind a dead destination, then drain them
        pokea-simulation overdue EVENTS        sweep events whose messages were all lost
@@ -20,8 +35,8 @@ fn main() -> ExitCode {
     let command = arguments.next().unwrap_or_default();
     let numbers: Option<Vec<u64>> = arguments.map(|text| text.parse().ok()).collect();
     let passed = match (command.as_str(), numbers.as_deref()) {
-        ("seeds", Some(&[count])) => check(0..count),
-        ("seeds", Some(&[count, first])) => check(first..first.saturating_add(count)),
+        ("seeds", Some(&[end])) => check(0..end),
+        ("seeds", Some(&[first, end])) if first <= end => check(first..end),
         ("trace", Some(&[seed])) => {
             let report = run(seed, Options { trace: true, ..Options::default() });
             report.trace.iter().for_each(|line| println!("{line}"));
@@ -47,21 +62,32 @@ fn main() -> ExitCode {
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+/// Prints each failing seed as it is found, and then how often each fault and outcome occurred.
 fn check(seeds: Range<u64>) -> bool {
-    let (began, mut totals, mut failures) = (Instant::now(), Counts::new(), 0);
-    for seed in seeds.clone() {
-        let report = run(seed, Options::default());
-        if let Some(violation) = report.violation {
-            println!("seed {seed}: {violation}");
-            failures += 1;
+    let (began, totals) = (Instant::now(), Mutex::new(Counts::new()));
+    let (next, failures) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let work = || {
+        while let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|it| seeds.contains(it)) {
+            if seed > seeds.start && seed.is_multiple_of(PROGRESS_EVERY) {
+                eprintln!("at seed {seed} after {:.0?}", began.elapsed());
+            }
+            let report = run(seed, Options::default());
+            if let Some(violation) = report.violation {
+                println!("seed {seed}: {violation}");
+                failures.fetch_add(1, Relaxed);
+            }
+            let mut totals = totals.lock().expect("counting does not panic");
+            for (what, count) in report.counts {
+                *totals.entry(what).or_default() += count;
+            }
         }
-        report
-            .counts
-            .into_iter()
-            .for_each(|(what, count)| *totals.entry(what).or_default() += count);
-    }
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+
+    let (totals, failures) = (totals.into_inner().unwrap_or_default(), failures.into_inner());
     totals.iter().for_each(|(what, count)| println!("{count:>12}  {what}"));
-    println!("seeds {seeds:?}: {failures} failed, in {:.0?}", began.elapsed());
+    println!("seeds {seeds:?}: {failures} failed, in {:.0?} on {threads} threads", began.elapsed());
     failures == 0
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::stored::{self, parse};
 
 // The fields that format 1 has. The release ignores others, and drops them when it writes.
+const HEAD: &str = "event apart";
 const EVENT: &str = "source id type mime hash received nonce size body stage origin reference \
                      guarded reopened deliveries effects records former_object expires";
 const DELIVERY: &str = "state due attempts forgiven lease wait history salt replay";
@@ -51,9 +52,13 @@ pub fn read_error(error: WriteError) -> WriteError {
 
 /// Whether the release can read a delivery, or the destinations' statuses, with these words in it.
 pub fn knows_the_words_of(item: &Item) -> bool {
+    let kind = RecordKind::of(&item.key);
+    if kind.is_some_and(|kind| kind != RecordKind::DestinationStatuses) {
+        return true;
+    }
     let mut data = parse(item);
     let is_among = |word: &Value, words| word.as_str().map_or(word.is_null(), |it| has(words, it));
-    if RecordKind::of(&item.key) == Some(RecordKind::DestinationStatuses) {
+    if kind.is_some() {
         let statuses = data.as_object().into_iter().flatten();
         return statuses.into_iter().all(|(_, status)| is_among(&status["health"], HEALTHS));
     }
@@ -84,13 +89,16 @@ fn with_known_fields(item: Item) -> Item {
     let keep = |record: &mut Value, fields| {
         record.as_object_mut().expect("a record").retain(|name, _| has(fields, name));
     };
+    let is_mark = RecordKind::of(&item.key) == Some(RecordKind::OrderMark);
+    if !is_mark && !is_event(&item.key) && DeliveryKey::parse(&item.key).is_none() {
+        return item;
+    }
     let mut data = parse(&item);
     if is_event(&item.key) {
+        keep(&mut data, HEAD);
         keep(&mut data["event"], EVENT);
-    } else if RecordKind::of(&item.key) == Some(RecordKind::OrderMark) {
+    } else if is_mark {
         keep(&mut data, MARK);
-    } else if DeliveryKey::parse(&item.key).is_none() {
-        return item;
     }
     deliveries(&item, &mut data).into_iter().for_each(|delivery| keep(delivery, DELIVERY));
     Item { data: data.to_string(), ..item }

@@ -19,9 +19,9 @@ pub struct Report {
 /// An invariant that did not hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
-    /// Which.
+    /// The invariant that was broken.
     pub invariant: Invariant,
-    /// When and how.
+    /// When and how it was broken.
     pub detail: String,
 }
 
@@ -40,7 +40,7 @@ pub enum Invariant {
     HonestAnswer,
     /// What was answered 200 is in the store, and so is each item of a batch.
     Stored,
-    /// The first event of an id stands. Variants and repeated content wait for a person.
+    /// The first event of an id is never replaced. Variants and repeated content wait for a person.
     AcceptedOnce,
     /// An event gets exactly its routes' deliveries, and each ends only for a good reason.
     Delivered,
@@ -54,7 +54,17 @@ pub enum Invariant {
     StableKey,
     /// A destination gets an event's query and named headers, and no credential is stored.
     ContextKept,
-    /// Only a newer event of the same kind and entity supersedes an event.
+    /// A destination gets only the events that its `when` takes, and only what its transform makes.
+    Filtered,
+    /// No attempt starts before its route's delay has passed, unless an operator asks for it.
+    Delayed,
+    /// No destination has more requests in flight than its `concurrency`.
+    Limits,
+    /// Only work that an operator has named is dismissed.
+    Dismissed,
+    /// An erasure leaves no content and no work, and takes no unrelated event with it.
+    Erased,
+    /// Only an attempt of a newer event of the same kind and entity supersedes an event.
     RightlySuperseded,
     /// The previous release can still read its own events' deliveries, and the statuses.
     Rollback,

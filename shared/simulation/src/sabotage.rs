@@ -1,6 +1,6 @@
-//! Takes a safeguard out, without a switch in Pokea: the ports lie about what it rests on.
+//! Takes a safeguard out, without a switch in Pokea: the ports falsify what the safeguard relies on.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
 use bytes::Bytes;
 use http::Request;
@@ -36,6 +36,12 @@ pub enum Sabotage {
     Context,
     /// A comparison with a sender's list is taken to have come an hour further than it has.
     CatchUpProgress,
+    /// A delayed delivery is read as one that has no delay, and its message comes at once.
+    Delay,
+    /// An entity's burst is read as its mark, so an event that only waits supersedes older ones.
+    Burst,
+    /// An operator's removal of an object does nothing.
+    Erasure,
 }
 
 /// Sits between one process and its ports.
@@ -58,7 +64,18 @@ impl Saboteur {
         self.sabotage == Some(Sabotage::Sweeper) && role == Role::Sweeper
     }
 
+    pub fn keeps_objects(&self, role: Role) -> bool {
+        self.sabotage == Some(Sabotage::Erasure) && role == Role::Operator
+    }
+
+    pub fn delay(&self, delay: Duration) -> Duration {
+        if self.sabotage == Some(Sabotage::Delay) { Duration::ZERO } else { delay }
+    }
+
     pub fn read(&self, item: Item) -> Item {
+        if !self.is_at_work() {
+            return item;
+        }
         let (key, is_mark) = (item.key.clone(), item.key.group.starts_with("order:"));
         match self.sabotage {
             Some(Sabotage::OrderingLock) if is_mark => {
@@ -81,6 +98,14 @@ impl Saboteur {
                         progress["through"].as_i64().map(|at| at + 3_600_000).into();
                 })
             }
+            Some(Sabotage::Delay) => edit(item, |data| {
+                deliveries(&key, data).into_iter().for_each(|(_, it)| it["delayed"] = false.into());
+            }),
+            Some(Sabotage::Burst) if is_mark => edit(item, |data| {
+                if let Some(bursts) = data.get("bursts").cloned() {
+                    data["marks"] = bursts;
+                }
+            }),
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {
                     // On one that has ended, the state machine's own assertion would catch it.

@@ -50,6 +50,7 @@ pub async fn play(world: &Arc<World>) -> Option<()> {
     let alarms = fleet::sweep(world).await;
     operator::mend_all(world, alarms).await;
     settle(world).await?;
+    operator::dismiss_failed_expressions(world).await;
     world.audit().all_delivered(world);
 
     // An effect is kept for 90 days, the default.
@@ -70,7 +71,7 @@ async fn run_with_faults(world: &Arc<World>, length: Duration) -> Option<()> {
     world.spawn(keys::rotate(world.clone(), length));
     world.spawn(destinations::go_down(world.clone(), length));
     world.spawn(deployment::deploy(world.clone(), length));
-    world.spawn(operator::meddle(world.clone(), length));
+    world.spawn(operator::run_random_commands(world.clone(), length));
     settle(world).await
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fmt::{self, Display},
     mem,
+    num::NonZeroU8,
     ops::Range,
     panic::AssertUnwindSafe,
     sync::{
@@ -40,6 +41,9 @@ pub struct World {
     pub fault_plan: FaultPlan,
     pub deployment_plan: DeploymentPlan,
     pub keys: Keys,
+    /// How many shards each lane has.
+    pub shards: NonZeroU8,
+    pub has_few_workers: bool,
     deployment: Mutex<Deployment>,
     audit: Mutex<Audit>,
     dice: Mutex<Rng>,
@@ -53,7 +57,11 @@ impl World {
         let mut dice = Rng::with_seed(seed);
         let memory = Memory::new(dice.u64(..));
         let deployment_plan = DeploymentPlan::draw(&mut dice);
+        // DynamoDB has 16 and SQLite one. Each costs a query in each look at a lane.
+        let shards = [1, 1, 1, 1, 2, 2, 2, 16][dice.usize(..8)];
         Arc::new(Self {
+            shards: NonZeroU8::new(shards).expect("it is not zero"),
+            has_few_workers: dice.u8(..3) == 0,
             options,
             truth: Ledger::new(memory.ports(Arc::new(())), CONFIG.clone()),
             memory,
@@ -146,9 +154,8 @@ impl World {
 
     /// Keeps the first violation, since later ones tend to follow from it.
     pub fn fail(&self, invariant: Invariant, detail: impl Display) {
-        lock(&self.report)
-            .violation
-            .get_or_insert(Violation { invariant, detail: self.timed(detail) });
+        let violation = || Violation { invariant, detail: self.timed(detail) };
+        lock(&self.report).violation.get_or_insert_with(violation);
     }
 
     pub fn require(&self, invariant: Invariant, holds: bool, otherwise: impl Display) {

@@ -1,4 +1,4 @@
-//! The user's side: three HTTP services, Alkax's state API and a handler that counts.
+//! The user's side: four HTTP services, Alkax's state API and a handler that counts.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::{base64, event_list, keys::key, mac};
 use crate::{Invariant, audit::Arrival, process::Process, world::World};
 
-pub const HTTP: [&str; 3] = ["app", "archive", "refunds"];
+pub const HTTP: [&str; 4] = ["app", "archive", "digest", "refunds"];
 /// While this is down, every destination takes requests and never answers.
 const ANSWERS: &str = "answers";
 
@@ -22,7 +22,7 @@ pub async fn go_down(world: Arc<World>, within: Duration) {
     sleep(world.seconds(0..within.as_secs() / 2)).await;
     if world.strikes("fault: destination outage", 2) {
         world.take_down(
-            world.pick(&["app", "app", "archive", "refunds", ANSWERS, ANSWERS]),
+            world.pick(&["app", "app", "archive", "digest", "refunds", ANSWERS, ANSWERS]),
             world.seconds(10..200),
         );
     }
@@ -48,7 +48,7 @@ impl Http for Process {
                 .map_err(unreachable);
         }
         let to = HTTP.into_iter().find(|name| path[1..] == **name).expect("a configured URL");
-        let arrival = Arrival::of(to, &request);
+        let arrival = Arrival::of(world, to, &request);
         let _under_way = world.begin_attempt(self.actor, &arrival);
         let generation = signed_by(world, to, &request);
         world.require(Invariant::NothingForged, generation.is_some(), "a delivery is not signed");
@@ -104,6 +104,11 @@ impl Tally {
         format!("count:{id}:{mark}")
     }
 
+    /// The one record that an erasure of the event must remove.
+    pub fn note_on(id: &str, mark: impl std::fmt::Display) -> String {
+        format!("note:{id}:{mark}")
+    }
+
     pub fn versions_of(entity: &str) -> String {
         format!("versions:{entity}")
     }
@@ -115,13 +120,14 @@ impl Handler for Tally {
         let body: serde_json::Value = event.json()?;
         for name in [&Self::count_of(event.id, &body["mark"]), Self::TOTAL] {
             let count: usize = cx.get(name).await?.unwrap_or(0);
-            cx.put(name, &(count + 1)).await?;
+            cx.put_shared(name, &(count + 1)).await?;
         }
+        cx.put(&Self::note_on(event.id, &body["mark"]), &true).await?;
         let Some(entity) = body["verificationId"].as_str() else { return Ok(()) };
         let changed_at = body["changedAt"].as_str().and_then(|text| text.parse::<Timestamp>().ok());
         let name = Self::versions_of(entity);
         let mut versions: Vec<Time> = cx.get(&name).await?.unwrap_or_default();
         versions.extend(changed_at.map(Time::from));
-        cx.put(&name, &versions).await
+        cx.put_shared(&name, &versions).await
     }
 }

@@ -1,8 +1,9 @@
 //! A person with the `pokea` command, who runs commands at random while faults strike, and mends
 //! things afterwards.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU32, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use pokea_inbox::{
     Sweep,
     ports::Key,
@@ -13,6 +14,8 @@ use tokio::time::sleep;
 
 use crate::{
     Invariant, at_once,
+    audit::DIGEST,
+    deployment::Deployment,
     process::{Process, Role},
     world::{CONFIG, World},
 };
@@ -23,7 +26,10 @@ enum Command {
     Resume(&'static str),
     Replay(Run, Key),
     Release(Key),
+    /// The deliveries to these destinations or, with none, an event that has not been routed.
+    Dismiss(Key, Vec<String>),
     Erase(Key),
+    LimitReplays(&'static str),
 }
 
 /// Runs a command in a new process, again and again until it gives `Some` or the person gives up.
@@ -41,18 +47,37 @@ pub async fn persist<T, F: Future<Output = Option<T>>>(
     None
 }
 
-pub async fn meddle(world: Arc<World>, length: Duration) {
+pub async fn run_random_commands(world: Arc<World>, length: Duration) {
     let longest_pause = length.as_secs() / world.pick(&[1, 2, 2, 10]);
     while world.has_faults() {
         sleep(world.seconds(0..longest_pause)).await;
-        if let Some(command) = whim(&world) {
+        if let Some(command) = random_command(&world) {
             execute(&world, command).await;
         }
     }
 }
 
-fn whim(world: &World) -> Option<Command> {
-    let destination = world.pick(&["app", "app", "tally", "refunder"]);
+/// Erases or dismisses an event with this body, or an item of this batch, after the delay.
+pub async fn give_up_on(world: Arc<World>, body: Bytes, delay: Duration) {
+    sleep(delay).await;
+    let keys = world.audit().keys_of(&body);
+    if !keys.is_empty() {
+        let key = world.pick(&keys);
+        let command = if world.one_in(2) { Command::Erase(key) } else { dismissal(&world, key) };
+        execute(&world, command).await;
+    }
+}
+
+fn dismissal(world: &World, key: Key) -> Command {
+    let mut to = Vec::from_iter(world.audit().records[&key].event.deliveries.keys().cloned());
+    if !to.is_empty() && world.one_in(2) {
+        to = vec![world.pick(&to)];
+    }
+    Command::Dismiss(key, to)
+}
+
+fn random_command(world: &World) -> Option<Command> {
+    let destination = world.pick(&["app", "app", "digest", "tally", "refunder"]);
     let some_event = |is_fit: fn(&Event) -> bool| {
         let audit = world.audit();
         let fit: Vec<_> = audit.records.iter().filter(|(_, it)| is_fit(&it.event)).collect();
@@ -60,7 +85,7 @@ fn whim(world: &World) -> Option<Command> {
             .then(|| world.pick(&fit))
             .map(|(key, it)| (key.clone(), it.event.origin.clone()))
     };
-    Some(match world.below(10) {
+    Some(match world.below(13) {
         0 => Command::Pause(destination),
         1 => Command::Resume(destination),
         2 => Command::Release(some_event(|event| event.state() == State::Held)?.0),
@@ -68,8 +93,9 @@ fn whim(world: &World) -> Option<Command> {
         3 => Command::Release(
             some_event(|event| event.is_releasable() && event.reference.is_none())?.0,
         ),
-        // Erasing an event also removes its handlers' records, which the audit counts on.
-        4 => Command::Erase(some_event(|event| matches!(event.origin, Origin::Batch(_)))?.0),
+        4 => Command::Erase(some_event(|_| true)?.0),
+        5 => dismissal(world, some_event(|event| !event.state().is_at_rest())?.0),
+        6 => Command::LimitReplays(destination),
         _ => {
             let (key, origin) = some_event(|_| true)?;
             let replay = Replay {
@@ -127,27 +153,50 @@ pub async fn mend_all(world: &Arc<World>, alarms: Option<Sweep>) {
     }
 }
 
+/// No replay mends a delivery whose expression fails, so the operator gives those up.
+pub async fn dismiss_failed_expressions(world: &Arc<World>) {
+    let keys = world.audit().dead_of_an_expression();
+    for key in keys {
+        execute(world, Command::Dismiss(key, vec![DIGEST.to_owned()])).await;
+    }
+}
+
 fn run(world: &World, replay: Replay) -> Run {
     Operator::new(world.truth.clone()).run(replay).expect("the destination exists")
 }
 
 async fn execute(world: &Arc<World>, command: Command) {
     world.trace(format_args!("the operator runs {command:?}"));
-    if let Command::Release(key) = &command {
-        world.audit().permit_release(key);
+    let mut nonce = None;
+    match &command {
+        Command::Release(key) => world.audit().permit_release(key),
+        Command::Dismiss(key, to) => world.audit().permit_dismissal(key, to),
+        Command::Erase(key) => nonce = world.audit().permit_erasure(key),
+        Command::Pause(_) | Command::Resume(_) | Command::Replay(..) | Command::LimitReplays(_) => {
+        }
     }
-    persist(world, |process| {
+    let ended = persist(world, |process| {
         let (operator, command) = (Operator::new(process.ledger()), command.clone());
+        let is_previous = process.actor.deployment == Deployment::Previous;
         async move {
             let result = match command {
+                // The previous release has neither command.
+                Command::Dismiss(..) | Command::LimitReplays(_) if is_previous => Ok(()),
                 Command::Pause(name) => operator.pause(name).await,
                 Command::Resume(name) => operator.resume(name).await,
                 Command::Replay(run, key) => operator.replay(&run, &key).await.map(drop),
                 Command::Release(key) => operator.release(&key).await,
+                Command::Dismiss(key, to) => operator.dismiss(&key, &to, None).await.map(drop),
                 Command::Erase(key) => operator.erase(vec![key]).await.map(drop),
+                Command::LimitReplays(name) => {
+                    operator.limit_replays(name, NonZeroU32::MIN, 1).await
+                }
             };
             (!matches!(result, Err(Error::Fault(_)))).then_some(())
         }
     })
     .await;
+    if let (Command::Erase(key), Some(nonce), Some(())) = (&command, nonce, ended) {
+        world.audit().erasure_returned(world, key, nonce);
+    }
 }

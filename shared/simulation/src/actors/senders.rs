@@ -14,10 +14,10 @@ use super::{
 use crate::{Invariant, fleet::Gateway};
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// Alkax's. Myaza does not publish its own.
+/// Alkax's timeout. Myaza does not publish its own.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Every request has the first, and one of the others.
+/// Every request has the first of these headers, and one of the others.
 pub const CREDENTIAL_HEADERS: [&str; 5] = [
     "authorization",
     "x-myaza-signature-v2",
@@ -35,9 +35,9 @@ pub fn query_of(trace: usize) -> String {
 pub enum Sender {
     Myaza,
     Alkax,
-    /// Stands for the senders of batches.
+    /// Represents the senders of batches.
     HubSpot,
-    /// Stands for the senders that give up early, and whose API lists their events.
+    /// Represents the senders that give up early, and whose API lists their events.
     Paddle,
 }
 
@@ -78,7 +78,7 @@ pub struct Webhook {
     pub id: String,
     pub event_type: &'static str,
     pub body: Bytes,
-    /// Goes in its query and in a header, and nowhere in its body.
+    /// A number that is sent in the query and in a header, and nowhere in the body.
     pub trace: usize,
     /// The path and the secret of the callback that it goes to.
     pub callback: Option<(String, String)>,

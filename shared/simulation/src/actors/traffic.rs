@@ -14,10 +14,15 @@ use tokio::time::sleep;
 
 use super::{
     event_list::Recorded,
-    operator::persist,
+    operator::{self, persist},
     senders::{Sender, Webhook},
 };
-use crate::{audit::Facts, deployment::DeploymentPlan, fleet::Gateway, world::World};
+use crate::{
+    audit::{Facts, Tier},
+    deployment::DeploymentPlan,
+    fleet::Gateway,
+    world::World,
+};
 
 /// Too random to compress into a record, so a body with all of it becomes an object.
 static NOISE: LazyLock<String> = LazyLock::new(|| {
@@ -63,9 +68,14 @@ pub fn send_again(gateway: &Gateway, sent: &[Webhook], length: Duration) {
     }
 }
 
-/// Sends it after the delay, at times with a racing copy or a forgery.
+/// Sends the webhook after the delay, at times with a racing copy or a forgery. At times an
+/// operator gives its event up while Pokea is still at work on it.
 fn send(gateway: &Gateway, webhook: &Webhook, delay: Duration) {
     let world = &gateway.world;
+    if world.one_in(16) {
+        let delay = delay + world.millis(0..world.pick(&[150, 3000, 30_000]));
+        world.spawn(operator::give_up_on(world.clone(), webhook.body.clone(), delay));
+    }
     for _ in 0..world.pick(&[1, 1, 1, 2]) {
         let (gateway, webhook, delay) =
             (gateway.clone(), webhook.clone(), delay + world.millis(0..20));
@@ -85,22 +95,33 @@ fn statuses(world: &World) -> Vec<Webhook> {
     let entity = format!("ver_{}", world.serial());
     // The previous release took all kinds for one.
     let has_documents = world.deployment_plan != DeploymentPlan::Releases && world.one_in(2);
+    let has_digest = world.one_in(3);
     let mut burst = Vec::new();
     for _ in 0..2 + world.below(3) + 2 * usize::from(has_documents) {
-        let (event_type, name, to) = if has_documents && world.one_in(2) {
-            ("document.status_updated", format!("document {entity}"), &["app"][..])
-        } else {
-            ("verification.status_updated", entity.clone(), &["app", "status", "tally"][..])
+        let is_document = has_documents && world.one_in(2);
+        let tier = match has_digest && !is_document && !world.one_in(6) {
+            true if world.one_in(5) => world.pick(&[Tier::FailsWhen, Tier::FailsTransform]),
+            true => Tier::Taken,
+            false => Tier::Refused,
+        };
+        let (event_type, name) = match is_document {
+            true => ("document.status_updated", format!("document {entity}")),
+            false => ("verification.status_updated", entity.clone()),
+        };
+        let to: &[_] = match tier {
+            _ if is_document => &["app"],
+            Tier::Refused => &["app", "status", "tally"],
+            _ => &["app", "digest", "status", "tally"],
         };
         let version = Time(1_700_000_000_000 + 250 * world.below(8) as i64);
         let offset = Offset::constant(world.pick(&[0, 3, -5]));
         let changed_at = Timestamp::from(version).display_with_offset(offset);
         let fields = format!(
-            r#""verificationId":"{entity}","status":"{}","changedAt":"{changed_at}""#,
-            version.0
+            r#""verificationId":"{entity}","status":"{}","changedAt":"{changed_at}","tier":{}"#,
+            version.0, tier as u8
         );
-        let facts = Facts { version: Some((name, version)), ..Facts::to(to) };
-        let body = sign_off(world, &fields, facts);
+        let facts = Facts { version: Some((name, version)), tier, ..Facts::to(to) };
+        let body = unique_body(world, &fields, facts);
         for _ in 0..world.pick(&[1, 1, 1, 1, 1, 2]) {
             let id = format!("evt_{}", world.serial());
             burst.push(webhook(world, Sender::Myaza, id, event_type, body.clone()));
@@ -121,7 +142,7 @@ fn envelopes(world: &World) -> Vec<Webhook> {
             Sender::Myaza,
             id.clone(),
             event_type,
-            sign_off(world, &fields, Facts::to(to)),
+            unique_body(world, &fields, Facts::to(to)),
         )
     };
     (0..1 + world.below(2)).map(version).collect()
@@ -141,7 +162,7 @@ fn outbound(world: &World, start: Duration) -> Vec<Webhook> {
         let fields =
             format!(r#""eventId":"{id}","type":"return.received","data":{{"returnId":"{name}"}}"#);
         let refunds = authorised.is_zero().then(|| name.clone());
-        let body = sign_off(world, &fields, Facts { refunds, ..Facts::to(&["refunder"]) });
+        let body = unique_body(world, &fields, Facts { refunds, ..Facts::to(&["refunder"]) });
         webhook(world, Sender::Alkax, id.clone(), "return.received", body)
     };
     (0..2 + world.below(2)).map(event).collect()
@@ -155,7 +176,7 @@ fn batches(world: &World) -> Vec<Webhook> {
             r#""eventId":{},"subscriptionType":"contact.creation""#,
             first_id + world.below(4)
         );
-        sign_off(world, &fields, Facts::to(&["app", "archive"]))
+        unique_body(world, &fields, Facts::to(&["app", "archive"]))
     };
     let items: Vec<_> = (0..3 + world.below(2)).map(item).collect();
     let batch = |items: &[Bytes]| {
@@ -178,7 +199,7 @@ async fn purchase(gateway: Gateway, start: Duration) {
         r#""event_id":"{id}","event_type":"transaction.paid","occurred_at":"{}""#,
         world.now()
     );
-    let body = sign_off(world, &fields, Facts::to(&["app"]));
+    let body = unique_body(world, &fields, Facts::to(&["app"]));
     let listed = world.now() + world.seconds(0..world.pick(&[1, 1, 300]));
     world.audit().recorded.push(Recorded { id: id.clone(), body: body.clone(), listed });
     if !world.strikes("fault: sender gives up", 2) {
@@ -206,7 +227,7 @@ async fn callback(gateway: Gateway, start: Duration) {
     }
     let id = format!("evt_{}", world.serial());
     let fields = format!(r#""eventId":"{id}","type":"verification.completed","request":{{}}"#);
-    let body = sign_off(world, &fields, Facts { replaced, ..Facts::to(&["app"]) });
+    let body = unique_body(world, &fields, Facts { replaced, ..Facts::to(&["app"]) });
     let secret = issued.secret.expect("a generated secret").expose_secret().to_owned();
     let callback = Some((issued.path, secret));
     send(
@@ -228,8 +249,8 @@ fn webhook(
     Webhook { sender, id, event_type, body, trace, callback: None }
 }
 
-/// A body like no other, of a size to be stored plain, compressed or as an object. The audit is told.
-fn sign_off(world: &World, fields: &str, facts: Facts) -> Bytes {
+/// Makes a unique body, of a size to be stored plain, compressed or as an object, and tells the audit.
+fn unique_body(world: &World, fields: &str, facts: Facts) -> Bytes {
     let (mark, padding) =
         (world.serial(), &NOISE[..world.pick(&[0, 0, 0, 0, 0, 0, 600, NOISE.len()])]);
     let body = Bytes::from(format!(r#"{{"mark":{mark},{fields},"padding":"{padding}"}}"#));

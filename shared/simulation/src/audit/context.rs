@@ -5,9 +5,9 @@ use pokea_inbox::{
     record::{Origin, Via},
 };
 
-use super::{Arrival, Audit, Name};
+use super::{Arrival, Audit, DIGEST, Name};
 use crate::{
-    Invariant::ContextKept,
+    Invariant::{ContextKept, Filtered},
     actors::senders::{CREDENTIAL_HEADERS, query_of},
     deployment::Deployment,
     process::Actor,
@@ -46,6 +46,11 @@ impl Audit {
             (trace.map(query_of), trace.filter(|_| forwards).map(|it| it.to_string()))
         };
         let got = (arrival.query.clone(), arrival.trace.clone());
+        if arrival.to == DIGEST {
+            // The context could give away what the transform has removed.
+            let leak = format_args!("{DIGEST} got {got:?}");
+            return world.require(Filtered, got == (None, None), leak);
+        }
         world.count(match got {
             (Some(_), Some(_)) => "context: query and header",
             (Some(_), None) => "context: query alone",

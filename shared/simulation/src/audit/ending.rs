@@ -1,11 +1,11 @@
-//! Judges how things stand once the faults have stopped.
+//! Judges the final state, once the faults have stopped.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use pokea_inbox::{Time, ports::Key};
 use serde_json::Value;
 
-use super::Audit;
+use super::{Audit, History};
 use crate::{
     Invariant::{CaughtUp, NeverBackwards, OneRefund, Retention, Visible, WritesOnce},
     actors::{destinations::Tally, event_list::Recorded},
@@ -40,68 +40,63 @@ impl Audit {
             world.require(Visible, state.is_at_rest(), format_args!("{key} is still {state}"));
         }
         for Recorded { id, body, .. } in &self.recorded {
-            let mut progress =
-                self.histories_of(body).flat_map(|(_, history)| history.progress.values());
-            world.require(
-                CaughtUp,
-                progress.any(|it| it.taken > 0),
-                format_args!("{id} was never delivered"),
-            );
+            let has_arrived =
+                self.histories_of(body).any(|(_, it)| it.has_arrived_or_was_given_up());
+            world.require(CaughtUp, has_arrived, format_args!("{id} was never delivered"));
         }
-        let read = |name: &str| -> Value {
-            at_once(world.truth.read(world.truth.handler_record(name))).value.unwrap_or_default()
-        };
-        let count = |name: &str| read(name).as_u64().unwrap_or(0) as usize;
 
-        // Each entity, and whether handlers have had all its events, in order.
-        let (mut total, mut entities) = (0, BTreeMap::new());
+        let count = |name: &str| handler_record(world, name).as_u64().unwrap_or(0) as usize;
+        let (mut total, mut entities) = (0, BTreeSet::new());
         for ((body, id), history) in &self.histories {
-            let facts = &self.signed[body];
-            let done = history.progress.get("tally").map_or(0, |it| it.done);
+            let (facts, done) = (&self.signed[body], history.done_at("tally"));
             let counted = count(&Tally::count_of(id, facts.mark));
-            world.require(
-                WritesOnce,
-                counted == done,
-                format_args!("{id}: {counted} writes, {done} times done"),
-            );
+            let detail = format_args!("{id}: {counted} writes, {done} times done");
+            world.require(WritesOnce, counted == done, detail);
             total += done;
-            if let Some((entity, _)) = &facts.version {
-                let in_order = history.progress.values().all(|it| !it.is_out_of_order);
-                *entities.entry(entity).or_insert(true) &= in_order && facts.to.contains(&"tally");
-            }
-            if let Some(name) = &facts.refunds {
-                let refund =
-                    self.histories.iter().find(|((_, id), _)| *id == format!("refund:{name}"));
-                let paid = refund
-                    .is_some_and(|(_, history)| history.progress.values().any(|it| it.taken > 0));
-                world.require(OneRefund, paid, format_args!("{name} was never refunded"));
+            entities.extend(facts.version.iter().map(|(entity, _)| entity));
+            if let Some(name) = facts.refunds.as_ref().filter(|_| history.done_at("refunder") > 0) {
+                let refund_id = format!("refund:{name}");
+                let mut refunds = self.histories.iter().filter(|((_, id), _)| *id == refund_id);
+                let is_paid = refunds.any(|(_, refund)| refund.has_arrived_or_was_given_up());
+                world.require(OneRefund, is_paid, format_args!("{name} was never refunded"));
             }
         }
-        world.require(
-            WritesOnce,
-            count(Tally::TOTAL) == total,
-            "an update of the total was lost or doubled",
-        );
+        let is_exact = count(Tally::TOTAL) == total;
+        world.require(WritesOnce, is_exact, "an update of the total was lost or doubled");
+        entities.into_iter().for_each(|entity| self.check_final_state(world, entity));
+    }
 
-        for (entity, is_handled) in entities {
-            let handled: Vec<Time> =
-                serde_json::from_value(read(&Tally::versions_of(entity))).unwrap_or_default();
-            let status = read(&format!("verification:{entity}"));
-            let ends = [
-                handled.last().copied(),
-                self.entities.get(entity).and_then(|it| it.newest_taken),
-                status["status"].as_str().and_then(|text| text.parse().ok()).map(Time),
-            ];
-            let newest = self.newest(entity);
-            let in_order = match is_handled {
-                true => handled.is_sorted() && ends == [newest; 3],
-                false => ends[1] == newest,
-            };
-            world.require(
-                NeverBackwards,
-                in_order,
-                format_args!("{entity} went {handled:?}, to end as {ends:?}"),
+    /// An entity ends in its newest state, unless an operator has given up or reordered its events.
+    fn check_final_state(&self, world: &World, entity: &str) {
+        let events = Vec::from_iter(self.versions_of(entity));
+        let any = |holds: fn(&History) -> bool| events.iter().any(|(_, history)| holds(history));
+        let newest_done = |to| {
+            events.iter().filter(|(_, it)| it.done_at(to) > 0).map(|(version, _)| *version).max()
+        };
+        let require = |holds, what| {
+            world.require(NeverBackwards, holds, format_args!("{entity} is behind at {what}"));
+        };
+
+        let handled = handler_record(world, &Tally::versions_of(entity));
+        let handled: Vec<Time> = serde_json::from_value(handled).unwrap_or_default();
+        if !any(|it| it.progress.get("tally").is_some_and(|it| it.is_out_of_order)) {
+            require(
+                handled.is_sorted() && handled.last().copied() == newest_done("tally"),
+                "tally",
             );
+        }
+        // An erasure removes the status record.
+        if !any(|it| it.was_erased) {
+            let status = handler_record(world, &format!("verification:{entity}"));
+            let status = status["status"].as_str().and_then(|text| text.parse().ok()).map(Time);
+            require(status == newest_done("status"), "status");
+        }
+        if !any(|it| it.was_given_up) {
+            let newest = events.iter().map(|(version, _)| *version).max();
+            let taken =
+                self.entities.get(&("app", entity.to_owned())).and_then(|it| it.newest_taken);
+            require(taken == newest, "app");
+            require(handled.is_empty() || newest_done("tally") == newest, "tally");
         }
     }
 
@@ -114,4 +109,18 @@ impl Audit {
             world.fail(Retention, format_args!("{name} is never removed"));
         }
     }
+}
+
+impl History {
+    fn done_at(&self, to: &str) -> usize {
+        self.progress.get(to).map_or(0, |progress| progress.done)
+    }
+
+    fn has_arrived_or_was_given_up(&self) -> bool {
+        self.was_given_up || self.progress.values().any(|progress| progress.taken > 0)
+    }
+}
+
+fn handler_record(world: &World, name: &str) -> Value {
+    at_once(world.truth.read(world.truth.handler_record(name))).value.unwrap_or_default()
 }

@@ -12,8 +12,8 @@ use pokea_inbox::{
 use super::{Audit, Facts, Record};
 use crate::{
     Invariant::{
-        AcceptedOnce, CaughtUp, Delivered, NoPanic, NothingForged, OneRefund, Retention, Rollback,
-        Stored,
+        AcceptedOnce, CaughtUp, Delivered, Dismissed, Erased, NoPanic, NothingForged, OneRefund,
+        Retention, Rollback, Stored,
     },
     at_once,
     deployment::{Deployment, DeploymentPlan},
@@ -48,18 +48,21 @@ impl Audit {
                 let is_readable = item.format == 1 && previous::knows_the_words_of(item);
                 world.require(Rollback, is_readable, format_args!("{actor} wrote {}", item.data));
             }
+            self.check_erased_item(world, item);
             if item.expires.is_some() {
-                let rests = self.records.get(&item.key).is_some_and(|it| it.rested.is_some());
+                let is_finished =
+                    self.records.get(&item.key).is_some_and(|it| it.finished.is_some());
                 world.require(
                     Retention,
-                    rests,
+                    is_finished,
                     format_args!("unfinished {} has an expiry", item.key),
                 );
             }
         }
     }
 
-    pub fn object_deleted(&self, world: &World, name: &str) {
+    pub fn object_deleted(&mut self, world: &World, name: &str) {
+        self.deleted_objects.insert(name.to_owned());
         world.count("objects removed");
         let placement = Placement::Object(name.to_owned());
         let unused = self.records.values().all(|record| record.event.body != placement);
@@ -114,7 +117,12 @@ impl Audit {
             world.count("events accepted again after expiry");
         }
         let record = Record {
-            rested: event.state().is_at_rest().then(|| world.now()),
+            finished: event.state().is_at_rest().then(|| world.now()),
+            object: match &event.body {
+                Placement::Object(name) => Some(name.clone()),
+                Placement::Plain | Placement::Zstd => None,
+            },
+            effects: BTreeSet::new(),
             event,
             name,
             released: false,
@@ -131,13 +139,17 @@ impl Audit {
         let record = self.records.get_mut(key).expect("it is known");
         let before = std::mem::replace(&mut record.event, event);
         let after = &record.event;
-        let stands = (before.nonce, &before.hash) == (after.nonce, &after.hash);
-        world.require(AcceptedOnce, stands, format_args!("{key} was replaced"));
-        record.rested = after.state().is_at_rest().then(|| record.rested.unwrap_or(world.now()));
+        record.effects.extend(after.effects.iter().cloned());
+        let is_same = (before.nonce, &before.hash) == (after.nonce, &after.hash);
+        world.require(AcceptedOnce, is_same, format_args!("{key} was replaced"));
+        record.finished =
+            after.state().is_at_rest().then(|| record.finished.unwrap_or(world.now()));
 
+        let is_dismissal = after.dismissed && !before.dismissed;
         if before.stage != after.stage {
-            let by_a_person =
-                matches!(before.stage, Stage::Held(_)) || matches!(after.stage, Stage::Erased(_));
+            let by_a_person = is_dismissal
+                || matches!(before.stage, Stage::Held(_) | Stage::Superseded)
+                || matches!(after.stage, Stage::Erased(_));
             let is_allowed = match before.stage {
                 _ if by_a_person => actor.role == Role::Operator,
                 stage => matches!(stage, Stage::New | Stage::Batch(_)),
@@ -148,14 +160,28 @@ impl Audit {
                 is_allowed,
                 format_args!("{actor} took {key} from {from:?} to {to:?}"),
             );
-            record.released |= matches!(from, Stage::Held(_));
+            record.released |= after.reopened.is_some();
+            if let Stage::Erased(_) = to {
+                world.count(match from {
+                    Stage::New => "erased: a new event",
+                    Stage::Batch(_) => "erased: a batch before its split",
+                    Stage::Held(_) => "erased: a held event",
+                    _ => "erased: a later event",
+                });
+            }
             self.reached_stage(world, actor, key);
         }
-        for (name, delivery) in self.records[key].event.deliveries.clone() {
-            let earlier = before.deliveries.get(&name);
-            if earlier != Some(&delivery) {
-                self.delivery_changed(world, actor, (key, &name), earlier, &delivery);
-            }
+        if is_dismissal {
+            world.count("events dismissed before routing");
+            let is_asked = actor.role == Role::Operator && self.may_dismiss(key, None);
+            world.require(Dismissed, is_asked, format_args!("{actor} dismissed {key}"));
+            self.histories.get_mut(&self.records[key].name).expect("it is known").was_given_up =
+                true;
+        }
+        let deliveries = self.records[key].event.deliveries.iter();
+        let changed = deliveries.filter(|(to, it)| before.deliveries.get(*to) != Some(it));
+        for (to, delivery) in Vec::from_iter(changed.map(|(to, it)| (to.clone(), it.clone()))) {
+            self.delivery_changed(world, actor, (key, &to), before.deliveries.get(&to), &delivery);
         }
         let kept = before.deliveries.len() <= self.records[key].event.deliveries.len();
         world.require(Delivered, kept, format_args!("{key} lost a delivery"));
@@ -194,27 +220,30 @@ impl Audit {
             Stage::Unrouted => {
                 (Delivered, facts.to.is_empty() && facts.items.is_empty(), "stage: unrouted")
             }
+            Stage::Superseded if event.dismissed => (Dismissed, true, "stage: dismissed"),
             Stage::Superseded => (Delivered, facts.replaced, "stage: replaced callback"),
             Stage::Split(_) => {
                 let is_stored = |item| self.histories_of(item).next().is_some();
                 (Stored, facts.items.iter().all(is_stored), "stage: split")
             }
-            Stage::Erased(_) => (Delivered, true, "stage: erased"),
+            Stage::Erased(_) => (Erased, self.may_be_erased(key), "stage: erased"),
         };
         drop(twins);
         world.require(invariant, holds, format_args!("{key} should not be {:?}", event.stage));
         world.count(outcome);
-        self.histories.get_mut(name).expect("it is known").passed |=
-            event.stage == Stage::Routed && !released;
+        let history = self.histories.get_mut(name).expect("it is known");
+        history.passed |= event.stage == Stage::Routed && !released;
+        history.was_erased |= matches!(event.stage, Stage::Erased(_));
+        history.was_given_up |= history.was_erased;
     }
 
     fn removed(&mut self, world: &World, key: &Key) {
         world.count("events expired");
-        let Record { event, rested, .. } = self.records.remove(key).expect("it is known");
+        let Record { event, finished, .. } = self.records.remove(key).expect("it is known");
         let retention = CONFIG.retention(&event.source).expect("nothing is kept for ever");
         // The expiry was set before the write that carried it, which may have been held up.
         let slack = MAX_SKEW * 2 + LONGEST_DELAY;
-        let is_over = rested.is_some_and(|since| world.now().since(since) + slack >= retention);
+        let is_over = finished.is_some_and(|since| world.now().since(since) + slack >= retention);
         world.require(
             Retention,
             is_over,

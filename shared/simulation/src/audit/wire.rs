@@ -1,15 +1,14 @@
 //! Judges what senders and destinations see.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use http::{Request, Response};
 use pokea_inbox::Time;
 
-use super::{Audit, Name};
+use super::{Audit, DIGEST, Name};
 use crate::{
     Invariant::{
-        AcceptedOnce, HonestAnswer, NeverBackwards, NothingForged, OneAtATime, StableKey, Stored,
+        AcceptedOnce, HonestAnswer, Limits, NeverBackwards, NothingForged, OneAtATime, StableKey,
+        Stored,
     },
     actors::senders::{Sender, TRACE_HEADER, Webhook},
     process::Actor,
@@ -18,7 +17,7 @@ use crate::{
 
 /// A request to a destination.
 pub struct Arrival {
-    to: &'static str,
+    pub(super) to: &'static str,
     pub(super) name: Name,
     pub(super) source: String,
     pub(super) query: Option<String>,
@@ -27,32 +26,41 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    pub fn of(to: &'static str, request: &Request<Bytes>) -> Self {
+    pub fn of(world: &World, to: &'static str, request: &Request<Bytes>) -> Self {
         let optional = |name| Some(request.headers().get(name)?.to_str().ok()?.to_owned());
         let header = |name| optional(name).expect("every delivery has it");
-        let name = (request.body().clone(), header("pokea-event-id"));
+        let original =
+            (to == DIGEST).then(|| world.audit().before_transform(world, request.body()));
+        let name = (
+            original.flatten().unwrap_or_else(|| request.body().clone()),
+            header("pokea-event-id"),
+        );
         let (query, trace) = (optional("pokea-query"), optional(TRACE_HEADER));
         let (source, idempotency_key) = (header("pokea-source"), header("idempotency-key"));
         Self { to, name, source, query, trace, idempotency_key }
     }
 }
 
-/// What the one ordered HTTP destination has seen of an entity.
+/// What an HTTP destination has seen of an entity.
 #[derive(Default)]
 pub(super) struct Entity {
     newest_begun: Time,
     pub newest_taken: Option<Time>,
-    /// When each attempt that is under way times out.
-    under_way: BTreeMap<usize, Time>,
 }
 
-/// An ordered attempt, which ends when this is dropped.
-pub struct UnderWay<'a>(&'a World, String, usize);
+/// A request for an ordered event.
+pub(super) struct InFlight {
+    to: &'static str,
+    entity: String,
+    times_out: Time,
+}
+
+/// Ends its request when it is dropped.
+pub struct UnderWay<'a>(&'a World, usize);
 
 impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        let Self(world, entity, number) = self;
-        world.audit().entities.entry(entity.clone()).or_default().under_way.remove(number);
+        self.0.audit().in_flight.remove(&self.1);
     }
 }
 
@@ -67,23 +75,22 @@ impl World {
         audit.check_context(self, actor, arrival);
 
         let is_released = audit.histories.get(&arrival.name)?.progress.get(*to)?.is_out_of_order;
-        let (name, version) = audit.signed.get(body)?.version.clone()?;
-        let entity = audit.entities.entry(name.clone()).or_default();
-        self.require(
-            NeverBackwards,
-            entity.newest_begun <= version || is_released,
-            format_args!("{id} follows a newer event"),
-        );
-        entity.newest_begun = entity.newest_begun.max(version);
-        let is_alone = entity.under_way.values().all(|timeout| *timeout <= self.now());
-        self.require(
-            OneAtATime,
-            is_alone,
-            format_args!("{id} runs beside another event of {name}"),
-        );
-        let number = self.serial();
-        entity.under_way.insert(number, self.now() + CONFIG.destinations[*to].timeout);
-        Some(UnderWay(self, name, number))
+        let (entity, version) = audit.signed.get(body)?.version.clone()?;
+        let seen = audit.entities.entry((to, entity.clone())).or_default();
+        let is_in_order = seen.newest_begun <= version || is_released;
+        self.require(NeverBackwards, is_in_order, format_args!("{id} follows a newer event"));
+        seen.newest_begun = seen.newest_begun.max(version);
+
+        let (now, destination) = (self.now(), &CONFIG.destinations[*to]);
+        let others = || audit.in_flight.values().filter(|it| it.to == *to && now < it.times_out);
+        let is_alone = others().all(|other| other.entity != entity);
+        self.require(OneAtATime, is_alone, format_args!("{id} runs beside another of {entity}"));
+        let has_room = destination.concurrency.is_none_or(|most| others().count() < most as usize);
+        self.require(Limits, has_room, format_args!("{id} is one too many at {to}"));
+
+        let (number, times_out) = (self.serial(), now + destination.timeout);
+        audit.in_flight.insert(number, InFlight { to, entity, times_out });
+        Some(UnderWay(self, number))
     }
 }
 
@@ -115,7 +122,7 @@ impl Audit {
         let Some(history) = self.histories.get_mut(name) else { return };
         history.progress.entry((*to).to_owned()).or_default().taken += 1;
         if let Some((entity, version)) = &self.signed[&name.0].version {
-            let entity = self.entities.entry(entity.clone()).or_default();
+            let entity = self.entities.entry((to, entity.clone())).or_default();
             entity.newest_taken = entity.newest_taken.max(Some(*version));
         }
     }

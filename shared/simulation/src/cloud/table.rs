@@ -1,6 +1,10 @@
 //! The table: its indexes lag, and it removes expired items in its own time.
 
-use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Mutex,
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use pokea_inbox::{
@@ -22,6 +26,8 @@ pub const MAX_LAG: Duration = Duration::from_secs(90);
 pub struct LaggingIndex {
     copy: MemoryStore,
     changed: Mutex<BTreeMap<(Time, usize), Key>>,
+    /// The items that have ever been in an index.
+    indexed: Mutex<BTreeSet<Key>>,
 }
 
 impl LaggingIndex {
@@ -30,8 +36,16 @@ impl LaggingIndex {
         lock(&self.changed).insert((at, serial), key);
     }
 
+    /// Whether the write can change an index. Most keyed records are never in one.
+    fn is_affected_by(&self, write: &Write) -> bool {
+        let mut indexed = lock(&self.indexed);
+        indexed.contains(write.key())
+            || matches!(write, Write::Put(item, _)
+                if (item.open.is_some() || item.log.is_some()) && indexed.insert(item.key.clone()))
+    }
+
     pub fn query(&self, items: &MemoryStore, query: &Query, now: Time) -> Page {
-        let Self { copy, changed } = self;
+        let Self { copy, changed, .. } = self;
         let mut changed = lock(changed);
         while let Some(change) = changed.first_entry().filter(|it| it.key().0 <= now) {
             let key = change.remove();
@@ -55,6 +69,9 @@ impl World {
                     self.trace(format_args!("{actor} puts {} {}", item.key, item.data))
                 }
                 _ => self.trace(format_args!("{actor} deletes {}", write.key())),
+            }
+            if !self.index.is_affected_by(write) {
+                continue;
             }
             let lags = self.strikes("fault: lagging index", 8);
             let lag = self.millis(0..if lags { MAX_LAG.as_millis() as u64 } else { 500 });

@@ -35,7 +35,7 @@ use crate::{at_once, cloud::LaggingIndex, lock};
 
 pub const QUICK: &str = "quick";
 
-/// A safeguard to take out, without a switch in Pokea: the ports lie about what it rests on.
+/// A safeguard to take out, without a switch in Pokea: the ports falsify what the safeguard relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     /// A dispatcher's lease is read without its shards, so a second dispatcher takes them too.

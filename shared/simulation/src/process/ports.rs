@@ -18,13 +18,13 @@ use secrecy::SecretString;
 use super::{Process, Role};
 use crate::{Invariant, at_once, fault_plan::MAX_SKEW, previous};
 
-/// A round of the sweeper makes about 150 queries, and one failure fails it.
-const QUERY_RARITY: usize = 50;
+/// A round of the sweeper makes about ten queries for each shard, and one failure fails the round.
+const QUERY_RARITY_PER_SHARD: usize = 3;
 
 #[async_trait]
 impl Store for Process {
     fn shards(&self) -> NonZeroU8 {
-        self.world.memory.store.shards()
+        self.world.shards
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable> {
@@ -51,7 +51,7 @@ impl Store for Process {
     }
 
     async fn query(&self, query: &Query) -> Result<Page, Unavailable> {
-        match self.world.mishap(QUERY_RARITY) {
+        match self.world.mishap(QUERY_RARITY_PER_SHARD * usize::from(self.world.shards.get())) {
             None => Ok(self.world.query(query)),
             mishap => {
                 let query = query.clone();
@@ -75,6 +75,9 @@ impl Objects for Process {
     }
 
     async fn delete(&self, name: &str) -> Result<(), Unavailable> {
+        if self.saboteur.keeps_objects(self.actor.role) {
+            return Ok(());
+        }
         let name = name.to_owned();
         self.call("objects", move |world| {
             world.audit().object_deleted(world, &name);
@@ -100,6 +103,7 @@ impl Queue for Process {
         if self.is_previous_release() || self.saboteur.is_at_work() {
             messages.iter_mut().for_each(|message| message.record = None);
         }
+        let delay = self.saboteur.delay(delay);
         self.call("queue", move |world| messages.iter().for_each(|it| world.enqueue(it, delay)))
             .await
     }

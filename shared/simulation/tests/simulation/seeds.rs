@@ -87,3 +87,18 @@ fn without_its_context_an_event_arrives_incomplete() {
 fn with_a_gap_between_comparisons_an_event_that_was_given_up_is_lost() {
     assert_caught(Sabotage::CatchUpProgress, Invariant::CaughtUp);
 }
+
+#[test]
+fn without_its_delay_a_delivery_starts_early() {
+    assert_caught(Sabotage::Delay, Invariant::Delayed);
+}
+
+#[test]
+fn an_event_that_only_waits_must_not_supersede_an_older_one() {
+    assert_caught(Sabotage::Burst, Invariant::RightlySuperseded);
+}
+
+#[test]
+fn without_the_removal_of_its_object_an_event_is_not_erased() {
+    assert_caught(Sabotage::Erasure, Invariant::Erased);
+}
