@@ -107,6 +107,11 @@ impl Audit {
             _ => return world.fail(HonestAnswer, format_args!("{id} got {status}")),
         }
         let Some(history) = self.histories.get_mut(&(webhook.body.clone(), id.clone())) else {
+            // Keeping such a variant would bring back what the erasure has removed.
+            let mut histories = self.histories.iter();
+            if !id.is_empty() && histories.any(|((_, other), it)| other == id && it.was_erased) {
+                return world.count("answers: variant of an erased event");
+            }
             return world
                 .fail(Stored, format_args!("{id} got {status}, but its content is not stored"));
         };
