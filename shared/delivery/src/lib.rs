@@ -14,6 +14,7 @@ mod dispatch;
 mod outbound;
 mod requeue;
 mod sweep;
+mod unfinished;
 mod worker;
 
 pub use pokea_handlers::{
@@ -24,5 +25,6 @@ pub use self::{
     client::HttpClient,
     outbound::{CopyError, Forwarding, check_signing_key, generate_signing_key, secrets_needed},
     sweep::Sweeper,
-    worker::{Unfinished, Worker},
+    unfinished::Unfinished,
+    worker::Worker,
 };

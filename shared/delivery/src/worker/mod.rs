@@ -18,7 +18,7 @@ use pokea_inbox::{
 use tokio::time::Instant;
 
 use crate::{
-    Handlers,
+    Handlers, Unfinished,
     dispatch::{Dispatch, Path, Pool},
     plan::{Payload, Plan, Planner},
     transport::{Http, Services},
@@ -29,20 +29,6 @@ const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 
 /// A message that waits for memory delays the smaller events behind it, so the wait is short.
 const WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
-
-/// Why a message should come again. The event is safe either way, and the cause has been reported.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unfinished {
-    /// An attempt might not have ended before the deadline, so none was started.
-    #[error("too little time is left")]
-    OutOfTime,
-    /// Our own code panicked.
-    #[error("the worker panicked")]
-    Panicked,
-    /// The store failed.
-    #[error(transparent)]
-    Fault(#[from] Fault),
-}
 
 /// Delivers events. One serves any number of messages at once.
 pub struct Worker {
