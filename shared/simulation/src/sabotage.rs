@@ -36,7 +36,7 @@ pub enum Sabotage {
     Context,
     /// A comparison with a sender's list is taken to have come an hour further than it has.
     CatchUpProgress,
-    /// A delayed delivery is read as one that has no delay, and its message comes at once.
+    /// A delayed delivery is stored as due already, and its message comes at once.
     Delay,
     /// An entity's burst is read as its mark, so an event that only waits supersedes older ones.
     Burst,
@@ -98,9 +98,6 @@ impl Saboteur {
                         progress["through"].as_i64().map(|at| at + 3_600_000).into();
                 })
             }
-            Some(Sabotage::Delay) => edit(item, |data| {
-                deliveries(&key, data).into_iter().for_each(|(_, it)| it["delayed"] = false.into());
-            }),
             Some(Sabotage::Burst) if is_mark => edit(item, |data| {
                 if let Some(bursts) = data.get("bursts").cloned() {
                     data["marks"] = bursts;
@@ -124,6 +121,14 @@ impl Saboteur {
         match (self.sabotage, role, write) {
             (Some(Sabotage::Context), Role::Receiver, Write::Put(item, Expect::Absent)) => {
                 Write::Put(Box::new(without_context(*item)), Expect::Absent)
+            }
+            (Some(Sabotage::Delay), Role::Worker, Write::Put(item, Expect::Absent)) => {
+                let end_delay = |delivery: &mut Value| {
+                    if delivery["delayed"] == true {
+                        delivery["due"] = 0.into();
+                    }
+                };
+                Write::Put(Box::new(edit(*item, end_delay)), Expect::Absent)
             }
             (_, _, write) => write,
         }
