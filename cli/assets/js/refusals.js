@@ -5,10 +5,10 @@ import { number, plural } from "./format.js";
 import { alertLine, badge, card, empty, mono, table, when } from "./parts.js";
 
 /** @param {Arrivals} arrivals */
-export function refusalsCard({ sources, unknown_paths }) {
+export function refusalsCard({ sources, unknown_paths, latest_unknown_path }) {
   const rows = [
     ...Object.entries(sources).flatMap(([source, it]) => it.refusals.map((row) => ({ source, ...row }))),
-    ...unknown_paths.map((row) => ({ source: "–", ...row })),
+    ...unknown_paths.map((row) => ({ source: latest_unknown_path ?? "–", ...row })),
   ].sort((a, b) => Date.parse(b.last) - Date.parse(a.last));
   const advice = "A sender is not told why it is refused. The reasons of the last day show here.";
   const list = table(rows, (it) => `${it.source} ${it.reason}`, [

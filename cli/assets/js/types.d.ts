@@ -77,6 +77,7 @@ interface SourceArrivals {
 interface Arrivals {
   sources: Record<string, SourceArrivals>;
   unknown_paths: Refusals[];
+  latest_unknown_path: string | null;
 }
 
 interface Summary {

@@ -88,7 +88,8 @@ fn last_event(source: &SourceArrivals) -> String {
 
 fn print_refusals(arrivals: &Arrivals) {
     let by_source = arrivals.sources.iter().map(|(name, it)| (name.as_str(), &it.refusals));
-    let all = by_source.chain([("-", &arrivals.unknown_paths)]);
+    let unknown = arrivals.latest_unknown_path.as_deref().unwrap_or("-");
+    let all = by_source.chain([(unknown, &arrivals.unknown_paths)]);
     let rows = Vec::from_iter(all.flat_map(|(name, all)| all.iter().map(move |it| (name, it))));
     if rows.is_empty() {
         return;

@@ -26,6 +26,8 @@ pub struct Arrivals {
     pub sources: BTreeMap<String, SourceArrivals>,
     /// The requests whose path names no source.
     pub unknown_paths: Vec<Refusals>,
+    /// The latest of those paths that had the form of a source's.
+    pub latest_unknown_path: Option<String>,
 }
 
 /// What has come to one source.
@@ -76,9 +78,11 @@ impl Operator {
                 self.arrivals_at(name, source, histories.get(name)).await?,
             ))
         });
+        let unknown = self.ledger.activity(NO_SOURCE).await?;
         Ok(Arrivals {
             sources: try_join_all(sources).await?.into_iter().collect(),
-            unknown_paths: self.refusals(self.ledger.activity(NO_SOURCE).await?),
+            latest_unknown_path: unknown.unknown_path.clone(),
+            unknown_paths: self.refusals(unknown),
         })
     }
 

@@ -92,7 +92,7 @@ impl Operator {
     }
 
     /// Where ids are unsigned, a request that was captured and sent again under a new id is held,
-    /// and may have been dismissed since.
+    /// or has been dismissed, perhaps before a worker could hold it.
     async fn held_copies(&self, contents: Contents) -> Result<Vec<Key>, Fault> {
         let sources = BTreeSet::from_iter(contents.iter().map(|(source, _)| format!("{source} ")));
         let scan = sources.iter().fold(Scan::new(Order::OldestFirst), |scan, prefix| {
@@ -106,7 +106,8 @@ impl Operator {
                 !is_variant(&key) || contents.iter().any(|(_, hash)| key.member.ends_with(hash));
             if may_be_copy
                 && let Some(loaded) = self.load_readable(&key).await?
-                && let Event { stage: Stage::Held(_), source, hash, .. } = loaded.event()
+                && let Event { stage: Stage::Held(_) | Stage::Superseded, source, hash, .. } =
+                    loaded.event()
                 && contents.contains(&(source.clone(), hash.clone()))
             {
                 copies.push(key);

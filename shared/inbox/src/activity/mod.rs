@@ -22,6 +22,8 @@ pub const NO_SOURCE: &str = "#none";
 pub struct Activity {
     /// The recent refusals, by reason.
     pub refusals: BTreeMap<String, Tally>,
+    /// Under [`NO_SOURCE`], the latest path that had the form of a source's, up to the source's name.
+    pub unknown_path: Option<String>,
     /// Refused requests that the quarantine could not keep since the last recovery.
     pub not_kept: u64,
     /// Notes on each key, by fingerprint. They are not in the vault, whose form every release must read.
@@ -75,6 +77,7 @@ impl Activity {
             let (count, last) = (earlier.saturating_add(new.count), known.last.max(new.last));
             *known = Tally { status: new.status, count, last };
         }
+        self.unknown_path = other.unknown_path.clone().or(self.unknown_path.take());
         self.not_kept = self.not_kept.saturating_add(other.not_kept);
         for (fingerprint, new) in &other.keys {
             let known = self.keys.entry(fingerprint.clone()).or_default();

@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use super::{Activity, KeyNotes, Tally};
-use crate::{Fault, Ledger, Time};
+use super::{Activity, KeyNotes, NO_SOURCE, Tally};
+use crate::{Fault, Ledger, Time, config::is_harmless_name};
 
 /// A process writes a source's record at most once in this time.
 const WRITE_EVERY: Duration = Duration::from_secs(2);
@@ -34,6 +34,15 @@ impl Recorder {
         let refusals = &mut entry(&mut sources, source).unwritten.refusals;
         let count = refusals.get(reason).map_or(0, |tally| tally.count) + 1;
         refusals.insert(reason.to_owned(), Tally { status, count, last: now });
+    }
+
+    /// Keeps the path only as far as it could name a source. The rest may be a secret, or any text.
+    pub fn unknown_path(&self, path: &str) {
+        let name = path.strip_prefix("/webhooks/").and_then(|rest| rest.split('/').next());
+        if let Some(name) = name.filter(|name| is_harmless_name(name)) {
+            let path = format!("/webhooks/{name}");
+            entry(&mut self.lock(), NO_SOURCE).unwritten.unknown_path = Some(path);
+        }
     }
 
     pub fn not_kept(&self, source: &str) {

@@ -119,7 +119,10 @@ impl Receiver {
             Some(endpoint) => tokio::time::timeout(DEADLINE, self.receive(endpoint, call))
                 .await
                 .unwrap_or(Err(Refused::unavailable("deadline"))),
-            None => Err(Refused::NO_SOURCE),
+            None => {
+                self.recorder.unknown_path(call.path);
+                Err(Refused::NO_SOURCE)
+            }
         };
         result.unwrap_or_else(|refused| {
             let keeps =

@@ -103,11 +103,13 @@ async fn an_erasure_that_is_interrupted_at_any_call_is_finished_by_running_it_ag
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_held_copy_under_another_id_goes_too() {
+async fn a_held_or_dismissed_copy_under_another_id_is_erased_too() {
     let world = World::new(TO_APP);
     let post = world.status_update("evt_1", MARKER, "approved", "2027-01-01T00:00:00Z");
     world.deliver(&post).await;
-    world.deliver(&post.with("x-myaza-event-id", "evt_2")).await;
+    world.deliver(&post.clone().with("x-myaza-event-id", "evt_2")).await;
+    world.post(&post.with("x-myaza-event-id", "evt_3")).await;
+    world.operator.dismiss(&world.key("kyc", "evt_3"), &[], None).await.unwrap().unwrap();
     world.operator.erase(vec![world.key("kyc", "evt_1")]).await.unwrap();
     assert!(!world.holds(MARKER));
 }
