@@ -66,6 +66,24 @@ def test_a_customer_key_encrypts_every_resource_that_holds_events_or_keys():
     assert stores - encrypted == {"EnvironmentLock"}
 
 
+def test_no_bucket_can_be_made_public():
+    for bucket in template.resources("AWS::S3::Bucket").values():
+        assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
+
+
+def test_every_front_end_is_throttled_with_a_status_that_senders_retry():
+    [rest] = properties("RestApiliveStage")["MethodSettings"]
+    for settings in (properties("HttpStage")["DefaultRouteSettings"], rest):
+        assert {"ThrottlingRateLimit", "ThrottlingBurstLimit"} <= set(settings)
+    # A web ACL answers 403 by default, which some senders take as final.
+    for rule in properties("WebAcl")["Rules"]:
+        assert rule["Action"]["Block"]["CustomResponse"]["ResponseCode"] == 429
+
+
+def test_the_receive_function_is_updated_after_those_that_read_what_it_stores():
+    assert set(RESOURCES["ReceiveFunction"]["DependsOn"]) == {"WorkerFunction", "SweepFunction"}
+
+
 def test_a_failed_message_comes_back_alone_and_not_before_the_worker_has_ended():
     worker, queue = properties("WorkerFunction"), properties("Queue")
     mapping = properties("WorkerFunctionQueue")
@@ -204,6 +222,7 @@ def test_no_alarm_counts_the_gateways_answers_to_probes():
 
 def test_the_alarm_that_silence_raises_gives_a_new_stack_time_to_start():
     [alarm] = (it for it in ALARMS.values() if it["TreatMissingData"] == "breaching")
+    assert alarm == ALARMS["SweeperStoppedAlarm"]
     window = alarm["Period"] * alarm["EvaluationPeriods"]
     assert alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"] * 60 > window
 

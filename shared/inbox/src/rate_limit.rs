@@ -15,6 +15,7 @@ pub(crate) struct RateLimit {
 
 /// The uses in the latest window. Processes share a limit by keeping this count in the store.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct WindowCount {
     /// How many windows have passed since 1970.
     window: i64,

@@ -108,7 +108,8 @@ impl Args {
         Ok(verdict(unreadable.is_empty()))
     }
 
-    /// A refused request is never parsed, so it is erased if it has the id or the values anywhere.
+    /// A refused request may have any form, so it is erased if it has the id or the values
+    /// anywhere.
     async fn choose_quarantined(
         &self,
         target: &Target,

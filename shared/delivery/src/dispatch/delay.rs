@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use pokea_inbox::{
-    Content, Fault, QueueMessage,
+    Content, Fault, Keyed, QueueMessage,
+    ports::Key,
     record::{Event, Marks},
 };
 
@@ -52,17 +53,41 @@ impl Dispatch {
     pub async fn start_delays(&self, event: &Event, message: &QueueMessage, all: Vec<Delayed<'_>>) {
         for Delayed { to, delay, position } in all {
             let now = self.ledger.now();
-            if let Some(Position { key, entity, series, version }) = position {
-                let announce = |marks: &mut Marks| {
-                    let newer = (&message.event, event.received);
-                    marks.announce(&series, &version, newer, now, delay * LONGEST_BURST);
-                };
-                let address = marks_key(&self.ledger, [&event.source, &to], key, &entity);
-                if let Err(fault) = self.ledger.change(address, announce).await {
-                    self.ledger.report("delay", &fault);
-                }
+            if let Some(position) = position
+                && let Err(fault) = self.announce(event, &message.event, &to, delay, position).await
+            {
+                self.ledger.report("delay", &fault);
             }
             requeue::after(&self.ledger, message, &to, (event.due() + delay).since(now)).await;
         }
+    }
+
+    async fn announce(
+        &self,
+        event: &Event,
+        event_key: &Key,
+        to: &str,
+        delay: Duration,
+        Position { key, entity, series, version }: Position<'_>,
+    ) -> Result<(), Fault> {
+        let (now, longest) = (self.ledger.now(), delay * LONGEST_BURST);
+        let address = marks_key(&self.ledger, [&event.source, to], key, &entity);
+        let seen: Keyed<Marks> = self.ledger.read(address).await?;
+        // A burst that is too old takes no more events. If its newest event was dismissed or erased,
+        // no attempt will end the burst either.
+        let old = seen.value.as_ref().and_then(|marks| marks.burst_before(&series, now - longest));
+        let abandoned = match old {
+            Some(newest) if self.due_if_pending(newest, to).await?.is_none() => {
+                Some(newest.clone())
+            }
+            _ => None,
+        };
+        let announce = |marks: &mut Marks| {
+            if let Some(newest) = &abandoned {
+                marks.end_burst(newest);
+            }
+            marks.announce(&series, &version, (event_key, event.received), now, longest);
+        };
+        self.ledger.change_from(seen, announce).await.map(drop)
     }
 }

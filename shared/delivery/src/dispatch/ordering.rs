@@ -8,7 +8,7 @@ use std::time::Duration;
 use pokea_inbox::{
     Fault, Keyed, Time,
     ports::Key,
-    record::{Comparison, DeliveryState, Mark, Marks, Version},
+    record::{Comparison, DeliveryState, Marks, Version},
 };
 
 use super::{Dispatch, claim::Claim, job::Job, timing};
@@ -36,7 +36,7 @@ pub(super) struct Lock {
     pub version: Version,
     pub mark: Keyed<Marks>,
     owner: u64,
-    marks_before: Vec<Mark>,
+    before: Box<Marks>,
 }
 
 impl Dispatch {
@@ -64,12 +64,12 @@ impl Dispatch {
             return Ok(Turn::Deferred(timing::deferral(due, self.ledger.now())));
         }
 
-        let mut marks_before = Vec::new();
+        let mut before = Box::<Marks>::default();
         let take = |marks: &mut Marks| {
             // The lock's holder may yet send nothing and take its mark back.
             let is_busy =
                 marks.lock.is_some_and(|it| it.owner != lease.owner && self.leases.is_live(it));
-            marks_before.clone_from(&marks.marks);
+            (*before).clone_from(marks);
             match compare(marks) {
                 Comparison::Unusable => return Some(Turn::Unordered),
                 Comparison::Newest | Comparison::Older(_) if is_busy => return Some(Turn::Busy),
@@ -83,11 +83,15 @@ impl Dispatch {
             None
         };
         let (refusal, mark) = self.ledger.change_from(seen, take).await?;
-        Ok(refusal.unwrap_or(Turn::Ours(Lock { version, mark, owner: lease.owner, marks_before })))
+        Ok(refusal.unwrap_or(Turn::Ours(Lock { version, mark, owner: lease.owner, before })))
     }
 
     /// When an event's delivery is due, if no attempt of it has ended and nobody has given it up.
-    async fn due_if_pending(&self, event: &Key, to: &str) -> Result<Option<Time>, Fault> {
+    pub(super) async fn due_if_pending(
+        &self,
+        event: &Key,
+        to: &str,
+    ) -> Result<Option<Time>, Fault> {
         let loaded = match self.ledger.load(event).await {
             Err(Fault::Unreadable(_)) => None,
             loaded => loaded?,
@@ -104,7 +108,7 @@ impl Dispatch {
             let was_ours = marks.lock.take_if(|held| held.owner == lock.owner).is_some();
             // `pokea order reset` may have changed the marks meanwhile.
             if was_ours && !was_attempted && marks.marks == written {
-                marks.marks.clone_from(&lock.marks_before);
+                marks.restore(&lock.before);
             }
         };
         if let Err(fault) = self.ledger.change_from(lock.mark, release).await {

@@ -56,9 +56,11 @@ pub fn resolve(
     let names = [Some(source.scheme.as_str()), bases.get(&source.scheme).map(String::as_str)];
     let catch_up =
         source.catch_up.map(|it| catch_up::resolve(it, names, apis, &at.key("catch_up")));
-    let has_api = |name| apis.contains_key(name) || api::builtin_names().any(|it| it == name);
+    // Its base does not count: a scheme that extends GitHub's may be an unrelated sender's.
+    let has_api =
+        apis.contains_key(&source.scheme) || api::builtin_names().any(|it| it == source.scheme);
     Ok(Source {
-        is_listed: catch_up.is_some() || names.into_iter().flatten().any(has_api),
+        is_listed: catch_up.is_some() || has_api,
         expect_every: length(source.expect_every, DAY * 366, &at.key("expect_every"))?,
         // A recovered request must still find its event, to count as a duplicate.
         quarantine: length(

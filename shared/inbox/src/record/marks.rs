@@ -128,6 +128,27 @@ impl Marks {
         (version.compare(&burst.version) == Some(Ordering::Less)).then_some(&burst.newest)
     }
 
+    /// The newest event of the series' burst, if the burst began before `time`.
+    pub fn burst_before(&self, series: &Series, time: Time) -> Option<&Key> {
+        let burst = self.bursts.iter().find(|it| it.series == *series && it.began <= time)?;
+        Some(&burst.newest)
+    }
+
+    /// Ends any burst whose newest event this is.
+    pub fn end_burst(&mut self, newest: &Key) {
+        self.bursts.retain(|burst| burst.newest != *newest);
+    }
+
+    /// Undoes an [`advance`](Self::advance) from `before`. A burst that has begun since is kept.
+    pub fn restore(&mut self, before: &Self) {
+        self.marks.clone_from(&before.marks);
+        for ended in &before.bursts {
+            if self.bursts.iter().all(|burst| burst.series != ended.series) {
+                self.bursts.push(ended.clone());
+            }
+        }
+    }
+
     fn index_of(&self, series: &Series) -> Option<usize> {
         self.marks.iter().position(|mark| mark.series.as_ref().is_none_or(|own| own == series))
     }

@@ -139,6 +139,19 @@ async fn switching_catch_up_keeps_the_idempotency_key_of_a_copy_after_the_retent
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_scheme_that_only_extends_a_listed_one_gives_a_reused_id_another_key() {
+    let more = "schemes.acme.extends = 'stripe'\nsources.other.retention = '1d'";
+    let world = World::new(&other_to_app("acme", more));
+    for amount in [1, 2] {
+        let body = json!({ "id": "42", "type": "paid", "amount": amount }).to_string();
+        world.deliver(&world.signed("other", "", body)).await;
+        world.age(3 * DAY).await;
+    }
+    let keys = world.outside.all("app", "idempotency-key");
+    assert_ne!(keys[0], keys[1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_event_that_was_erased_from_the_quarantine_is_not_caught_up() {
     // Catch-up is switched on only after the erasure.
     let world = started("stripe", "sources.other.quarantine = \"24h\"").await;

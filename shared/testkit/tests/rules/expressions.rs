@@ -248,6 +248,21 @@ async fn when_the_newest_event_of_a_burst_is_given_up_the_one_before_it_is_deliv
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_that_was_given_up_does_not_keep_a_later_burst_from_settling() {
+    let world = World::new(&routes(&[("app", "delay = '30s'")]));
+    change(&world, "a", 1).await;
+    world.run_for(SECOND).await;
+    world.operator.erase(vec![world.key("kyc", "a1")]).await.unwrap();
+    world.run_for(6 * MINUTE).await;
+    for version in 2..=4 {
+        change(&world, "a", version).await;
+        world.run_for(5 * SECOND).await;
+    }
+    world.run_for(2 * MINUTE).await;
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["a4"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_burst_that_waited_out_a_pause_still_settles_to_its_newest_event() {
     let world = World::new(&routes(&[("app", "delay = '30s'")]));
     world.operator.pause("app").await.unwrap();

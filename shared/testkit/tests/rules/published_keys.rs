@@ -195,7 +195,11 @@ async fn a_key_that_is_no_longer_published_ends_within_the_hour_in_every_process
         }
         world.key_servers.serve(url, status, answer);
         world.wait(HOUR + SECOND).await;
+        let stored = world.memory.store.items();
         assert_eq!(send(&world, source, "one").await, "503", "{source} {status}");
+        // On AWS, the receiver's role may not delete.
+        let left = world.memory.store.items();
+        assert!(stored.iter().all(|item| left.iter().any(|it| it.key == item.key)));
         assert_eq!(world.notes.count("key_fetch"), 1);
 
         // An outage does not bring the key back, but the sender's publishing it again does.

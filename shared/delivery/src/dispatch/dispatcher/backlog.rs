@@ -199,8 +199,10 @@ impl<'a> Backlog<'a> {
         }
         self.read(source, demand).await?;
         let taken = self.taken;
+        // While replays block the oldest deliveries, this is also the way for retries and delays.
+        let takes_any = source != Source::New || lock(taken).is_full();
         let walk = self.walk(source);
-        let is_fit = |it: &Candidate| source != Source::New || it.received >= new_since;
+        let is_fit = |it: &Candidate| takes_any || it.received >= new_since;
         let next = std::iter::from_fn(|| walk.candidates.pop_front())
             .find(|it| is_fit(it) && lock(taken).take(it));
         let is_at_end = walk.candidates.is_empty() && walk.after.is_none();

@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use pokea_inbox::{Fault, Time};
+use pokea_inbox::{Fault, Time, dispatcher::Shards};
 use tokio::{
     sync::mpsc::UnboundedSender,
     time::{Instant, sleep, timeout},
@@ -67,7 +67,7 @@ impl Dispatcher<'_> {
         if dispatch.is_stopping.load(Relaxed) || Instant::now() + ADMISSION_MARGIN >= turn.stop {
             return Ok(Next::Stop(Stop::TurnOver));
         }
-        let (limit, between_starts) = {
+        let (limit, between_starts, shards) = {
             let pace = gate.pace();
             if pace.stop.is_some() || dispatch.ledger.now() > pace.starts_until {
                 return Ok(Next::Stop(Stop::Idle));
@@ -75,7 +75,7 @@ impl Dispatcher<'_> {
             backlog.follow(pace.shards, pace.recovery);
             let (limit, learned) = (pace.limiter.limit(), pace.limiter.learned());
             let between_starts = learned.latency.unwrap_or_default() / limit;
-            (limit, between_starts.max(pace.limiter.interval()))
+            (limit, between_starts.max(pace.limiter.interval()), pace.shards)
         };
         let status = dispatch.statuses.get(turn.name).await?;
         if status.paused.is_some() {
@@ -85,7 +85,9 @@ impl Dispatcher<'_> {
         let demand = Demand {
             limit,
             new_for: NEW_FOR.max(4 * between_starts),
-            replay_interval: replay_interval.unwrap_or_default(),
+            // Dispatchers divide the replays' rate as they divide the shards.
+            replay_interval: replay_interval.unwrap_or_default() * Shards::COUNT
+                / shards.len().max(1),
         };
         backlog.look(demand).await?;
 

@@ -12,7 +12,7 @@ use super::{KeyList, STALE, WAIT, budget::Budget};
 use crate::{
     Fault, Keyed, Ledger, Telemetry, Time,
     keys::KeyCache,
-    ports::{KeyServers, Unavailable},
+    ports::{Item, KeyServers, Unavailable},
     record::RecordKind,
 };
 
@@ -89,11 +89,11 @@ impl Fetch {
         let key =
             ledger.keyed(RecordKind::PublishedKeys, &[&self.source, &self.wanted.cache_name()]);
         let mut stored: Keyed<KeyList> = ledger.read(key).await?;
-        let is_stored = stored.value.is_some();
-        let is_fresh =
-            stored.value.as_ref().is_some_and(|it| ledger.now().since(it.fetched) <= age);
+        let list = stored.value.take().filter(|it| ledger.now().since(it.fetched) <= STALE);
+        let is_stored = list.is_some();
+        let is_fresh = list.as_ref().is_some_and(|it| ledger.now().since(it.fetched) <= age);
         // If the store has no list, another process may have found that the key is unpublished.
-        remember(stored.value.take());
+        remember(list);
         if is_fresh {
             return Ok(());
         }
@@ -108,7 +108,10 @@ impl Fetch {
             // 503 and their retries are accepted.
             Err(failure) if is_stored && failure.is_unpublished() => {
                 remember(None);
-                ledger.try_write(vec![stored.delete()]).await?;
+                // The receiver may not delete, so it stores a list that is too old to be used.
+                let ended = KeyList { fetched: Time::default(), keys: Vec::new() };
+                let expire = |item: &mut Item| item.expires = Some(fetched.0 / 1000);
+                ledger.try_write(vec![ledger.put_with(&stored, &ended, expire)]).await?;
                 return Err(failure);
             }
             Err(failure) if !is_known && !self.has_credential() && failure.is_unknown_id() => {
