@@ -26,7 +26,7 @@ pub struct Arrivals {
     pub sources: BTreeMap<String, SourceArrivals>,
     /// The requests whose path names no source.
     pub unknown_paths: Vec<Refusals>,
-    /// The latest of those paths that had the form of a source's.
+    /// The latest of those paths that came close to a source's, up to the name.
     pub latest_unknown_path: Option<String>,
 }
 

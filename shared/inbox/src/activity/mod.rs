@@ -22,7 +22,7 @@ pub const NO_SOURCE: &str = "#none";
 pub struct Activity {
     /// The recent refusals, by reason.
     pub refusals: BTreeMap<String, Tally>,
-    /// Under [`NO_SOURCE`], the latest path that had the form of a source's, up to the source's name.
+    /// Under [`NO_SOURCE`], the latest path that came close to a source's, up to the name.
     pub unknown_path: Option<String>,
     /// Refused requests that the quarantine could not keep since the last recovery.
     pub not_kept: u64,

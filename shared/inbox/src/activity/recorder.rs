@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Activity, KeyNotes, NO_SOURCE, Tally};
-use crate::{Fault, Ledger, Time, config::is_harmless_name};
+use crate::{Config, Fault, Ledger, Time, config::is_misspelling};
 
 /// A process writes a source's record at most once in this time.
 const WRITE_EVERY: Duration = Duration::from_secs(2);
@@ -36,10 +36,11 @@ impl Recorder {
         refusals.insert(reason.to_owned(), Tally { status, count, last: now });
     }
 
-    /// Keeps the path only as far as it could name a source. The rest may be a secret, or any text.
-    pub fn unknown_path(&self, path: &str) {
+    /// Keeps the start of a path that misspells a source's name. Any other text may be a secret.
+    pub fn unknown_path(&self, path: &str, config: &Config) {
+        let sources = Vec::from_iter(config.sources.keys().map(String::as_str));
         let name = path.strip_prefix("/webhooks/").and_then(|rest| rest.split('/').next());
-        if let Some(name) = name.filter(|name| is_harmless_name(name)) {
+        if let Some(name) = name.filter(|name| is_misspelling(name, &sources)) {
             let path = format!("/webhooks/{name}");
             entry(&mut self.lock(), NO_SOURCE).unwritten.unknown_path = Some(path);
         }

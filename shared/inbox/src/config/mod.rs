@@ -28,7 +28,7 @@ use wildmatch::WildMatch;
 
 #[cfg(feature = "schema")]
 pub use self::file::json_schema;
-pub(crate) use self::names::is_harmless_name;
+pub(crate) use self::names::is_misspelling;
 pub use self::{
     api::{Api, NextPage},
     catch_up::CatchUp,

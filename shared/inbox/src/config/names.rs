@@ -102,9 +102,10 @@ pub fn well_formed(name: &str, at: &Path) -> Checked<()> {
     Err(at.mistake("this is not a valid name", "use 1 to 64 of a-z, 0-9, `-` and `_`"))
 }
 
-/// Whether outside text may be shown as a name: it has that form, capitals aside, and is no token.
-pub fn is_harmless_name(text: &str) -> bool {
-    well_formed(&text.to_ascii_lowercase(), &Path::default()).is_ok() && !looks_random(text)
+/// Whether outside text is one of the names with a slip in it, and so is no secret.
+pub fn is_misspelling(text: &str, names: &[&str]) -> bool {
+    well_formed(&text.to_ascii_lowercase(), &Path::default()).is_ok()
+        && nearest(text, names).is_some()
 }
 
 /// Whether text has a long unbroken run with a digit in it, as keys and tokens do.

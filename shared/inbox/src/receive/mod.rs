@@ -120,7 +120,7 @@ impl Receiver {
                 .await
                 .unwrap_or(Err(Refused::unavailable("deadline"))),
             None => {
-                self.recorder.unknown_path(call.path);
+                self.recorder.unknown_path(call.path, &self.ledger.config);
                 Err(Refused::NO_SOURCE)
             }
         };

@@ -124,7 +124,7 @@ async fn silence_is_reported_by_name_until_the_next_event() {
 #[tokio::test(start_paused = true)]
 async fn a_mistyped_source_shows_without_a_secret_or_any_other_text_of_its_path() {
     let world = World::new(TO_APP);
-    for path in ["Retruns/the-secret", "f3a9c1d27b8e4c6a90d5e7f1", "<b>", ""] {
+    for path in ["Retruns/the-secret", "a-secret", "returns<", ""] {
         world.post(&Post::new(&format!("/webhooks/{path}"), "{}")).await;
         world.wait(3 * SECOND).await;
     }
