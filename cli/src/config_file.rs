@@ -9,7 +9,7 @@ use pokea_inbox::{Config, config::ConfigError};
 
 use crate::{error::Problem, input};
 
-/// A line with one of these may hold a secret that was pasted where none belongs.
+/// A line that contains one of these strings may hold a secret that was pasted by mistake.
 const SENSITIVE: [&str; 8] = ["secret", "key", "token", "password", "auth", "header", "@", "?"];
 /// No name that Pokea knows is longer, so a longer word may be a secret too.
 const LONGEST_NAME: usize = 21;
@@ -20,13 +20,14 @@ pub fn read(path: &Path) -> Result<Config> {
     let (text, origin) = (input::text_file(path, help)?, path.display().to_string());
     let config = parse(&text, &origin)?;
     match Planner::new(Arc::new(config.clone())).mistakes().next() {
-        // An expression is full of the words that elsewhere suggest a secret.
+        // Expressions often contain the `SENSITIVE` strings, so those do not cause masking here.
         Some(mistake) => Err(refusal(&text, &origin, mistake.locate(&text), &[])),
         None => Ok(config),
     }
 }
 
-/// `origin` says where the text is from. A stack with a faulty expression can still be operated.
+/// `origin` says where the text is from. Expressions are not checked, so that a stack with a faulty
+/// expression can still be operated.
 pub fn parse(text: &str, origin: &str) -> Result<Config> {
     Config::parse(text).map_err(|error| refusal(text, origin, error, &SENSITIVE))
 }
@@ -46,7 +47,7 @@ fn snippet(text: &str, origin: &str, error: &ConfigError, sensitive: &[&str]) ->
     Renderer::plain().render(&[Group::with_level(Level::ERROR).element(source)])
 }
 
-/// Stars out what could be a secret, and keeps every offset.
+/// Replaces possible secrets with asterisks, and keeps every byte offset.
 fn masked(line: &str, sensitive: &[&str]) -> String {
     let is_sensitive = sensitive.iter().any(|word| line.to_lowercase().contains(word));
     let is_word = |char: char| char.is_alphanumeric() || "-_+/".contains(char);

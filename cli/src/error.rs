@@ -8,7 +8,7 @@ use pokea_verify::Invalid;
 
 use crate::output::text::Lines;
 
-/// The command could not do its work. Code 1 is for work that ends in a "no".
+/// The exit code when the command could not do its work. Code 1 is for work whose answer is "no".
 const TROUBLE: u8 = 2;
 
 /// What is wrong, and what to do about it.
@@ -16,7 +16,7 @@ const TROUBLE: u8 = 2;
 #[error("{message}")]
 pub struct Problem {
     pub message: String,
-    /// Lines of a file that show the place.
+    /// The lines of a file that show where the problem is.
     pub snippet: Option<String>,
     pub help: String,
 }

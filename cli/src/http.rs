@@ -1,4 +1,4 @@
-//! The command's own requests.
+//! The HTTP client and the URL checks for the requests that the command itself sends.
 
 use std::{net::Ipv4Addr, time::Duration};
 
@@ -10,7 +10,8 @@ use crate::error::problem;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Like a sender, it follows no redirect. A proxy could not reach this machine's own ports.
+/// The client follows no redirect, like a sender. It uses no proxy for a loopback URL, because a
+/// proxy could not reach this machine's ports.
 pub fn client_for(url: &Url) -> Result<Client> {
     #[expect(deprecated, reason = "the provider that the rest of Pokea links")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -45,7 +46,8 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write it like https://hooks.example.com/webhooks/kyc")
 }
 
-/// Names only the origin, since the rest of a URL can hold a credential.
+/// The error for a request that got no answer. It names only the URL's origin, because the rest of
+/// a URL can hold a credential.
 pub fn unreachable(url: &Url, error: reqwest::Error, help: &str) -> anyhow::Error {
     let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
     problem(format!("no answer from {}: {cause}", url.origin().ascii_serialization()), help)

@@ -1,4 +1,4 @@
-//! What a person types, pipes in or names a file for.
+//! Reads the user's input: prompts, standard input and files.
 
 use std::{
     env,
@@ -18,7 +18,8 @@ const VARIABLE: &str = "POKEA_SECRET";
 const MAX_SECRET: usize = 8 * 1024;
 const HOW: &str = "pipe it in, set POKEA_SECRET, or run this on a terminal to be asked for it";
 
-/// One key to store. What was probably copied by accident is refused: a wrong key loses events.
+/// Reads one key to store. Refuses stray white space, quotes and invisible characters, because a
+/// wrong key loses events.
 pub fn secret(what: &str) -> Result<SecretString> {
     let mut keys = secrets(what)?;
     let key = keys[0].expose_secret();
@@ -53,7 +54,7 @@ pub fn secrets(what: &str) -> Result<Vec<SecretString>> {
 
 pub fn secrets_in_environment() -> Result<Option<Vec<SecretString>>> {
     let Some(text) = env::var_os(VARIABLE).filter(|text| !text.is_empty()) else { return Ok(None) };
-    // A variable left over from another command would otherwise win in silence.
+    // The variable may be left over from another command, so say that it is used.
     tell!("Using the key in {VARIABLE}.");
     lines(text.into_encoded_bytes(), VARIABLE).map(Some)
 }
@@ -78,7 +79,7 @@ fn lines(bytes: Vec<u8>, what: &str) -> Result<Vec<SecretString>> {
     Ok(keys.into_iter().map(Into::into).collect())
 }
 
-/// A public key in PEM has several lines, and is one key.
+/// Whether the text has begun a PEM block and not ended it. A block's lines are together one key.
 fn is_open_pem(text: &str) -> bool {
     text.trim_start().starts_with("-----BEGIN ") && !text.contains("-----END ")
 }
@@ -96,7 +97,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?))
 }
 
-/// The rest of what [`open`] opened.
+/// Reads the rest of a reader from [`open`], and refuses more than `limit` bytes.
 pub fn read_from(reader: impl Read, path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader
@@ -129,7 +130,7 @@ pub fn text_file(path: impl AsRef<Path>, if_missing: &str) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// The error for what was saved in another encoding.
+/// The error for text that is not UTF-8.
 pub fn not_text(what: impl Display) -> anyhow::Error {
     problem(format!("{what} is not UTF-8 text"), "save it again, as UTF-8")
 }

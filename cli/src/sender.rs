@@ -1,4 +1,4 @@
-//! Plays a sender: for `send` and `check`.
+//! Signs and sends requests as a sender would, for `pokea send` and `pokea check`.
 
 use std::time::{Duration, Instant};
 
@@ -25,11 +25,12 @@ pub struct Signer {
     /// The endpoint's public URL, which some schemes sign.
     pub url: String,
     pub others: OtherKeys,
-    /// The data folder's key pair, if it signs in place of the sender's. `keys` then has its public key.
+    /// The data folder's key pair, if it replaces the sender's private key. `keys` then holds the
+    /// pair's public key.
     pub local: Option<LocalKey>,
 }
 
-/// An event with all that its request had, to be signed afresh.
+/// An event with its request's method, query and headers, to be signed again.
 pub struct StoredEvent {
     /// Empty if the sender gave none.
     pub id: String,
@@ -92,7 +93,8 @@ impl Signer {
         Ok(signed)
     }
 
-    /// Where to send a request: `url`, ending in the request's own secret if it has one in its path.
+    /// Where to send a request. If the scheme puts a secret in the path, `url` is made to end in
+    /// the request's secret.
     pub fn address(&self, url: &Url, signed: &Signed) -> Url {
         let mut url = url.clone();
         let path = signed.secret_url.as_deref().and_then(|it| it.split('?').next());
@@ -106,12 +108,12 @@ impl Signer {
         url
     }
 
-    /// What a correct receiver makes of a request: an event's id and type, or a handshake.
+    /// The id and type that a correct receiver reads from a request; `None` for a handshake.
     pub fn judge(&self, signed: &Signed) -> Result<Option<(Id, String)>, Refusal> {
         Ok(self.verify(signed)?.map(|event| (event.id().clone(), event.event_type().to_owned())))
     }
 
-    /// The event that a correct receiver takes a request for; `None` for a handshake.
+    /// The event that a correct receiver reads from a request; `None` for a handshake.
     pub fn verify(&self, signed: &Signed) -> Result<Option<Verified>, Refusal> {
         let request = signed.request(Some(&self.url));
         let keys =
@@ -123,15 +125,15 @@ impl Signer {
     }
 }
 
-/// An id that no event has had, and that says where it is from.
+/// A random event id, which names the `origin` that made it.
 pub fn new_id(origin: &str) -> String {
     format!("evt_{origin}_{:012x}", System.random() >> 16)
 }
 
-/// What a receiver said.
+/// A receiver's answer.
 pub struct Answer {
     pub status: StatusCode,
-    /// Pokea's `pokea-outcome`, or `held` for a variant.
+    /// The header `pokea-variant` (`held`) if the answer has it, or else `pokea-outcome`.
     pub outcome: Option<String>,
     pub time: Duration,
 }

@@ -36,7 +36,8 @@ pub fn unknown<'a>(name: &str, own: impl IntoIterator<Item = &'a str>) -> anyhow
 pub fn suggestion<'a>(name: &str, own: impl IntoIterator<Item = &'a str>) -> String {
     let distance = |known: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), known);
     let known = Scheme::builtin_names().map(|it| -> &str { it }).chain(own);
-    // Among so many names, a short one is always near some other.
+    // With so many schemes, a short name is always near some other name. So the allowed distance
+    // grows with the name's length.
     let misspelt = known.min_by_key(distance).filter(|it| distance(it) <= it.len() / 4);
     let mut likely: Vec<_> = search(name).into_iter().map(|(name, _)| name).collect();
     if likely.is_empty() {

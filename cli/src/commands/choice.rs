@@ -34,7 +34,7 @@ pub struct Choice {
 /// The scheme, keys and settings that a [`Choice`] names.
 pub struct Chosen {
     pub scheme: Scheme,
-    /// Empty if the scheme's keys are published, or have yet to be handed over.
+    /// Empty if the scheme's keys are published, or if no handshake has delivered a key yet.
     pub keys: Vec<SecretString>,
     pub verify_token: Vec<SecretString>,
     pub others: OtherKeys,
@@ -44,7 +44,7 @@ pub struct Chosen {
     pub allow_ips: Vec<IpNet>,
 }
 
-/// What a captured request brings, and needs, besides the choice.
+/// What a captured request adds to the command line's [`Choice`].
 #[derive(Default)]
 pub struct Given {
     /// These settings apply only to a scheme that is chosen by name.

@@ -40,7 +40,7 @@ impl Args {
     }
 }
 
-/// A replay goes by today's routes, so the console must not keep those that it started with.
+/// Reloads the configuration periodically, because a replay must use the current routes.
 async fn follow_config(target: &Target, console: &Console) {
     let mut has_warned = false;
     loop {

@@ -64,7 +64,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self, common: &Common) -> Result<()> {
-        // Most projects have this file, so nobody answers the questions in vain.
+        // Check before asking, so that nobody answers the questions in a folder that has a project.
         check_absent(CONFIG)?;
         let asks = self.sources.is_empty() && input::can_ask() && !common.yes;
         if asks {

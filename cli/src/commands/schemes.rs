@@ -114,7 +114,8 @@ fn builtins() -> Vec<(String, Scheme)> {
     Scheme::builtins().map(|(name, it)| (name.to_owned(), it)).collect()
 }
 
-/// The built-in schemes, and the project's own if there is a project. Its own replace any of the same name.
+/// The built-in schemes, and the project's own schemes if there is a project. A project's scheme
+/// replaces a built-in scheme of the same name.
 async fn all(target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
     let mut schemes = builtins();
     if target.stack.is_some() || target.config.is_some() || target.config_path().exists() {
@@ -125,7 +126,8 @@ async fn all(target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
     Ok(schemes)
 }
 
-/// The schemes among which to look for a name. A mistake in the project does not hide a built-in one.
+/// The schemes to search for `name`. A built-in scheme is found even if the project's configuration
+/// is invalid.
 async fn all_for(name: &str, target: &TargetArgs) -> Result<Vec<(String, Scheme)>> {
     all(target).await.or_else(|error| Scheme::builtin(name).map(|_| builtins()).ok_or(error))
 }

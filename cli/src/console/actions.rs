@@ -18,7 +18,7 @@ use super::{
 #[derive(Deserialize)]
 pub struct Intent {
     action: Action,
-    /// Only these events, and not all that match.
+    /// If given, the plan covers these events in place of all that match the filter.
     keys: Option<Vec<Key>>,
 }
 
@@ -29,7 +29,7 @@ enum Action {
     Dismiss,
 }
 
-/// What a person confirms. The page then asks for this and nothing else.
+/// The plan that a person confirms. The page then requests exactly these changes.
 #[derive(Default, Serialize)]
 pub struct Plan {
     events: Vec<Planned>,
@@ -142,7 +142,7 @@ pub async fn replay(
     Ok(Json(count))
 }
 
-/// Answers how many of the events had something to give up.
+/// Answers how many of the events had something to dismiss.
 pub async fn dismiss(
     State(operator): State<Operator>,
     Json(Batch { events, reason, .. }): Json<Batch>,

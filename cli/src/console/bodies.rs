@@ -37,7 +37,7 @@ pub struct Pair {
     second: Key,
 }
 
-/// Goes out as `application/octet-stream`, whatever the sender called it.
+/// Always served as `application/octet-stream`, whatever content type the sender gave.
 pub async fn bytes(
     State(operator): State<Operator>,
     Query(ByKey { key }): Query<ByKey>,

@@ -8,7 +8,8 @@ const MAX_DIFF_LINES: usize = 2_000;
 /// The most bytes of one line of a diff, and how many of them come before its first change.
 const MAX_LINE: usize = 2_000;
 const LEAD_IN: usize = 200;
-/// The page draws each control character as an element of its own.
+/// A body with more control characters is shown as bytes, because the page draws each control
+/// character as a separate element.
 const MAX_CONTROLS: usize = 500;
 const DUMPED_BYTES: usize = 1_024;
 

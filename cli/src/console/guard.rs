@@ -29,7 +29,8 @@ const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-/// One run's credential. It is no cookie, since those go to every port of a host.
+/// The credential for one run of the console. It is not a cookie, because a browser sends a host's
+/// cookies to every port of that host.
 #[derive(Clone)]
 pub struct Token(SecretString);
 
@@ -62,7 +63,7 @@ pub async fn bearer(State(token): State<Token>, request: Request, next: Next) ->
     (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], help).into_response()
 }
 
-/// Refuses a name that DNS could have rebound to loopback, and any other page's request.
+/// Refuses a `Host` that is not loopback, against DNS rebinding, and any cross-origin request.
 pub async fn same_origin(request: Request, next: Next) -> Response {
     let headers = request.headers();
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
@@ -74,7 +75,7 @@ pub async fn same_origin(request: Request, next: Next) -> Response {
     (StatusCode::FORBIDDEN, help).into_response()
 }
 
-/// Tells the browser what it must not do with an answer.
+/// Adds the security headers to a response.
 pub async fn confine(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -46,7 +46,7 @@ impl Console {
         self.operator.send_replace(operator);
     }
 
-    /// The link that opens it. The token is in the fragment, which browsers send to nobody.
+    /// The link that opens the console. The token is in the fragment, which browsers never send.
     pub fn url(&self) -> String {
         format!("http://{}/#token={}", self.address, self.token.expose())
     }

@@ -1,4 +1,4 @@
-//! What today's routes make of an event.
+//! The current routes' verdicts on an event, and the body that each route would send.
 
 use axum::{
     Json,
@@ -20,7 +20,7 @@ pub struct ByRoute {
     route: usize,
 }
 
-/// It discloses nothing of the body.
+/// The verdicts disclose nothing of the event's body.
 pub async fn verdicts(
     State(operator): State<Operator>,
     Query(ByKey { key }): Query<ByKey>,
@@ -28,7 +28,8 @@ pub async fn verdicts(
     Ok(Json(operator.verdicts(&key).await?))
 }
 
-/// The body that a route's destination gets. For a route with a transform, that is never the original.
+/// The body that a route's destination gets. A route with a transform never shows the original
+/// body, even if the transform gave no result.
 pub async fn preview(
     State(operator): State<Operator>,
     Query(ByRoute { key, route }): Query<ByRoute>,

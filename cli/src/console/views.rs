@@ -1,4 +1,4 @@
-//! The part of the API that only reads, bodies aside.
+//! The read-only part of the API. The calls that disclose bodies are in `bodies`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -139,7 +139,7 @@ pub async fn status(State(operator): State<Operator>) -> Answer<Overview> {
     Ok(Json(Overview { status, troubles }))
 }
 
-/// What the destination's newest unfinished deliveries have met.
+/// Why the destination's newest unfinished deliveries fail: a missing key, or the last error.
 async fn trouble(operator: &Operator, name: &str) -> Result<Option<String>, Error> {
     for state in [record::State::Pending, record::State::Retrying, record::State::Dead] {
         let filter =

@@ -1,4 +1,4 @@
-//! Reads and changes a document of keys, and never writes over one that it cannot read.
+//! Reads and changes a document of keys. A document that cannot be parsed is never overwritten.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{
     target::{Location, Target},
 };
 
-/// How long the lock of a command that was killed holds others up.
+/// How long a lock lasts, and so how long a killed command can block other commands.
 const LOCK_TIME: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 const MAX_DOCUMENT: usize = 64 * 1024;
@@ -68,7 +68,8 @@ impl Target {
         Callbacks::new(self.ledger().clone(), keys)
     }
 
-    /// Adds a random key to a slot that `lacks` one, and returns it.
+    /// Adds a random key to the slot if `lacks` is true of the slot's keys, and returns the new
+    /// key.
     pub async fn generate_if(
         &self,
         slot: &Slot,
@@ -115,14 +116,15 @@ impl Target {
         let result = edit.await;
         // The lock expires by itself, and an error here would hide that the key has been stored.
         let _ = self.ledger().try_write(vec![lock.delete()]).await;
-        // So that a new key works by the time that the command has ended.
+        // Wait for the receivers to notice, so that a new key works once the command has ended.
         if result.is_ok() && slot.side == Side::Source && self.url("").is_some() {
             tokio::time::sleep(SETTLE).await;
         }
         result
     }
 
-    /// A vault has no conditional write, so of two commands at once one would lose its key.
+    /// A vault has no conditional write. Without this lock, one of two concurrent commands would
+    /// lose its change.
     async fn lock_keys(&self) -> Result<Keyed<(u64, Time)>> {
         let ledger = self.ledger();
         let (key, token) = (ledger.keyed(RecordKind::Lock, &["keys"]), ledger.random());

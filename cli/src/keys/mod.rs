@@ -25,11 +25,11 @@ use crate::{
 
 const SHORTEST_SEALING_KEY: usize = 32;
 
-/// A receiver reads keys older than this again before it refuses a request, so after this time
-/// every receiver knows of a change.
+/// Before it refuses a request, a receiver reloads keys that it has cached for longer than this. So
+/// after this time, every receiver knows of a change.
 pub const SETTLE: Duration = Duration::from_secs(2);
 
-/// One of the two documents. The receiver cannot read the destinations'.
+/// One of the two documents of keys. The receiver cannot read the destinations' document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Side {
@@ -52,9 +52,9 @@ impl fmt::Display for Side {
 pub enum Purpose {
     /// A sender signs with them.
     Source(Scheme),
-    /// A sender's handshake presents one.
+    /// A sender presents one of these tokens in its handshake.
     VerifyToken,
-    /// This source's URL has one, besides the sender's signature.
+    /// The named source's URL contains one of these secrets, besides the sender's signature.
     UrlSecret(String),
     /// They decrypt a sender's events.
     Decryption(Scheme),
@@ -62,13 +62,15 @@ pub enum Purpose {
     Sealing,
     /// Deliveries are signed with them.
     Destination,
-    /// An application verifies these senders' signatures with them, and deliveries are signed so.
+    /// Deliveries are signed with them in these senders' schemes, for an application that verifies
+    /// the senders' signatures.
     Application(Vec<Scheme>),
     /// The newest goes into a header of Pokea's requests.
     Header,
     /// The newest is the URL of a destination.
     DestinationUrl,
-    /// The newest reads the sender's API, for catch-up: as it is, or as a private key that signs tokens.
+    /// Catch-up calls the sender's API with the newest key. The key is sent as it is, or is a
+    /// private key that signs tokens.
     Api { signs_tokens: bool },
     /// The configuration no longer names them.
     Unused,
@@ -99,7 +101,7 @@ impl OtherKeys {
     }
 }
 
-/// The slots that the configuration calls for. It gives no two the same name.
+/// The slots that the configuration calls for. A valid configuration gives each slot a unique name.
 pub fn slots(config: &Config) -> Vec<Slot> {
     let mut slots = Vec::new();
     let mut add = |name: &str, side, purpose| slots.push(Slot { name: name.into(), side, purpose });
@@ -139,7 +141,7 @@ pub fn slots(config: &Config) -> Vec<Slot> {
     }
     let apis = config.sources.values().filter_map(|source| source.catch_up.as_ref());
     let apis = BTreeMap::from_iter(apis.map(|it| (it.secret.as_str(), it.issuer.is_some())));
-    // A header, as that of a reconcile request, may use the same key.
+    // An API key that a header also uses, as in a reconcile request, already has a slot.
     for (name, signs_tokens) in
         apis.into_iter().filter(|(name, _)| !secrets_needed(config).contains(name))
     {
@@ -254,7 +256,8 @@ impl Slot {
             Purpose::Application(schemes) if !schemes.is_empty() => generate_for(&schemes[0]),
             Purpose::Decryption(scheme) => {
                 let hex = generate_secret(&System);
-                // 64 hex digits are 32 bytes once decoded, and half of them are 32 bytes of text.
+                // The key must be 32 bytes: 32 digits if the scheme reads it as text, or 64 if as
+                // hex.
                 let shapes =
                     [&hex.expose_secret()[..32], hex.expose_secret()].map(SecretString::from);
                 let key = shapes.into_iter().find(|key| scheme.check_decryption_key(key).is_ok());

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::Side;
 use crate::{error::problem, target::Target};
 
-/// After this long, a replaced value is taken for one that a person has put back.
+/// After this long, a replaced value is assumed to have been restored on purpose.
 const STALE_FOR: Duration = Duration::from_secs(60);
-/// Well within the time for which a command holds the lock.
+/// The longest wait for a fresh value. It must stay well below the lock's `LOCK_TIME`.
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(200);
 

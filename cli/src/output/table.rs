@@ -22,7 +22,7 @@ impl<const N: usize> Table<N> {
         Self { header: None, rows: Vec::new(), widths: [0; N] }
     }
 
-    /// Adds a row, whose outside text has been escaped.
+    /// Adds a row. The caller must already have escaped any untrusted text.
     pub fn row(&mut self, cells: [String; N]) {
         self.rows.push(cells);
     }

@@ -1,11 +1,11 @@
-//! Keeps outside text from acting on a terminal, or from reading as something else.
+//! Escapes untrusted text, so that it cannot control a terminal or look like other text.
 
 use std::fmt::{self, Display, Write};
 
-/// Outside text, on one line.
+/// Untrusted text, escaped onto one line.
 pub struct Line<'a>(pub &'a str);
 
-/// Outside text that keeps its line ends and tabs.
+/// Untrusted text, escaped except for its line ends and tabs.
 pub struct Lines<'a>(pub &'a str);
 
 impl Display for Line<'_> {
@@ -36,7 +36,7 @@ pub fn is_unsafe(char: char) -> bool {
             | '\u{e0000}'..='\u{e007f}')
 }
 
-/// The same JSON on one line, with escapes for all that JSON itself lets through.
+/// The same JSON on one line, with escapes for the unsafe characters that JSON allows unescaped.
 pub fn safe_json(json: &str) -> String {
     // Nearly every line is printable ASCII. Without an early exit, the compiler vectorises this.
     if json.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {

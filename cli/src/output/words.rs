@@ -11,7 +11,7 @@ pub fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
-/// Its two largest units, such as `3h 5m`.
+/// A duration in its two largest units, such as `3h 5m`.
 pub fn span(duration: Duration) -> String {
     let seconds = duration.as_secs_f64().round() as u64;
     let (large, small) = match seconds {

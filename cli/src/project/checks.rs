@@ -1,4 +1,4 @@
-//! What would go wrong after a deployment, found before it.
+//! The checks of a configuration and its stack that run before a deployment.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -77,7 +77,7 @@ pub fn ownership(stack: &Stack, config: &Config) -> Result<()> {
     }
 }
 
-/// Warns of what an update takes away.
+/// Warns of each source and destination that an update removes.
 pub async fn removals(stack: &Stack, config: &Config) {
     // An unreadable configuration must not stop the deployment that would replace it.
     let deployed = match stack.config().await {

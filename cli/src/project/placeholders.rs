@@ -16,7 +16,7 @@ pub struct Placeholder {
     pub help: String,
 }
 
-/// The source's example settings, and its endpoint's id.
+/// The source's settings and endpoint id that still have their placeholder values.
 pub fn in_settings(name: &str, source: &Source) -> Vec<Placeholder> {
     let examples = source.scheme.example_settings().map(|setting| format!("settings.{setting}"));
     let id = (source.scheme.endpoint_id() == Some(NO_ENDPOINT_ID)).then(|| "endpoint_id".into());
@@ -27,7 +27,8 @@ pub fn in_settings(name: &str, source: &Source) -> Vec<Placeholder> {
     examples.chain(id).map(placeholder).collect()
 }
 
-/// The URL of `pokea dev`, in a source that is deployed. `public` is its real URL, once known.
+/// Finds a loopback `url`, as `pokea init` writes, in a source that is deployed. `public` is the
+/// source's real URL, once known.
 pub fn in_url(name: &str, source: &Source, public: Option<&Url>) -> Option<Placeholder> {
     let url = parse_url(source.url.as_deref()?).ok()?;
     let wanted = public.map_or(format!("ENDPOINT/webhooks/{name}"), Url::to_string);

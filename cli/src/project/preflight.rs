@@ -122,7 +122,7 @@ impl Preflight<'_> {
                     }
                     warn(message, "its deliveries fail and are retried until it does");
                 }
-                // An alias cannot be compared with ARNs, so any granted key is taken to be its key.
+                // An alias cannot be compared with ARNs, so any granted key is assumed to match.
                 Ok(Presence::Encrypted { key })
                     if keys.is_empty() || (!key.contains("alias/") && !keys.contains(&key)) =>
                 {

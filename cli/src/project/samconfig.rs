@@ -51,8 +51,8 @@ impl Samconfig {
     }
 }
 
-/// Refuses a setting of the stack's place that is misspelt or in the wrong table. SAM would ignore
-/// the setting, and deploy to the default account and Region.
+/// Refuses a `stack_name`, `region` or `profile` that is misspelt or in the wrong table. SAM would
+/// ignore the setting, and deploy to the default account and Region.
 fn check_spelling(value: &Value, path: &str) -> Result<()> {
     for (key, value) in value.as_table().into_iter().flatten() {
         let meant = key.to_lowercase().replace('-', "_");

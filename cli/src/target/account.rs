@@ -103,7 +103,7 @@ async fn with_profile(
     })
 }
 
-/// A profile, and those whose credentials it starts from. The bound ends a cycle.
+/// A profile, and its chain of `source_profile`s. The length limit stops a cycle.
 fn source_profiles<'a>(profiles: &'a ProfileSet, name: &str) -> impl Iterator<Item = &'a Profile> {
     let source = |profile: &&'a Profile| profiles.get_profile(profile.get("source_profile")?);
     iter::successors(profiles.get_profile(name), source).take(profiles.profiles().count())

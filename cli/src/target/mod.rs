@@ -71,7 +71,8 @@ impl TargetArgs {
         }
     }
 
-    /// An inbox that exists. A mistyped folder must not pass for one without events.
+    /// Opens an inbox that exists. A mistyped folder is an error, so that it cannot look like an
+    /// empty inbox.
     pub async fn open(&self) -> Result<Target> {
         if self.stack.is_none() && !self.data().exists() {
             self.config().await?;
@@ -119,8 +120,8 @@ impl TargetArgs {
         format!("pokea {arguments}{options}")
     }
 
-    /// A folder has one environment, as a stack has. In a shared one, the sandbox's unfinished
-    /// events would be delivered to production's destinations.
+    /// Ties the data folder to one environment, as a stack is tied. In a shared folder, the
+    /// sandbox's unfinished events would be delivered to production's destinations.
     fn claim_data(&self, wanted: &str) -> Result<()> {
         let (folder, file) = (self.data().display(), self.data().join(ENVIRONMENT_FILE));
         match fs::read_to_string(&file).unwrap_or_default().trim() {
@@ -184,8 +185,8 @@ impl Target {
         }
     }
 
-    /// Makes what is done to a stack's events carry the caller's ARN. An incident must not wait for
-    /// STS, so a failure is only a warning.
+    /// Records the caller's ARN with each later action on a stack's events. Work on an incident
+    /// must not depend on STS, so a failure is only a warning.
     pub async fn identify_caller(&mut self) {
         let Location::Stack(stack) = &self.place else { return };
         match aws_sdk_sts::Client::new(&stack.sdk).get_caller_identity().send().await {
@@ -197,8 +198,8 @@ impl Target {
         }
     }
 
-    /// On a data folder, completes at Ctrl-Z, which then no longer stops the process. A process that was
-    /// stopped while writing would keep the database locked, and senders would get 503.
+    /// For a data folder, completes at Ctrl-Z, which then no longer suspends the process. A process
+    /// that was suspended during a write would keep the database locked, and senders would get 503.
     pub async fn suspended(&self) {
         match self.place {
             Location::Local(_) => pokea_local::suspended().await,
@@ -206,7 +207,8 @@ impl Target {
         }
     }
 
-    /// Names a stack's account, since stacks of one name can be in several.
+    /// Prints a stack's account and Region, because several accounts can have a stack of the same
+    /// name.
     pub fn tell_whereabouts(&self) {
         if let Location::Stack(stack) = &self.place {
             tell!("This is {}.", stack.whereabouts());

@@ -90,7 +90,7 @@ impl Stack {
         })
     }
 
-    /// The `pokea.toml` in the functions' layer, whatever a local file says by now.
+    /// The deployed `pokea.toml`, from the functions' layer. The local file may have changed since.
     pub async fn config(&self) -> Result<Config> {
         let client = aws_sdk_lambda::Client::new(&self.sdk);
         let layer = client.get_layer_version_by_arn().arn(self.output("ConfigLayer")?).send().await;

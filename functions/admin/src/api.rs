@@ -18,8 +18,9 @@ struct Request {
     /// The sender will make the secret.
     #[serde(default)]
     await_secret: bool,
-    /// The sender has made this one. An explicit `null` is refused: a sender returns that in place
-    /// of a secret that it has shown before, and making one up would fail every callback.
+    /// A secret that the sender has made. An explicit `null` is refused. A sender returns `null`
+    /// for a secret that it has shown before, and a generated secret would then fail every
+    /// callback.
     #[serde(default, deserialize_with = "present")]
     secret: Option<SecretString>,
 }

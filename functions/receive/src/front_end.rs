@@ -29,7 +29,7 @@ pub struct FrontEnd {
     follow_up: Mutex<FollowUp>,
 }
 
-/// What the gateway is told.
+/// The function's response to the gateway.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Answer<T> {
@@ -50,13 +50,14 @@ impl FrontEnd {
 
     /// Runs until Lambda ends the process.
     pub async fn serve(&self) -> Result<(), Error> {
-        // The event bypasses the runtime's parser, which would turn an odd byte into a function
+        // The event bypasses the runtime's parser, which would turn an invalid byte into a function
         // error.
         let event = Cell::new(Bytes::new());
         let handler = service_fn(async |LambdaEvent { payload: (), context }| {
             Ok::<_, Infallible>(self.answer(&event.take(), context).await)
         });
-        // A layer ends after the response is posted and before Lambda freezes the process.
+        // The layer's `then` runs after the response is posted, and before Lambda freezes the
+        // process.
         let layer = ServiceBuilder::new()
             .map_request(|mut invocation: LambdaInvocation| {
                 event.set(mem::replace(&mut invocation.body, Bytes::from_static(b"null")));
@@ -84,7 +85,7 @@ impl FrontEnd {
         }
     }
 
-    /// Does what the last answer left to do.
+    /// Does the work that was put off until the sender had its answer.
     pub async fn follow_up(&self) {
         let work = self.swap(FollowUp::default());
         if let Some(receiver) = &self.receiver {

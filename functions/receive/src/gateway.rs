@@ -1,7 +1,7 @@
 //! Reads the events of HTTP APIs, REST APIs and Function URLs.
 //!
-//! `lambda_http` builds a URL from the caller's host, path and query, and panics on an odd one. It
-//! is therefore given no host, and only a path and a query that any URL can hold.
+//! `lambda_http` builds a URL from the caller's host, path and query, and panics if one of them is
+//! invalid. It is therefore given no host, and only a path and a query that any URL can hold.
 
 use std::{borrow::Cow, collections::HashMap, net::IpAddr};
 
@@ -30,13 +30,14 @@ pub fn query(request: &Parts) -> Cow<'_, str> {
     let Some(RequestContext::ApiGatewayV1(_)) = request.request_context_ref() else {
         return query.into();
     };
-    // A REST API forgets the order. Sorted by name, a signed URL at least verifies every time.
+    // A REST API loses the parameters' order. Sorting by name makes the query deterministic, so a
+    // signed URL verifies either always or never.
     let mut pairs: Vec<_> = query.split('&').collect();
     pairs.sort_by_key(|pair| pair.split('=').next());
     pairs.join("&").into()
 }
 
-/// The address that the gateway saw. No header counts, since the caller chooses those.
+/// The caller's address as the gateway saw it. Headers are ignored, because the caller sets them.
 pub fn peer(request: &Parts) -> Option<IpAddr> {
     let address = match request.request_context_ref()? {
         RequestContext::ApiGatewayV1(context) => &context.identity.source_ip,
@@ -55,7 +56,8 @@ pub fn bytes(body: Body) -> Bytes {
     }
 }
 
-/// `lambda_http`'s own parser would read the usual event three times.
+/// Tries the HTTP API's format first. `lambda_http`'s own parser would read such an event three
+/// times.
 fn parse(event: &[u8]) -> Option<LambdaRequest> {
     let http = || serde_json::from_slice(event).ok().map(from_http_api);
     let rest = || serde_json::from_slice(event).ok().map(from_rest_api);
@@ -74,7 +76,7 @@ fn from_http_api(mut request: ApiGatewayV2httpRequest) -> LambdaRequest {
 
 fn from_rest_api(mut request: ApiGatewayProxyRequest) -> LambdaRequest {
     request.path = Some(path(&request.path_parameters, request.path.as_deref()));
-    // These hold only the last of repeated headers, and would replace the full lists.
+    // `headers` holds only the last value of a repeated header, and would replace the full list.
     for name in request.multi_value_headers.keys() {
         request.headers.remove(name);
     }
@@ -84,15 +86,16 @@ fn from_rest_api(mut request: ApiGatewayProxyRequest) -> LambdaRequest {
     LambdaRequest::ApiGatewayV1(request)
 }
 
-/// A stage or a custom domain's base path can come first. The route's parameter is free of both.
+/// The whole path can start with a stage or a custom domain's base path. The route's `proxy`
+/// parameter has neither, so it is preferred.
 fn path(parameters: &HashMap<String, String>, whole: Option<&str>) -> String {
     let rest = parameters.get("proxy").map(String::as_str);
     let rest = rest.or_else(|| Some(whole?.split_once(PREFIX)?.1)).unwrap_or_default();
     format!("{PREFIX}{}", utf8_percent_encode(rest, NOT_IN_PATH))
 }
 
-/// One header that HTTP does not allow, or that is not UTF-8, fails the whole event. It may have
-/// nothing to do with the signature, so the request is judged without it.
+/// One header that HTTP does not allow, or that is not UTF-8, makes the whole event fail to parse.
+/// That header may have nothing to do with the signature, so the request is verified without it.
 fn without_odd_headers(event: &[u8]) -> Option<Vec<u8>> {
     fn is_allowed(value: &Value) -> bool {
         match value {

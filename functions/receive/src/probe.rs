@@ -18,7 +18,7 @@ pub struct ProbeEndpoint {
     pending: Mutex<Option<Pending>>,
 }
 
-/// What the last probe's answer left to do.
+/// The work that is put off until the last probe has its answer.
 struct Pending {
     receiver: Receiver,
     work: FollowUp,
@@ -30,7 +30,8 @@ impl ProbeEndpoint {
         Self { probes, source_keys, is_cold: true.into(), pending: Mutex::default() }
     }
 
-    /// Sees every request. `None` unless the request belongs to a run that is under way.
+    /// Must be called for every request, to know which is the first after a cold start. Returns
+    /// `None` unless the request belongs to a probe run that is under way.
     pub async fn answer(&self, call: Call<'_>) -> Option<Response<Bytes>> {
         let is_cold = self.is_cold.swap(false, Ordering::Relaxed);
         let run = match self.find(call.path.strip_prefix(probe::PATH)?).await {

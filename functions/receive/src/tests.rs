@@ -1,4 +1,4 @@
-//! The sample events, and odd variations on them, through the whole function but for its runtime.
+//! Runs the sample events, and malformed variations, through the function without its runtime.
 
 use std::sync::Arc;
 

@@ -28,7 +28,7 @@ async fn main() -> Result<(), Error> {
     lambda_runtime::run(service_fn(async |event: LambdaEvent<IgnoredAny>| {
         let ((catch_up, sweeper, notices), time_left) =
             (parts.as_ref()?, time_left(&event.context));
-        // Side by side, so that a slow API delays no delivery.
+        // The two run concurrently, so that a sender's slow API delays no delivery.
         let (round, ()) =
             tokio::join!(notices.around(sweeper.sweep(time_left)), catch_up.run_due(time_left));
         round.map_err(|fault| Diagnostic::from(fault.to_string()))

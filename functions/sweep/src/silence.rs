@@ -1,4 +1,4 @@
-//! Tells the alarms' topic which source has fallen silent, which a CloudWatch alarm cannot.
+//! Tells the alarms' topic which source has fallen silent. A CloudWatch alarm cannot name it.
 
 use std::env;
 

@@ -5,8 +5,9 @@ use futures_util::future::join_all;
 use pokea_inbox::{QueueMessage, Telemetry, ports::Observer};
 use serde::de::DeserializeOwned;
 
-/// Works on all the messages at once, and names those that SQS must deliver again: each whose
-/// `work` returns false, and each that is unreadable and so ends in the dead-letter queue.
+/// Works on all the messages concurrently, and names the messages that SQS must deliver again. A
+/// message is named if its `work` returns false, or if it is unreadable. An unreadable message
+/// therefore ends in the dead-letter queue.
 pub(crate) async fn settle<M: DeserializeOwned + AsMut<QueueMessage>>(
     batch: SqsEvent,
     observer: &dyn Observer,

@@ -30,7 +30,7 @@ use pokea_inbox::Telemetry;
 
 use crate::probe::ProbeWorker;
 
-/// For a template that does not say how many workers there may be.
+/// The number of workers to assume if the template does not set `POKEA_WORKERS`.
 const FEWEST_WORKERS: usize = 2;
 
 /// Works through the queue's batches until Lambda ends the process.
@@ -61,7 +61,7 @@ async fn start(logs: Arc<Logs>, handlers: Handlers) -> Result<(Worker, ProbeWork
     }
     let (keys, services) = (function.destination_keys()?, function.destinations()?);
     let http = HttpClient::new();
-    // Only the attempts that need the client should fail for want of it.
+    // An error is ignored here, so that only the attempts that need the HTTP client fail.
     let _ = http.prepare();
     function.warm_up(&keys).await;
     let probes = ProbeWorker { probes: function.probes()?, destination_keys: keys.clone() };

@@ -19,7 +19,8 @@ pub(crate) struct ProbeWorker {
 }
 
 impl ProbeWorker {
-    /// A probe's message never comes again, since a dead letter would raise an alarm.
+    /// Reports no failure to SQS, because a probe's message in the dead-letter queue would raise an
+    /// alarm.
     pub async fn work(&self, id: &str, message: &QueueMessage, time_left: Duration) {
         match self.worker(id).await {
             // The worker has logged its own failure.
@@ -36,7 +37,7 @@ impl ProbeWorker {
     }
 }
 
-/// Takes an event only if its body is the one that its id describes.
+/// Accepts an event only if its id ends in its body's fingerprint.
 struct Destination;
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! The requests of `pokea check`, and the answers that they call for.
+//! The requests that `pokea check` sends, and the answer that each request should get.
 
 use std::{fmt, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::{
     sender::{Answer, Signer, new_id},
 };
 
-/// How far outside the window a time is put, to be clear of any honest clock.
+/// How far outside the window a test's time is, so that clock skew cannot bring it back inside.
 const MARGIN: Duration = Duration::from_secs(120);
 const NO_TIME: &str = "the scheme signs no time";
 
@@ -115,7 +115,7 @@ impl Maker<'_> {
         }
     }
 
-    /// The body stays well formed, so that only its signature can be the reason to refuse it.
+    /// The body stays well formed, so that the signature is the only reason to refuse the request.
     fn changed_byte(&self) -> Result<Plan> {
         let mut signed = self.sign(&self.event(None))?;
         let mut body = signed.body.to_vec();
@@ -145,7 +145,8 @@ impl Maker<'_> {
         }
     }
 
-    /// Signed anew, as a sender's retry is, unless the signed time is part of the event.
+    /// Signs the first event again with another time, as a sender's retry does. If the signed time
+    /// is part of the event's content, the time stays the same.
     fn resend(&self, first: &Sample, id: Option<&Id>) -> Result<Plan> {
         let earlier = Time::from(self.now) - Duration::from_secs(1);
         let (same, anew) =
@@ -182,7 +183,7 @@ impl Maker<'_> {
         })
     }
 
-    /// The first signature is of a key that the receiver lacks, so it has to try the second.
+    /// The first signature uses a key that the receiver lacks, so the receiver must try the second.
     fn both_keys(&self) -> Result<Plan> {
         if self.signer.scheme.description().signs_with_each_key != Some(true) {
             return Ok(Plan::Skip("this sender sends one signature at a time"));

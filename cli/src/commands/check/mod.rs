@@ -74,7 +74,7 @@ impl Args {
             others: chosen.others,
             local: None,
         };
-        // A key that cannot sign should be the first thing that a person hears of.
+        // Report a key that cannot sign before asking for confirmation.
         cases::all(&signer)?;
         tell!(
             "This sends real test events to {}, which will act on them. \

@@ -74,8 +74,8 @@ impl Args {
         preflight.gateway_log_role().await?;
         preflight.destinations(&environment.config, self.allow_missing_destinations).await?;
         if let Some(workers) = preflight.workers().await? {
-            // SAM takes a parameter's last value. This goes first, so that it cannot overrule a
-            // value in a file of overrides, which only SAM reads.
+            // SAM takes a parameter's last value. This value goes first, so that it cannot overrule
+            // a value in a file of overrides, which only SAM reads.
             environment
                 .overrides
                 .insert(0, parameter(concurrency::PARAMETER, &workers.to_string()));
@@ -103,7 +103,7 @@ impl Args {
     }
 }
 
-/// The environment's stack, if there is one and this deployment can take it over.
+/// The environment's stack, if it exists. Refuses a stack that this deployment cannot take over.
 async fn existing_stack(environment: &Environment, account: &Account) -> Result<Option<Stack>> {
     let stack = Stack::look_up(&environment.stack, account).await?;
     // A change set that was never run leaves a stack in this state, with a name and no resources.

@@ -22,8 +22,8 @@ use url::Url;
 
 use crate::{http::is_demo, target::Target};
 
-/// Serves the demo if a destination asks for it, and returns the configuration with its address.
-/// The demo ends when the set of tasks is dropped.
+/// Serves the demo if a destination has the demo's URL. Returns the configuration with the demo's
+/// real address, and the demo's tasks. Dropping the tasks stops the demo.
 pub async fn serve(target: &Target) -> Result<(Config, JoinSet<io::Result<()>>)> {
     let (mut config, mut tasks) = (target.config().clone(), JoinSet::new());
     let urls = config.destinations.iter_mut().filter_map(|(name, it)| match &mut it.target {
@@ -67,7 +67,8 @@ pub async fn serve(target: &Target) -> Result<(Config, JoinSet<io::Result<()>>)>
         let keys = Keys { signing: &ring.live(&name, now), ..Keys::default() };
         scheme.verify(&request, keys, now).map_or(StatusCode::UNAUTHORIZED, |_| StatusCode::OK)
     };
-    // A reconciled event comes with its state, and its body perhaps in base64.
+    // A reconciled delivery can be over `MAX_BODY`: it adds the state, and may encode the body in
+    // base64.
     let app =
         Router::new().route("/{name}", any(receive)).layer(DefaultBodyLimit::max(4 * MAX_BODY));
     tasks.spawn(async { axum::serve(listener, app).await });

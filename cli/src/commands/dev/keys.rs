@@ -1,7 +1,9 @@
-//! Development keys, made only where no real sender or application can be counting on another.
+//! Makes development keys, but only where no real sender or application can be using another key.
 //!
-//! A source without a key answers 503 and is called again. With a made-up key it answers 401, which
-//! some senders take as final. So a folder that has ever had a key gets no more by itself.
+//! A source without a key answers 503, and the sender retries. With a made-up key the source
+//! answers 401, which some senders take as final. So sources get keys only while the folder has
+//! never had a source key, and destinations likewise. The exceptions are the demo destination and
+//! the sealing key, which are always safe to make.
 
 use anyhow::Result;
 use pokea_inbox::{
@@ -16,7 +18,7 @@ use crate::{
     target::Target,
 };
 
-/// Returns the names that got a key.
+/// Returns the names that got a key. `is_private` says that the inbox listens only on loopback.
 pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
     let mut made = Vec::new();
     for side in Side::BOTH {
@@ -27,7 +29,7 @@ pub async fn provide(target: &Target, is_private: bool) -> Result<Vec<String>> {
                 is_new && is_private && scheme.can_sign() && !scheme.hands_over_key()
             }
             Purpose::UrlSecret(_) | Purpose::Decryption(_) => is_new && is_private,
-            // A real application has the sender's key already.
+            // A real application already verifies with the sender's key, so only the demo gets one.
             Purpose::Application(_) => {
                 matches!(&target.config().destinations[&slot.name].target, Kind::Http { url: Address::Url(url), .. } if is_demo(url))
             }

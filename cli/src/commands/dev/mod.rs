@@ -85,7 +85,7 @@ impl Args {
         loop {
             let (socket, (stop, stopped)) = (inbox.socket(), oneshot::channel::<()>());
             let (hand_over, handed_over) = oneshot::channel::<()>();
-            // Spawned, or every event would have to wake the main thread.
+            // The inbox runs as a task. Otherwise every event would have to wake the main thread.
             let mut running = tokio::spawn(
                 inbox.run_until(async { _ = stopped.await }, async { _ = handed_over.await }),
             );
@@ -101,7 +101,8 @@ impl Args {
                 ended = &mut running => Some(ended),
             };
             let Some(ended) = ended else {
-                // Once the inbox has unlocked the folder, the file may belong to the next `dev`.
+                // Remove the file before the inbox unlocks the folder. After that, the file may
+                // belong to the next `pokea dev`.
                 let _ = fs::remove_file(url_file);
                 drop((socket, stop));
                 running.await?;
@@ -174,7 +175,7 @@ fn first_to_try(config: &Config) -> Option<&String> {
     config.sources.iter().find(|(_, source)| !source.scheme.hands_over_key()).map(|(name, _)| name)
 }
 
-/// A URL's path or query can hold a credential.
+/// Shows only a URL's origin, because the path or the query can hold a credential.
 fn describe(destination: &Kind) -> String {
     match destination {
         Kind::Http { url: Address::Url(url), .. } if is_demo(url) => {

@@ -47,11 +47,12 @@ enum Message {
     Finish(oneshot::Sender<()>),
 }
 
-/// The lines since the printing thread last looked: the routine ones, and the troubles.
+/// The number of lines in the current period: first the routine lines, then the problems.
 type Counts = [AtomicUsize; 2];
 
 pub struct Printer {
-    /// Unbounded, but short: `counts` limits what enters, and only the printing thread resets them.
+    /// Unbounded, but it stays short: `counts` limits how many lines enter, and only the printing
+    /// thread resets `counts`.
     queue: mpsc::Sender<Message>,
     counts: Arc<Counts>,
 }
@@ -64,7 +65,8 @@ impl Printer {
         printer
     }
 
-    /// Waits for the last lines, unless nobody reads them.
+    /// Waits for the last lines to be printed, but at most one period, in case nobody reads the
+    /// output.
     pub async fn finish(&self) {
         let (done, finished) = oneshot::channel();
         let _ = self.queue.send(Message::Finish(done));

@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 pub struct ConfigWatch<'a> {
     args: &'a TargetArgs,
-    /// The bytes that were last judged, good or bad; `None` if the file could not be read.
+    /// The file's content when it was last checked, valid or not; `None` if it could not be read.
     judged: Option<Vec<u8>>,
 }
 
@@ -24,7 +24,8 @@ impl<'a> ConfigWatch<'a> {
         Self { args, judged: fs::read(args.config_path()).ok() }
     }
 
-    /// The inbox under the next good configuration. A bad one is reported once.
+    /// Waits for the next valid configuration, and opens the inbox with it. An invalid
+    /// configuration is reported once.
     pub async fn next(&mut self, handlers: &Handlers) -> Target {
         let mut last = self.judged.clone();
         loop {

@@ -58,7 +58,8 @@ impl Level {
     }
 }
 
-/// The check that a source has a real key. `pokea dev` says the same in its greeting.
+/// The name of the check that a source has a real key. `pokea dev` skips this warning when its
+/// greeting has just listed the keys that it made up.
 pub const MADE_UP: &str = "development keys";
 
 /// What one check found.
@@ -84,7 +85,7 @@ impl Finding {
         Self { level: Level::Error, ..Self::warning(check, message, help) }
     }
 
-    /// A check that could not run has not passed.
+    /// The finding for a check that could not run, which counts as an error.
     fn failed(check: &'static str, error: &anyhow::Error) -> Self {
         match error.downcast_ref() {
             Some(Problem { message, help, .. }) => Self::error(check, message, help),
@@ -177,7 +178,7 @@ fn print_table(findings: &[Finding]) {
     table.print();
 }
 
-/// The checks for events that wait for a person, and for destinations that take none.
+/// Checks for dead or held events, and for destinations that are paused or unhealthy.
 async fn work(target: &Target) -> Result<Vec<Finding>> {
     let status = target.operator.status().await?;
     let run = |arguments: String| format!("run `{}`", target.args.command(&arguments));

@@ -45,7 +45,7 @@ pub struct Copier<'a> {
     client: Client,
 }
 
-/// What the application said.
+/// The application's answer to one copy.
 #[derive(Serialize)]
 pub struct Answer<'a> {
     source: &'a str,
@@ -59,7 +59,8 @@ pub struct Answer<'a> {
 }
 
 impl CopyArgs {
-    /// The key is never the destination's own, so no copy is of use against the real application.
+    /// Signs with a key that the user gives, and never reads the destination's stored key. A copy
+    /// therefore cannot be replayed against the real application.
     pub fn copier<'a>(
         &self,
         target: &'a Target,

@@ -53,7 +53,7 @@ struct FullReceipt {
     receipt: Receipt,
     /// How many refused requests were removed.
     quarantined: usize,
-    /// What this erasure did not reach.
+    /// The data that this erasure did not remove.
     remains: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ impl Args {
             target.confirm(&format!("Erase the content of {count} for good?"), common.yes)?;
         }
 
-        // Even with no match: this finishes an erasure that was interrupted.
+        // Erase even if nothing matched, because that finishes an earlier, interrupted erasure.
         let unfinished = "the erasure is not finished; run it again";
         let keys = events.into_iter().map(|event| event.key).collect();
         let receipt = target.operator.erase(keys).await.context(unfinished)?;
@@ -108,8 +108,8 @@ impl Args {
         Ok(verdict(unreadable.is_empty()))
     }
 
-    /// A refused request may have any form, so it is erased if it has the id or the values
-    /// anywhere.
+    /// A refused request may have any format, so it matches if it contains the id or the searched
+    /// values anywhere.
     async fn choose_quarantined(
         &self,
         target: &Target,
@@ -149,7 +149,7 @@ impl Args {
     }
 }
 
-/// Whether its sender gives one id to unrelated events.
+/// Whether the event's sender may give the same id to unrelated events.
 fn shares_its_id(target: &Target, event: &Summary) -> bool {
     target.source(&event.source).is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
 }

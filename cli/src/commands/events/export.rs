@@ -14,7 +14,7 @@ use crate::{
     target::Target,
 };
 
-/// So many bodies are in memory at once.
+/// How many bodies are in memory at once.
 const AT_ONCE: usize = 8;
 
 /// Print events with their bodies and headers as JSON Lines, oldest first
@@ -38,7 +38,7 @@ struct Exported {
     #[serde(flatten)]
     summary: Summary,
     content_type: Option<String>,
-    /// How many items it had, if it is a batch whose items are events of their own now.
+    /// The number of items, if the event is a batch that has been split into events.
     items: Option<usize>,
     context: ContextDetails,
     /// Null once the event has been erased.

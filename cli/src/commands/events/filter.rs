@@ -13,7 +13,7 @@ use crate::{
     target::Target,
 };
 
-/// The options that an event's id leaves no room for.
+/// The options that cannot be combined with an event's id.
 pub const NOT_WITH_ID: [&str; 7] =
     ["event_type", "state", "since", "until", "fields", "contains", "when"];
 
@@ -54,7 +54,8 @@ fn states() -> impl TypedValueParser<Value = State> {
 }
 
 impl FilterArgs {
-    /// The values that make an event match; none if more decides, which only an event can tell.
+    /// The values to search quarantined requests for. Empty if the filter also has a state, type,
+    /// destination or expression, because only a stored event can be tested against those.
     pub fn values(&self) -> Vec<&str> {
         if self.state.is_some()
             || [&self.event_type, &self.destination, &self.when].iter().any(|it| it.is_some())
@@ -70,7 +71,7 @@ impl FilterArgs {
     }
 
     pub async fn resolve(&self, target: &Target) -> Result<Filter> {
-        // Its events outlast a source that has been removed, so this is no error.
+        // A removed source's events are still stored, so an unknown name is only a warning.
         if let Some(name) = self.source.as_ref().filter(|name| *name != OUTBOX)
             && let Err(error) = target.source(name)
         {
@@ -108,7 +109,8 @@ pub struct When {
     pub at: Timestamp,
 }
 
-/// As it was typed, so that `--since 2h` names the same replay a minute later.
+/// Prints the text as it was typed. A replay is identified by this output, so `--since 2h` must
+/// print the same a minute later.
 impl fmt::Debug for When {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.typed.fmt(f)

@@ -9,7 +9,8 @@ use super::warn_of_unreadable;
 use crate::error::warn;
 
 const POLL: Duration = Duration::from_secs(1);
-/// A step can also be long because the process was suspended.
+/// The longest wait between rounds. A step may have been slow only because the process was
+/// suspended.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Feed {

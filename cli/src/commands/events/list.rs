@@ -85,7 +85,7 @@ pub struct Read {
     pub is_cut: bool,
 }
 
-/// Hands over up to `limit` events, some at a time.
+/// Passes up to `limit` events to `take`, a page at a time.
 pub async fn read(
     operator: &Operator,
     filter: &Filter,

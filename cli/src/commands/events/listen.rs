@@ -62,8 +62,9 @@ impl Listen {
     }
 }
 
-/// No destination gets a batch. A held event and a handler's effect, which may be a refund, are
-/// sent only if the filter asks for them.
+/// Skips batches, as delivery does, and erased events. A held event is sent only if the filter
+/// names a state. A handler's effect, which may be a refund, is sent only if the filter names a
+/// source or a destination.
 fn is_wanted(loaded: &Loaded, filter: &Filter) -> bool {
     let event = loaded.event();
     match event.stage {
@@ -80,7 +81,8 @@ fn is_wanted(loaded: &Loaded, filter: &Filter) -> bool {
     }
 }
 
-/// Tries again for as long as nothing has reached the application.
+/// Retries while the application cannot be connected to or the inbox is unavailable, because the
+/// copy has then not arrived. Any other error is only reported.
 async fn send(copier: &Copier<'_>, loaded: &Loaded, json: bool) -> Result<()> {
     let (id, mut has_warned) = (Line(&loaded.event().id), false);
     loop {

@@ -80,7 +80,8 @@ impl Args {
     }
 }
 
-/// The first event of each scope that a sender's id names in one source, or the event of a key.
+/// The events that `id` names. A key names one event. A sender's id names the first event of each
+/// scope, and all of those must belong to one source.
 async fn find_in_scopes(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
     let found = target.operator.find(id, source).await?;
     let sources = BTreeSet::from_iter(found.iter().map(|event| event.source.as_str()));
@@ -156,7 +157,7 @@ fn preview<'a>(events: impl ExactSizeIterator<Item = &'a Summary>, is_dry_run: b
     }
 }
 
-/// Says what would keep deliveries to these destinations from going out.
+/// Warns if deliveries will wait, because a destination is paused or `pokea dev` is not running.
 async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Result<()> {
     for (name, status) in target.ledger().statuses().await? {
         if status.paused.is_some() && destinations.contains(&name) {
@@ -171,7 +172,7 @@ async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Resu
     Ok(())
 }
 
-/// How to deliver an event whose source has been renamed or removed.
+/// The command that delivers an event whose source has been renamed or removed.
 fn by_hand(target: &Target, event: &Summary, hold: Option<Hold>) -> String {
     let is_in_doubt = event.state == State::Superseded
         || hold.is_some_and(|hold| !matches!(hold, Hold::UnknownSource | Hold::UnsplitBatch));

@@ -9,7 +9,7 @@ use pokea_operator::{Filter, Operator, Progress};
 
 use crate::output::{self, words};
 
-/// A listing that ends sooner shows nothing.
+/// A listing shows its progress only after this long.
 const QUIET: Duration = Duration::from_millis(500);
 
 /// An operator whose listings show their progress.

@@ -25,7 +25,7 @@ const AT_ONCE: usize = 16;
 /// `--rate` events are replayed in this time. That is slower than the dispatcher sends them, so
 /// that replays do not pile up in front of new events.
 const RATE_PERIOD: Duration = Duration::from_millis(1100);
-/// What a shell reports for Ctrl-C.
+/// The exit code that a shell reports for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
 /// Deliver events again
@@ -239,7 +239,7 @@ impl Args {
     ) -> Result<Vec<Vec<String>>> {
         let (gap, next) = (RATE_PERIOD / self.rate.get(), Cell::new(Instant::now()));
         let replay = |planned: &Replayed| {
-            // Time lost in a stall is not made up for with a burst.
+            // After a stall, keep to the rate, and do not catch up in a burst.
             let start = next.get().max(Instant::now());
             next.set(start + gap);
             let (key, destinations) = (planned.summary.key.clone(), planned.destinations.clone());

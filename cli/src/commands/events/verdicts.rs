@@ -1,11 +1,12 @@
-//! What each route makes of an event, for `pokea events show`.
+//! Each route's verdict on an event, for `pokea events show`.
 
 use console::style;
 use pokea_operator::{RouteVerdict, Verdict};
 
 use crate::output::{table::Table, text::Line};
 
-/// Plain routes that all take the event say nothing that its deliveries do not.
+/// Prints nothing if every route takes the event and has no `when` or transform, because the
+/// event's deliveries already show that.
 pub fn print(verdicts: &[RouteVerdict]) {
     if verdicts.iter().all(|it| it.verdict == Verdict::Taken && it.when.is_none() && !it.transforms)
     {

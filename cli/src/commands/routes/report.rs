@@ -20,7 +20,7 @@ pub struct Report<'a> {
     pub baseline: Baseline<'a>,
 }
 
-/// A struct, so that an example's numbers keep their spelling.
+/// A struct, because `json!` would parse the example and could change how its numbers are written.
 #[derive(Serialize)]
 struct RouteJson<'a> {
     route: usize,
@@ -46,7 +46,8 @@ struct ReportJson<'a> {
 }
 
 impl Report<'_> {
-    /// A misspelt field is only null, so a `when` that takes none of its events counts as a failure.
+    /// A misspelt field is null, and no error. So a route that takes none of its candidate events
+    /// counts as a failure.
     pub fn is_sound(&self) -> bool {
         self.trial
             .routes

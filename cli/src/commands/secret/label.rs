@@ -46,7 +46,7 @@ impl Args {
     }
 }
 
-/// A label is stored in the clear, so it is too short to be a key that was pasted by mistake.
+/// A label is stored unencrypted, so the length limit keeps out a key that was pasted by mistake.
 pub fn checked(label: &str) -> Result<String> {
     let is_plain = label.chars().all(|c| c.is_alphanumeric() || " -_.".contains(c));
     if !is_plain || !(1..=MAX_LABEL).contains(&label.trim().chars().count()) {

@@ -15,7 +15,8 @@ use crate::{
     output::{self, words},
 };
 
-/// While a key is expected, no request gets 401 for its signature. A forgotten expectation must end.
+/// While a key is expected, no request gets 401 for its signature. This limit ends that state if
+/// the operator forgets to.
 const LONGEST_EXPECTATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Add, list and retire keys

@@ -86,7 +86,7 @@ impl Args {
         Ok(())
     }
 
-    /// The fingerprints of the live keys, newest first, and of those among them that are meant.
+    /// Returns the fingerprints of the live keys, newest first, and those of the keys to retire.
     fn choose(
         &self,
         common: &Common,
@@ -116,7 +116,8 @@ impl Args {
     }
 }
 
-/// A source can have a key for each of several endpoints, and a rotation replaces only one of them.
+/// The fingerprints of the keys that the newest key replaces. A source can have a key for each of
+/// several endpoints, and a rotation replaces only one endpoint's key.
 async fn replaced_by_newest(target: &Target, slot: &Slot, set: &KeySet) -> Result<Vec<String>> {
     let activity = target.ledger().activity(&slot.name).await?;
     let notes =
@@ -155,7 +156,7 @@ async fn replaced_by_newest(target: &Target, slot: &Slot, set: &KeySet) -> Resul
 }
 
 async fn reseal(target: &Target) -> Result<()> {
-    // Whoever makes callbacks must have seen the newest sealing key.
+    // Wait until every process that issues callbacks has read the newest sealing key.
     tokio::time::sleep(keys::SETTLE).await;
     let count = target.callbacks().reseal().await?;
     tell!("Moved {} to the newest sealing key.", words::count(count, "callback secret"));

@@ -27,7 +27,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Makes the signer sign the URL with these parts after its own query.
+    /// Sets the URL that the signer signs: the public URL, with `parts` added to its query.
     pub fn use_query<'a>(&mut self, parts: impl Iterator<Item = &'a String>) {
         self.signer.url.clone_from(&self.public);
         for part in parts.map(|part| part.trim_start_matches('?')).filter(|part| !part.is_empty()) {
@@ -63,7 +63,8 @@ impl Args {
         })
     }
 
-    /// The source's signer, and the inbox's URL. With a key and an address of its own, this needs no data folder.
+    /// The source's signer, and the inbox's URL. No data folder is needed if the key comes from
+    /// `POKEA_SECRET`, and `--url` or `--lambda-event` is given.
     async fn look_up(
         &self,
         common: &Common,

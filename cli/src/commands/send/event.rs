@@ -56,7 +56,8 @@ impl Args {
         Ok(signed)
     }
 
-    /// Routes go by the type, so a file must not be sent under one that nobody chose.
+    /// Routes depend on the type, so a file must not be sent with a type that the user did not
+    /// choose.
     fn check_type(&self, scheme: &Scheme, actual: &str) -> Result<()> {
         match &self.event_type {
             Some(given) if !actual.starts_with(given.as_str()) => Err(problem(
@@ -99,7 +100,7 @@ impl Args {
             content_type: match json::document(&body) {
                 Some(_) => "application/json",
                 None if std::str::from_utf8(&body).is_ok() => sample.content_type,
-                // A gateway would take anything else for text, and change it.
+                // A gateway would treat any other content type as text, and change the bytes.
                 None => "application/octet-stream",
             },
             body: body.into(),

@@ -16,8 +16,8 @@ use serde_json::value::RawValue;
 
 use crate::{error::problem, input, sender::StoredEvent};
 
-/// Room for the largest body in base64, and for a body somewhat over the limit, so that the
-/// refusal can be tried too.
+/// Enough for the largest body in base64. A body somewhat over `MAX_BODY` fits too, so that a user
+/// can test its refusal.
 const MAX_LINE: usize = 2 * MAX_BODY;
 
 /// What a file holds.
@@ -75,7 +75,8 @@ fn has_exported_event(text: &[u8], pointer: &str) -> bool {
     ["source", "context", "body_base64"].into_iter().all(has)
 }
 
-/// Sent as one body, such a file would take the id of its first event.
+/// Detects an export that was indented, wrapped in an array or given a preamble. If such a file
+/// were sent as one body, it would take the id of its first event.
 fn is_reformatted_export(file: &[u8]) -> bool {
     let file = json::without_bom(file);
     let is_preamble = |line: &&[u8]| !matches!(line.trim_ascii_start(), [b'{' | b'[', ..]);

@@ -117,7 +117,7 @@ impl Args {
         }
         let (mut endpoints, mut sent, mut refused) = (BTreeMap::new(), 0, 0);
         while let Some((source, mut event)) = export.next()? {
-            // Handlers make their effects anew.
+            // Effects are skipped, because the handlers emit them again.
             if only.is_some_and(|only| only != source) || source == OUTBOX {
                 continue;
             }

@@ -66,7 +66,7 @@ impl Captured {
         let mut written: Written =
             serde_json::from_str(text).map_err(|error| match error.to_string() {
                 message if !error.is_data() || message.starts_with("missing") => bad(&message),
-                // The parser's own words could quote a signature.
+                // The parser's message could quote a signature.
                 _ => bad(&format!("a value up to line {} has the wrong type", error.line())),
             })?;
 
@@ -107,7 +107,7 @@ impl Captured {
         let allow_ips = written.settings.remove("allow_ips").into_iter().flat_map(|list| list.0);
         let allow_ips: Result<_, _> = allow_ips.map(network).collect();
         let peer_ip = written.peer_ip.map(|text| text.trim().parse()).transpose();
-        // An answer that is JSON may be pasted in as it is.
+        // A key server's answer may be given as a string, or directly as JSON.
         let answer =
             |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         Ok(Self {

@@ -26,7 +26,7 @@ impl Body {
         Self { bytes: Bytes::copy_from_slice(bytes), content_type, encoding: None }
     }
 
-    /// A list that repeats `item`, of exactly the largest size.
+    /// A JSON array that repeats `item`, padded to exactly `MAX_BODY` bytes.
     fn largest(item: &str, content_type: Option<&'static str>) -> Self {
         let items = format!("{item},").repeat((MAX_BODY - 3) / (item.len() + 1));
         let mut bytes = format!("[{items}0]").into_bytes();

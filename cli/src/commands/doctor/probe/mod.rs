@@ -16,7 +16,7 @@ use self::{
 use super::{Finding, Level};
 use crate::{error::problem, target::Stack};
 
-/// The shortest time that a sender waits for its answer.
+/// The shortest timeout that any sender has.
 const SENDERS_TIMEOUT: Duration = Duration::from_secs(3);
 /// Each try keeps one function busy for a moment, and a new account may run only ten at once.
 const COLD_START_TRIES: usize = 4;

@@ -44,7 +44,7 @@ pub struct Event {
 pub struct Answer {
     pub status: StatusCode,
     pub is_duplicate: bool,
-    /// `None` if the gateway answered in the receiver's place.
+    /// `None` if the answer came from the gateway, and not from the receiver.
     pub report: Option<Report>,
     pub time: Duration,
 }
