@@ -50,8 +50,7 @@ impl Args {
             (_, true) => Secret::Later,
             _ => Secret::Generate,
         };
-        let lacks_key = |set: &KeySet| set.live(Timestamp::now()).is_empty();
-        if target.generate_if(&target.slot(SEALING)?, lacks_key).await?.is_some() {
+        if target.make_sealing_key().await? {
             tell!("Made the key that encrypts callbacks' secrets: {SEALING}.");
         }
 

@@ -130,8 +130,7 @@ impl Args {
             let list = target.args.command("events list --state held");
             warn(message, format!("resend them from the sender, or see `{list}` and release them"));
         }
-        let is_stopped = matches!(target.place, Location::Local(_)) && target.url("/").is_none();
-        if is_stopped && !self.dry_run && missing.caught_up > 0 {
+        if target.is_stopped() && !self.dry_run && missing.caught_up > 0 {
             tell!("Delivery begins when `pokea dev` runs.");
         }
     }

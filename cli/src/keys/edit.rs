@@ -87,10 +87,15 @@ impl Target {
     /// Makes the sealing key if a source has a quarantine, which cannot keep a request without that key.
     pub async fn provide_sealing_key(&self) -> Result<()> {
         if self.config().sources.values().any(|source| source.quarantine.is_some()) {
-            let lacks = |set: &KeySet| set.live(self.ledger().timestamp()).is_empty();
-            self.generate_if(&self.slot(SEALING)?, lacks).await?;
+            self.make_sealing_key().await?;
         }
         Ok(())
+    }
+
+    /// Makes a sealing key unless one is live, and says whether it did.
+    pub async fn make_sealing_key(&self) -> Result<bool> {
+        let lacks = |set: &KeySet| set.live(self.ledger().timestamp()).is_empty();
+        Ok(self.generate_if(&self.slot(SEALING)?, lacks).await?.is_some())
     }
 
     /// Changes the keys in one slot.

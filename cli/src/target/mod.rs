@@ -1,6 +1,7 @@
 //! The inbox that a command works on: a data folder, or a deployed stack.
 
 mod account;
+mod endpoint_file;
 mod stack;
 
 use std::{
@@ -16,6 +17,7 @@ use pokea_local::Local;
 use pokea_operator::Operator;
 use url::Url;
 
+pub use self::endpoint_file::EndpointFile;
 pub use self::{account::Account, stack::Stack};
 use crate::{
     config_file,
@@ -221,11 +223,16 @@ impl Target {
         input::confirm(question, yes)
     }
 
+    /// Whether this is a data folder on which no `pokea dev` runs.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.place, Location::Local(_)) && self.url("/").is_none()
+    }
+
     /// The URL of a path such as `/webhooks/kyc`. A data folder has one only under `pokea dev`.
     pub fn url(&self, path: &str) -> Option<Url> {
         let endpoint = match &self.place {
             Location::Stack(stack) => stack.output("Endpoint").ok()?.to_owned(),
-            Location::Local(_) => fs::read_to_string(self.args.endpoint_file()).ok()?,
+            Location::Local(_) => EndpointFile::read(&self.args.endpoint_file())?,
         };
         Url::parse(&format!("{}{path}", endpoint.trim().trim_end_matches('/'))).ok()
     }

@@ -50,6 +50,15 @@ fn pokea_passes_the_checks_of_every_scheme_that_it_can_sign_for() {
 }
 
 #[test]
+fn a_scheme_without_a_shared_key_cannot_be_checked() {
+    let project = Project::new(SHIPPED);
+    for scheme in ["pawapay", "discord"] {
+        let arguments = format!("check http://127.0.0.1:9 --scheme {scheme}");
+        project.pipe("00".repeat(32), &arguments).fails_with("a key that you share");
+    }
+}
+
+#[test]
 fn a_receiver_that_takes_anything_fails() {
     let (project, app) = (Project::new(SHIPPED), App::answering(200));
     let ran = check(&project, "key", &format!("{} --scheme alkax", app.url));

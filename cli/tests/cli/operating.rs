@@ -48,6 +48,43 @@ fn a_customer_is_found_exported_and_erased_at_any_path() {
 }
 
 #[test]
+fn erasing_an_id_removes_only_that_events_requests_from_quarantine() {
+    let project = Project::new(
+        r#"environment = "dev"
+        sources.a = { scheme = "stripe", quarantine = "1d" }
+        sources.b = { scheme = "stripe", quarantine = "1d" }"#,
+    );
+    let _dev = project.dev();
+    project.send(r#"{"id":"1001"}"#, "a -");
+    for (source, id) in [("a", "1001"), ("a", "2"), ("b", "1001"), ("b", "2")] {
+        project.write("refused.json", format!(r#"{{"id":"{id}","amount":1001}}"#));
+        eventually("a refusal", || {
+            let mut send = project.command(&format!("send {source} refused.json"));
+            let sent = send.env("POKEA_SECRET", "whsec_other").output().unwrap();
+            String::from_utf8_lossy(&sent.stdout).contains("401")
+        });
+    }
+    let kept =
+        |source| project.json("status")[0]["arrivals"]["sources"][source]["quarantined"].clone();
+    eventually("the quarantines to fill", || kept("a") == 2 && kept("b") == 2);
+
+    project.run("events erase 2 --yes").fails_with("several sources");
+    project.run("events erase 3 --yes").fails_with("there is no event");
+    assert_eq!(project.json("events erase 1001 --yes")[0]["quarantined"], 1);
+    assert_eq!([kept("a"), kept("b")], [1, 2]);
+    project.run("events erase 2 --source b --yes").ok();
+    assert_eq!([kept("a"), kept("b")], [1, 1]);
+}
+
+#[test]
+fn the_url_of_a_killed_dev_is_not_used() {
+    let project = Project::new(SHIPPED);
+    drop(project.dev());
+    assert!(project.path(".pokea/inbox.url").exists());
+    assert!(project.json("callback returns customer first")[0]["url"].is_null());
+}
+
+#[test]
 fn an_id_is_erased_in_each_of_its_scopes() {
     let project = Project::new(&SHIPPED.replace("alkax", "stripe"));
     let _dev = project.dev();

@@ -94,22 +94,49 @@ impl Operator {
         values: &[&str],
         ring: &KeyRing,
     ) -> Result<Vec<(String, Entry)>, Error> {
+        if values.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.quarantined(source, ring, |_, opened| match opened {
+            Opened::Request(request) => values.iter().all(|value| request.mentions(value)),
+            Opened::Sealed => true,
+            Opened::Missing => false,
+        })
+        .await
+    }
+
+    /// The quarantined requests for the event with this id, by source.
+    pub async fn find_quarantined(
+        &self,
+        source: Option<&str>,
+        id: &str,
+        ring: &KeyRing,
+    ) -> Result<Vec<(String, Entry)>, Error> {
+        self.quarantined(source, ring, |quarantine, opened| {
+            matches!(opened, Opened::Request(request) if quarantine.is_for(request, id))
+        })
+        .await
+    }
+
+    async fn quarantined(
+        &self,
+        source: Option<&str>,
+        ring: &KeyRing,
+        is_wanted: impl Fn(&Quarantine<'_>, &Opened) -> bool,
+    ) -> Result<Vec<(String, Entry)>, Error> {
         let mut found = Vec::new();
-        for source in self.sources(source).await?.into_iter().filter(|_| !values.is_empty()) {
+        for source in self.sources(source).await? {
             let quarantine = Quarantine::of(&self.ledger, &source);
             for entry in quarantine.entries().await? {
-                let matches = match quarantine.open(&entry, ring).await? {
-                    Opened::Request(request) => values.iter().all(|value| request.mentions(value)),
-                    Opened::Sealed => true,
-                    Opened::Missing => false,
-                };
-                found.extend(matches.then(|| (source.clone(), entry)));
+                if is_wanted(&quarantine, &quarantine.open(&entry, ring).await?) {
+                    found.push((source.clone(), entry));
+                }
             }
         }
         Ok(found)
     }
 
-    /// Removes what [`Self::search_quarantines`] has found.
+    /// Removes what [`Self::search_quarantines`] or [`Self::find_quarantined`] has found.
     pub async fn erase_quarantined(
         &self,
         found: &[(String, Entry)],

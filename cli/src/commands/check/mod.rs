@@ -66,6 +66,12 @@ impl Args {
             let message = format!("this scheme needs `settings.{name}`");
             return Err(problem(message, "give a source that has it, with --source NAME"));
         }
+        if !chosen.scheme.can_sign() || chosen.keys.is_empty() {
+            return Err(problem(
+                "the checks sign their requests, and need a key that you share with the sender",
+                "give that key; if only the sender can sign, use the sender's own test events",
+            ));
+        }
         let public = chosen.url.unwrap_or_else(|| url.to_string());
         let signer = Signer {
             scheme: chosen.scheme,

@@ -29,7 +29,7 @@ use crate::{
     error::{problem, warn},
     http::is_demo,
     output::{self, table::Table},
-    target::{Location, Target},
+    target::{EndpointFile, Location, Target},
 };
 
 /// Run the whole inbox on this machine, with its web console
@@ -69,9 +69,9 @@ impl Args {
         let operator = Operator::new(inbox.ledger().clone());
         let console = web::start(operator, (Ipv4Addr::LOCALHOST, 0).into(), true).await?;
         let url = format!("http://{}", reachable(inbox.address()));
-        let url_file = common.target.endpoint_file();
-        fs::write(&url_file, &url)
-            .with_context(|| format!("cannot write {}", url_file.display()))?;
+        let path = common.target.endpoint_file();
+        let url_file = EndpointFile::write(&path, &url)
+            .with_context(|| format!("cannot write {}", path.display()))?;
 
         if common.json {
             output::json(
@@ -103,8 +103,7 @@ impl Args {
             let Some(ended) = ended else {
                 // Remove the file before the inbox unlocks the folder. After that, the file may
                 // belong to the next `pokea dev`.
-                let _ = fs::remove_file(url_file);
-                drop((socket, stop));
+                drop((url_file, socket, stop));
                 running.await?;
                 break;
             };

@@ -11,9 +11,9 @@ use serde::Serialize;
 use super::{
     Common, ambiguous,
     filter::{FilterArgs, NOT_WITH_ID},
-    find_in_scopes, preview,
+    preview,
     progress::Searcher,
-    warn_of_unreadable, with_variants,
+    require_one_source, warn_of_unreadable, with_variants,
 };
 use crate::{
     commands::verdict,
@@ -57,11 +57,20 @@ struct FullReceipt {
     remains: Vec<String>,
 }
 
+struct Chosen {
+    events: Vec<Summary>,
+    /// Refused requests, each with its source.
+    quarantined: Vec<(String, Entry)>,
+    unreadable: Vec<Key>,
+}
+
 impl Args {
     pub async fn run(self, common: &Common, target: &Target) -> Result<ExitCode> {
-        let (events, unreadable) = self.choose(target).await?;
+        let Chosen { events, quarantined, unreadable } = match &self.id {
+            Some(id) => by_id(target, id, self.filter.source.as_deref()).await?,
+            None => by_search(target, &self.filter).await?,
+        };
         warn_of_unreadable(&unreadable);
-        let quarantined = self.choose_quarantined(target, &events).await?;
         let is_empty = events.is_empty() && quarantined.is_empty();
         let mut count = words::count(events.len(), "event");
         if !quarantined.is_empty() {
@@ -107,46 +116,41 @@ impl Args {
         }
         Ok(verdict(unreadable.is_empty()))
     }
+}
 
-    /// A refused request may have any format, so it matches if it contains the id or the searched
-    /// values anywhere.
-    async fn choose_quarantined(
-        &self,
-        target: &Target,
-        events: &[Summary],
-    ) -> Result<Vec<(String, Entry)>> {
-        let values = match &self.id {
-            Some(given) => vec![events.first().map_or(given, |event| &event.id).as_str()],
-            None => self.filter.values(),
-        };
-        let (source, ring) = (self.filter.source.as_deref(), target.ring(Side::Source).await?);
-        let mut found = target.operator.search_quarantines(source, &values, &ring).await?;
-        found.retain(|(_, entry)| self.filter.covers(entry.arrived.into()));
-        Ok(found)
-    }
+/// An id names an event of one source only. That event may be stored, in quarantine, or both.
+async fn by_id(target: &Target, given: &str, source: Option<&str>) -> Result<Chosen> {
+    let (firsts, ring) =
+        (target.operator.find(given, source).await?, target.ring(Side::Source).await?);
+    let (id, source) = firsts.first().map_or((given, source), |it| (&it.id, Some(&it.source)));
+    let quarantined = target.operator.find_quarantined(source, id, &ring).await?;
+    let sources = firsts.iter().map(|it| &it.source).chain(quarantined.iter().map(|it| &it.0));
+    require_one_source(target, given, sources.map(String::as_str))?;
 
-    async fn choose(&self, target: &Target) -> Result<(Vec<Summary>, Vec<Key>)> {
-        let Some(id) = &self.id else {
-            let (filter, mut events) = (self.filter.resolve(target).await?, Vec::new());
-            let searcher = Searcher::new(&target.operator);
-            let unreadable = searcher.operator.each(&filter, |it| events.push(it.into())).await?;
-            searcher.report(&filter, true);
-            return Ok((with_first_events(target, events).await?, unreadable));
-        };
-        let mut events = Vec::new();
-        // Each app's or hook's copy of an event has the same content.
-        for first in find_in_scopes(target, id, self.filter.source.as_deref()).await? {
-            let family = with_variants(target, id, first).await?;
-            if family.len() > 1 && shares_its_id(target, &family[0]) {
-                bail!(ambiguous(
-                    format!("this sender has given several events the id {id:?}"),
-                    &family
-                ));
-            }
-            events.extend(family);
+    let mut events = Vec::new();
+    // Each app's or hook's copy of an event has the same content.
+    for first in firsts {
+        let family = with_variants(target, given, first).await?;
+        if family.len() > 1 && shares_its_id(target, &family[0]) {
+            let message = format!("this sender has given several events the id {given:?}");
+            bail!(ambiguous(message, &family));
         }
-        Ok((events, Vec::new()))
+        events.extend(family);
     }
+    Ok(Chosen { events, quarantined, unreadable: Vec::new() })
+}
+
+async fn by_search(target: &Target, args: &FilterArgs) -> Result<Chosen> {
+    let (filter, mut events) = (args.resolve(target).await?, Vec::new());
+    let searcher = Searcher::new(&target.operator);
+    let unreadable = searcher.operator.each(&filter, |it| events.push(it.into())).await?;
+    searcher.report(&filter, true);
+
+    // A refused request may have any format, so it matches if it contains the values anywhere.
+    let (source, ring) = (args.source.as_deref(), target.ring(Side::Source).await?);
+    let mut quarantined = target.operator.search_quarantines(source, &args.values(), &ring).await?;
+    quarantined.retain(|(_, entry)| args.covers(entry.arrived.into()));
+    Ok(Chosen { events: with_first_events(target, events).await?, quarantined, unreadable })
 }
 
 /// Whether the event's sender may give the same id to unrelated events.

@@ -84,16 +84,26 @@ impl Args {
 /// scope, and all of those must belong to one source.
 async fn find_in_scopes(target: &Target, id: &str, source: Option<&str>) -> Result<Vec<Summary>> {
     let found = target.operator.find(id, source).await?;
-    let sources = BTreeSet::from_iter(found.iter().map(|event| event.source.as_str()));
+    require_one_source(target, id, found.iter().map(|event| event.source.as_str()))?;
+    Ok(found)
+}
+
+/// `sources` has the source of each thing that was found by `id`.
+fn require_one_source<'a>(
+    target: &Target,
+    id: &str,
+    sources: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let sources = BTreeSet::from_iter(sources);
     if sources.len() > 1 {
         let help = format!("say which with --source: {}", Vec::from_iter(sources).join(", "));
         bail!(problem(format!("several sources have an event {id:?}"), help));
     }
-    if found.is_empty() {
+    if sources.is_empty() {
         let help = format!("`{}` shows the ids", target.args.command("events list"));
         bail!(problem(format!("there is no event {id:?}, or its retention has ended"), help));
     }
-    Ok(found)
+    Ok(())
 }
 
 /// The one event that a sender's id or a listing's key names.
@@ -166,7 +176,7 @@ async fn warn_of_waits(target: &Target, destinations: &BTreeSet<String>) -> Resu
             warn(message, format!("run `{resume}` to deliver them"));
         }
     }
-    if matches!(target.place, Location::Local(_)) && target.url("/").is_none() {
+    if target.is_stopped() {
         tell!("Delivery begins when `pokea dev` runs.");
     }
     Ok(())

@@ -88,19 +88,20 @@ impl Args {
             set.add(key.clone());
             (ended, set.keys[1..].iter().filter(|key| key.expires.is_none()).count())
         };
-        let (ended, older) = target.edit_keys(&slot, add).await?;
-        if slot.side == Side::Source {
-            target.provide_sealing_key().await?;
-        }
-        if self.handshake {
-            target.ledger().forget_handed_key(name).await?;
-        }
-
         let is_shown =
             (self.generate || self.handshake) && !matches!(slot.purpose, Purpose::Sealing);
         let shown = is_shown.then(|| key.expose_secret());
         let source = slot.url_of().filter(|_| is_shown);
         let url = source.map(|source| secret_url(&target, source, &key)).transpose()?;
+        if slot.side == Side::Source && !matches!(slot.purpose, Purpose::Sealing) {
+            target.provide_sealing_key().await?;
+        }
+
+        // A generated key is shown only once, so nothing may fail between storing and showing it.
+        let (ended, older) = target.edit_keys(&slot, add).await?;
+        if self.handshake {
+            target.ledger().forget_handed_key(name).await?;
+        }
         if common.json {
             let mut added =
                 json!({ "name": name, "for": slot.side, "fingerprint": fingerprint, "key": shown });

@@ -80,8 +80,7 @@ impl Expect {
         let is_handed = target.source(&source)?.scheme.hands_over_key()
             && target.key_set(&slot).await?.live(target.ledger().timestamp()).is_empty();
         if is_handed {
-            let lacks_key = |set: &KeySet| set.live(target.ledger().timestamp()).is_empty();
-            target.generate_if(&target.slot(SEALING)?, lacks_key).await?;
+            target.make_sealing_key().await?;
         }
         target.ledger().change_activity(&source, |activity| activity.awaited = None).await?;
         target.edit_keys(&slot, |set| set.expect_until = until).await?;

@@ -33,6 +33,12 @@ impl Quarantine<'_> {
         Ok(arrived.is_some_and(|arrived| created <= arrived + CLOCK_SKEW))
     }
 
+    /// Whether the request claims this event id. If no one id can be read from it, as from a batch,
+    /// any mention of the id counts.
+    pub fn is_for(&self, request: &RefusedRequest, id: &str) -> bool {
+        self.claimed_id(request).map_or_else(|| request.mentions(id), |claimed| claimed == id)
+    }
+
     fn claimed_id(&self, request: &RefusedRequest) -> Option<String> {
         let source = self.ledger.config.sources.get(self.source)?;
         let RefusedRequest { method, query, headers, body, .. } = request;
