@@ -1,4 +1,4 @@
-//! Makes an API's requests, at its pace.
+//! Sends requests to a sender's API, within the API's rate limit.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{CatchUp, Error, token};
 
-/// Many times a page of large events, and a small part of the sweeper's memory.
+/// Far more than a page of large events needs, yet a small part of the sweeper's memory.
 const MAX_ANSWER: usize = 16 * 1024 * 1024;
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// GitHub's docs ask for at least this wait when an answer names no time.
@@ -32,7 +32,8 @@ impl<'a> Client<'a> {
         Self { catch_up, settings, next_request: Instant::now() }
     }
 
-    /// A successful answer. `url` comes from the configuration, never from an answer.
+    /// Fetches `url`, and fails unless the answer is a success. The request carries the API key, so
+    /// the URL's host must come from the configuration and never from an answer.
     pub async fn get(&mut self, url: &str) -> Result<Response<Bytes>, Error> {
         sleep_until(self.next_request).await;
         let api = &self.settings.api;
@@ -51,7 +52,7 @@ impl<'a> Client<'a> {
         let now = self.catch_up.ledger.now();
         let Err(failure) = judge(&answer, now) else { return Ok(answer) };
 
-        // GitHub answers 403 as well as 429, and says in a header when its hourly limit starts anew.
+        // GitHub signals a rate limit with 403 or 429, and gives the reset time in a header.
         let number = |name| answer.headers().get(name)?.to_str().ok()?.parse::<i64>().ok();
         let reset =
             number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));

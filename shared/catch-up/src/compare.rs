@@ -1,4 +1,4 @@
-//! Compares one page of the API's list with the inbox, and takes in what is missing.
+//! Compares one page of the API's list with the inbox, and stores the missing events.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,7 +27,7 @@ use crate::{
     shape::{self, Shape},
 };
 
-/// The summary tells this many types apart, which keeps its size constant.
+/// The most event types that a summary counts, which bounds the summary's size.
 const MAX_TYPES: usize = 200;
 /// An event that expires within this time is skipped, or it could expire mid-page and look missing.
 const LONGEST_PAGE: Duration = Duration::from_hours(1);
@@ -44,13 +44,13 @@ pub struct Summary {
     /// The listed events that the inbox lacked.
     #[serde(flatten)]
     pub missing: Counts,
-    /// A dry run has met what would stop a real one: nothing to compare the events' shape with.
+    /// A dry run found no shape to compare the missing events with, which would stop a real run.
     pub lacks_shape: bool,
-    /// How many of each type were taken in or held.
+    /// How many events of each type were caught up or held.
     pub by_type: BTreeMap<String, usize>,
 }
 
-/// What became of the missing events, or in a dry run would.
+/// What happened to the missing events or, in a dry run, what would happen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// Events that were stored, and are delivered like any other.
@@ -92,8 +92,8 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// The earliest time to look at: the API has nothing older, or an older event may have been
-    /// here and expired.
+    /// The earliest time to compare. Before this time, either the API lists no events, or the
+    /// inbox's records may have expired, so that a delivered event would look missing.
     pub async fn earliest(&mut self) -> Result<Time, Error> {
         let ledger = &self.catch_up.ledger;
         self.history = ledger.source_histories().await?.remove(self.name).unwrap_or_default();
@@ -118,7 +118,8 @@ impl<'a> Comparison<'a> {
         if next.is_some() && next.as_deref() == cursor {
             return Err(Error::Unexpected("next"));
         }
-        // An API's times are whole seconds. Also, events keep expiring during a long comparison.
+        // Round down, because an API's times are whole seconds. The retention is checked again
+        // because events keep expiring during a long comparison.
         let start = Time(range.start().0 / 1000 * 1000).max(self.remembered_since());
         let next = next.filter(|_| items.last().is_none_or(|oldest| oldest.time >= start));
 
@@ -208,7 +209,8 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    /// `None` if asking again would not help.
+    /// The event's headers and body. `None` if the body is gone or too large, so a retry cannot
+    /// help.
     async fn fetch(&mut self, item: &Item) -> Result<Option<(HeaderMap, Bytes)>, Error> {
         let mut details = item.json.clone();
         if let Some(template) = &self.settings.details {

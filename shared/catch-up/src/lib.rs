@@ -1,7 +1,7 @@
 //! Fetches the events that a sender's API has and the inbox lacks, and hands them to ingest.
 //!
 //! A *comparison* goes through the API's list for a range of time, newest first. It holds one page
-//! at a time, and records its cursor after each, so it can stop anywhere and continue later.
+//! at a time and saves its cursor after each page, so it can stop and continue later.
 
 mod client;
 mod compare;
@@ -36,13 +36,13 @@ pub enum Error {
     /// The API asks for a wait of this long.
     #[error("the API's rate limit is reached for {} s", .0.as_secs())]
     RateLimited(std::time::Duration),
-    /// The sweeper's time is over. Its next run continues the comparison.
+    /// The sweeper ran out of time. Its next run continues the comparison.
     #[error("the comparison has fallen behind")]
     OutOfTime,
     /// The API could not be reached, or refused the request.
     #[error("the API {}", .0.status.map_or(format!("failed: {}", .0.class), |it| format!("answered {it}")))]
     Api(Failure),
-    /// The API's answer lacks this part of its description.
+    /// The API's answer has no usable value for this key of the API's description.
     #[error("the API's answer has no usable `{0}`")]
     Unexpected(&'static str),
     /// Events are missing, and may be of another shape than the application expects.
@@ -63,7 +63,7 @@ pub struct CatchUp {
 }
 
 impl CatchUp {
-    /// `keys` holds the destinations' keys, and among them the APIs'.
+    /// `keys` holds the destinations' keys, which include the keys for senders' APIs.
     pub fn new(ledger: Ledger, keys: impl Into<Arc<KeyCache>>, http: Arc<dyn Http>) -> Self {
         Self { ledger, keys: keys.into(), http }
     }

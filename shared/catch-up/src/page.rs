@@ -1,4 +1,4 @@
-//! Reads an API's answers by its description. Nothing here does I/O.
+//! Reads an API's answers as the API's description says. Nothing here does I/O.
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -32,7 +32,7 @@ pub(crate) struct Item {
     pub id: String,
     pub time: Time,
     pub event_type: Option<String>,
-    /// The API says that its webhook was not answered with a success.
+    /// The API reports no 2xx answer to this event's webhook.
     pub has_failed: bool,
     pub json: Bytes,
 }
@@ -109,7 +109,7 @@ impl Item {
     }
 }
 
-/// The headers and the body that an event's webhook had, as far as its details tell.
+/// Rebuilds the headers and the body of an event's webhook from the API's details of the event.
 pub(crate) fn webhook(api: &Api, details: &Bytes) -> Option<(HeaderMap, Bytes)> {
     let mut body = part(details, api.body.as_deref()).filter(|body| json::is_container(body))?;
     for (name, field) in &api.add {
@@ -148,7 +148,8 @@ fn part(document: &Bytes, pointer: Option<&str>) -> Option<Bytes> {
     }
 }
 
-/// Only the cursor is taken from the link, so that an answer cannot send the key elsewhere.
+/// The cursor in the `Link` header's next URL. The rest of that URL is ignored, so that an answer
+/// cannot make Pokea send the API key to another host.
 fn linked_cursor(headers: &HeaderMap, parameter: &str) -> Result<Option<String>, Error> {
     let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
     let mut links =

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{CatchUp, Error, Summary, compare::Comparison, shape::Shape};
 
-/// A younger event's webhook is probably still on its way.
+/// Younger events are not compared yet, because their webhooks are probably still on the way.
 const SETTLED: Duration = Duration::from_secs(2 * 60);
 /// Each comparison overlaps the previous range by this much, for events that were listed late.
 const OVERLAP: Duration = Duration::from_secs(10 * 60);
@@ -20,7 +20,7 @@ const TOLERATED_DELAY: Duration = Duration::from_secs(60 * 60);
 /// An interrupted command continues where it stopped if it is repeated within this time.
 const RESUMABLE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// How far a source's regular comparisons have come.
+/// The progress of a source's scheduled comparisons.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
@@ -30,11 +30,12 @@ pub struct Progress {
     pub failure: Option<String>,
     next_run: Time,
     unfinished: Option<Position>,
-    /// Kept for an outage in which no recent event is a webhook.
+    /// The last known shape. In a long outage, no recent event is a webhook to learn the shape
+    /// from.
     shape: Option<Shape>,
 }
 
-/// Where a comparison is.
+/// Where an unfinished comparison continues.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Position {
     range: RangeInclusive<Time>,
@@ -46,7 +47,8 @@ struct Position {
 pub struct Manual<'a> {
     /// The source's name.
     pub source: &'a str,
-    /// The start of the range, and that time as it was typed. By default, where the regular comparisons are.
+    /// The start of the range, and the text that the operator typed for it. The default is where
+    /// the next scheduled comparison would start.
     pub since: Option<(Time, &'a str)>,
     /// Only counts what is missing.
     pub is_dry_run: bool,
@@ -69,7 +71,7 @@ impl Progress {
 }
 
 impl CatchUp {
-    /// Runs the comparisons that are due, side by side, for up to `time_left`. It reports its failures.
+    /// Runs the due comparisons concurrently, for up to `time_left`. Failures go to telemetry.
     pub async fn run_due(&self, time_left: Duration) {
         let (ledger, deadline) = (&self.ledger, Instant::now() + time_left);
         if ledger.config.sources.values().all(|source| source.catch_up.is_none()) {
@@ -124,7 +126,7 @@ impl CatchUp {
         failure.iter().for_each(|cause| ledger.emit(Telemetry::CatchUpFailed { source, cause }));
         let stop = |progress: &mut Progress| {
             (progress.next_run, progress.failure) = (ledger.now() + wait, failure.clone());
-            // The API may no longer take this cursor, and starting again only costs time.
+            // The API may no longer accept the saved cursor, and starting again costs only time.
             if matches!(&error, Error::Api(failure) if matches!(failure.status, Some(400 | 404 | 422)))
             {
                 progress.unfinished = None;
@@ -157,7 +159,8 @@ impl CatchUp {
                     .then(|| Position { range: range.clone(), cursor: cursor.clone() });
                 if cursor.is_none() {
                     progress.through = progress.through.max(Some(*range.end()));
-                    // A little early, or a sweeper that runs each minute would start each comparison a minute late.
+                    // Slightly early. Otherwise the sweeper, which runs each minute, would start
+                    // each comparison a minute late.
                     progress.next_run = now + every - every / 20;
                 }
             };
@@ -171,8 +174,8 @@ impl CatchUp {
 
     /// Compares up to now, and waits out any rate limit. `show` gets the summary after each page.
     ///
-    /// Returns the range that was compared, which starts later than was asked where the API or the
-    /// retention does not reach so far back.
+    /// Returns the range that was compared. The range starts later than was asked if the API or the
+    /// retention does not reach that far back.
     pub async fn run(
         &self,
         Manual { source, since, is_dry_run }: Manual<'_>,

@@ -12,7 +12,8 @@ const MAX_EXAMINED: usize = 200;
 /// Values by JSON pointer.
 pub(crate) type Shape = BTreeMap<String, String>;
 
-/// The shape of the source's newest webhook that has all the fields, if a recent one has.
+/// The shape of the source's newest webhook that has all the fields in `same`. `None` if no recent
+/// webhook has them all.
 pub(crate) async fn of_webhooks(
     ledger: &Ledger,
     source: &str,
@@ -46,8 +47,8 @@ pub(crate) async fn of_webhooks(
     Ok(None)
 }
 
-/// Whether a body has the configured values, and otherwise those of the webhooks. `None` if some
-/// value has nothing to be compared with.
+/// Whether a body has the values in `expect` and, for the other fields, the webhooks' values.
+/// `None` if some field has no value to be compared with.
 pub(crate) fn fits(body: &[u8], settings: &CatchUp, of_webhooks: Option<&Shape>) -> Option<bool> {
     let learned = of_webhooks
         .into_iter()

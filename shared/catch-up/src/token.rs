@@ -19,7 +19,7 @@ pub fn is_private_key(key: &SecretString) -> bool {
 
 /// `None` unless the key [is a private key](is_private_key).
 pub(crate) fn sign(key: &SecretString, issuer: &str, now: Time) -> Option<SecretString> {
-    // GitHub refuses a token from its future, and one that lasts over ten minutes.
+    // GitHub refuses a token that is issued ahead of its clock, or lasts over ten minutes.
     let claims = json!({ "iss": issuer, "iat": now.0 / 1000 - 60, "exp": now.0 / 1000 + 300 });
     let parts = [json!({ "alg": "RS256", "typ": "JWT" }), claims];
     let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
@@ -30,7 +30,7 @@ pub(crate) fn sign(key: &SecretString, issuer: &str, now: Time) -> Option<Secret
     Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)).into())
 }
 
-/// A key is stored on one line, which PEM's own readers refuse.
+/// Reads PEM by hand, because a key is stored on one line, which PEM parsers refuse.
 fn key_pair(key: &SecretString) -> Option<RsaKeyPair> {
     let encoded = key.expose_secret().split("-----").nth(2)?;
     let der = STANDARD.decode(String::from_iter(encoded.split_whitespace())).ok()?;

@@ -1,7 +1,7 @@
 //! The small HTTPS client with which the receiver fetches senders' public keys.
 //!
-//! The worker's client would add much to the receive binary, and this one uses only what the AWS
-//! SDK has already linked.
+//! The worker's HTTP client would make the receive binary much larger. This client uses only crates
+//! that the AWS SDK already links.
 
 use std::{
     env,
@@ -47,7 +47,8 @@ impl KeyClient {
                 reason = "ring lacks post-quantum key exchange, but is already linked"
             )]
             let mut provider = rustls::crypto::ring::default_provider();
-            // Every connection computes a key for the first group in the list, and P-384 is slow.
+            // Put X25519 first: each connection computes a key for the first group, and P-384 is
+            // slow.
             provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
             let tls = ClientConfig::builder_with_provider(Arc::new(provider))
                 .with_safe_default_protocol_versions()

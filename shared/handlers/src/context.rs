@@ -15,20 +15,20 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::Failure;
 
-/// These keep a commit within a DynamoDB transaction: 100 items and 4 MB.
+/// These limits keep a commit within a DynamoDB transaction: 100 items and 4 MB.
 const MAX_RECORDS: usize = 32;
 const MAX_EFFECTS: usize = 32;
 const MAX_RECORD_SIZE: usize = 100 * 1024;
 
-/// Something to do outside, which is delivered like any event.
+/// A side effect of a handler: a new event that is delivered to a destination like any other.
 #[derive(Clone, Copy, Debug)]
 pub struct Effect<'a, T> {
-    /// Accepted once for all time, whichever event emits it: `refund:{return id}`, say. It becomes
-    /// the event's id, so it appears in logs.
+    /// A unique name, such as `refund:{return id}`. Each name is accepted only once, whichever
+    /// event emits it. The name becomes the new event's id, so it appears in logs.
     pub name: &'a str,
     /// A configured destination.
     pub to: &'a str,
-    /// The type that the destination is told.
+    /// The new event's type.
     pub event_type: &'a str,
     /// Sent as JSON, up to 3 MiB.
     pub body: T,
@@ -36,17 +36,17 @@ pub struct Effect<'a, T> {
 
 struct Touched {
     seen: Keyed<Box<RawValue>>,
-    /// `Some` once the handler has put or deleted it.
+    /// `Some` once the handler has put or deleted the record.
     replacement: Option<Option<Box<RawValue>>>,
-    /// An erasure of the event removes it.
+    /// Whether erasing the event also removes this record.
     personal: bool,
 }
 
 /// A handler's access to the store.
 ///
-/// Nothing is written until the handler has returned. Then it all commits, on condition that no
-/// record it read, or found absent, has changed; otherwise the handler runs again. One run may
-/// touch 32 records of up to 100 KiB, and emit 32 effects.
+/// Nothing is written until the handler has returned. Then all its changes commit together, on
+/// condition that no record it read, or found absent, has changed. Otherwise the handler runs
+/// again. One run may touch 32 records of up to 100 KiB, and emit 32 effects.
 pub struct Context<'a> {
     ledger: &'a Ledger,
     cause: &'a Key,
@@ -71,7 +71,7 @@ impl<'a> Context<'a> {
         Self { ledger, cause, records: BTreeMap::new(), effects: BTreeMap::new() }
     }
 
-    /// The record of this name, as this run has left it. All handlers share one set of names.
+    /// The record of this name, with this run's changes. All handlers share one set of names.
     pub async fn get<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Failure> {
         let touched = self.touch(name).await?;
         let json = touched.replacement.as_ref().unwrap_or(&touched.seen.value);
@@ -132,7 +132,7 @@ impl<'a> Context<'a> {
         if body.len() > pokea_inbox::MAX_BODY {
             return Err(FailureClass::EffectTooLarge.into());
         }
-        // The event expires in time, so a record that never expires keeps its name taken.
+        // The effect's event will expire, so a separate, permanent record keeps the name taken.
         let claim: Keyed<Key> =
             self.ledger.read(self.ledger.keyed(RecordKind::EffectName, &[name])).await?;
         if claim.value.is_some() || self.effects.contains_key(&claim.key) {

@@ -27,8 +27,8 @@ pub use self::context::{Changes, Context, Effect};
 /// Business work whose writes happen exactly once.
 ///
 /// `handle` may run several times for one event, but only one run's writes and effects commit,
-/// together with the delivery's "done" mark. So it should touch the world only through its
-/// [`Context`].
+/// together with the delivery's "done" mark. So a handler should cause side effects only through
+/// its [`Context`].
 ///
 /// ```
 /// use pokea_handlers::{Context, Failure, Handler, Handlers, Incoming, async_trait};
@@ -53,7 +53,7 @@ pub trait Handler: Send + Sync {
     /// Handles one event. After an error nothing is written, and the delivery is retried.
     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure>;
 
-    /// Says what is wrong with a destination that names this handler, before any event meets it.
+    /// Checks a destination that names this handler, before any event is delivered to it.
     fn check(&self, _destination: &str, _settings: &Value, _config: &Config) -> Result<(), String> {
         Ok(())
     }
@@ -62,11 +62,11 @@ pub trait Handler: Send + Sync {
 /// An event as a handler sees it.
 #[non_exhaustive]
 pub struct Incoming<'a> {
-    /// The endpoint that took it.
+    /// The source that received the event.
     pub source: &'a str,
-    /// The sender's id.
+    /// The event's id.
     pub id: &'a str,
-    /// Its type, or empty.
+    /// The event's type; empty if it has none.
     pub event_type: &'a str,
     /// The bytes that the sender signed.
     pub body: &'a [u8],
@@ -74,13 +74,13 @@ pub struct Incoming<'a> {
     pub headers: &'a HeaderMap,
     /// The request's query, without its `?`; empty if it had none.
     pub query: &'a str,
-    /// For an item of a batch, the JSON that stood around the items.
+    /// For an item of a batch, the batch's JSON with its list of items emptied.
     pub envelope: Option<&'a RawValue>,
     /// The authoritative state, if the route reconciles; fetched for this attempt.
     pub state: Option<&'a RawValue>,
-    /// The callback that it came through.
+    /// The reference of the callback through which the event came.
     pub reference: Option<&'a str>,
-    /// The same on every attempt, for a call to the outside that cannot be an [`Effect`].
+    /// The same on every attempt. Use it for an external call that cannot be an [`Effect`].
     pub idempotency_key: &'a str,
     document: Option<&'a RawValue>,
     settings: &'a Value,
@@ -95,8 +95,8 @@ impl Incoming<'_> {
 
     /// The string, number or boolean at a JSON pointer, as text.
     ///
-    /// It may be an amount, so there is none unless the whole body is valid JSON, and no key on the
-    /// way to it is repeated, even in another case.
+    /// The value may be an amount of money, so the reading is strict. `None` unless the whole body
+    /// is valid JSON and no key on the pointer's path is repeated, even in another letter case.
     pub fn field(&self, pointer: &str) -> Option<String> {
         json::text(json::sole(self.document?, pointer)?)
     }
@@ -126,7 +126,7 @@ pub struct Invocation<'a> {
     pub headers: &'a HeaderMap,
     /// The request's query.
     pub query: &'a str,
-    /// The JSON that stood around a batch's items.
+    /// For an item of a batch, the batch's JSON with its list of items emptied.
     pub envelope: Option<&'a RawValue>,
     /// The authoritative state, if the route reconciles.
     pub state: Option<&'a RawValue>,

@@ -1,4 +1,4 @@
-//! Typed views of the founding senders' payloads, for [`Incoming::json`](crate::Incoming::json).
+//! Typed views of Myaza's and Alkax's payloads, for [`Incoming::json`](crate::Incoming::json).
 //!
 //! Only the fields that the senders document have names here. The rest stay JSON, or take a type
 //! of your own. None of these is `Debug`, because payloads do not belong in logs.
@@ -17,16 +17,16 @@ pub enum Myaza<Data = Value> {
         id: String,
         /// The signed type.
         event: String,
-        /// When it was made.
+        /// When the event was created.
         created_at: Timestamp,
         /// Depends on the type.
         data: Data,
     },
     /// `verification.status_updated`, which is flat and has no id.
     StatusUpdated {
-        /// The newest is the current state.
+        /// When the status changed. The event with the latest time has the current status.
         changed_at: Timestamp,
-        /// The others, among which integrations read `verificationId` and `status`.
+        /// The other fields. Integrations read `verificationId` and `status` from these.
         #[serde(flatten)]
         fields: Map<String, Value>,
     },
@@ -41,14 +41,14 @@ pub struct Alkax<Data = Value> {
     /// The signed type.
     #[serde(rename = "type")]
     pub event_type: String,
-    /// When it happened.
+    /// When the event happened.
     pub occurred_at: Timestamp,
-    /// The rest.
+    /// The fields that depend on the kind of event.
     #[serde(flatten)]
     pub shape: AlkaxShape<Data>,
 }
 
-/// Alkax's three shapes. The signature's `v1=` says nothing about which.
+/// Alkax's three shapes. The signature's `v1=` prefix does not indicate the shape.
 #[derive(Clone, Deserialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum AlkaxShape<Data = Value> {
@@ -59,7 +59,7 @@ pub enum AlkaxShape<Data = Value> {
     },
     /// A callback that asked for the second schema.
     CallbackV2 {
-        /// As Alkax sent it.
+        /// The schema's version, as Alkax sent it.
         schema_version: Value,
         /// In camelCase, with a textual status.
         request: Data,

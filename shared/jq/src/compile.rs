@@ -1,4 +1,4 @@
-//! Turns text into a program, and jaq's complaints into mistakes with a place and a fix.
+//! Compiles an expression, and turns jaq's errors into mistakes with a position and a fix.
 
 use std::{panic::resume_unwind, thread};
 

@@ -54,10 +54,10 @@ pub enum Failure {
 /// The limit that an expression reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limit {
-    /// The amount of work. A larger body is allowed more.
+    /// The amount of work. The limit grows with the body's size.
     #[error("it took too many steps")]
     Steps,
-    /// The values that were alive at once.
+    /// The memory of all values that are in use at the same time.
     #[error("it needed more than {} MiB of memory", MAX_MEMORY >> 20)]
     Memory,
     /// Nesting, of the body, of a new value or of calls.

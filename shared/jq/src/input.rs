@@ -29,7 +29,7 @@ pub struct Event<'a> {
     pub query: &'a str,
 }
 
-/// An event, parsed once for any number of expressions. It stays on its thread.
+/// An event, parsed once for any number of expressions. It cannot move to another thread.
 pub struct Input {
     values: Result<Values, Failure>,
     pub(crate) size: usize,
@@ -43,7 +43,7 @@ pub(crate) struct Values {
 }
 
 impl Input {
-    /// Parses the event. If that fails, so does each expression that is run on it.
+    /// Parses the event. If parsing fails, every expression that runs on this input fails too.
     pub fn new(event: &Event<'_>) -> Self {
         let (size, mut is_opaque) = (event.body.len(), false);
         let values = meter::run(size, || {
@@ -68,7 +68,7 @@ impl Input {
     }
 }
 
-/// Some senders label JSON as a form, so the label counts only for what does not look like JSON.
+/// Some senders label JSON as a form, so a body that looks like JSON is read as JSON.
 fn body(event: &Event<'_>) -> Option<Value> {
     let media_type = event.content_type.and_then(|it| it.split(';').next()).unwrap_or_default();
     let is_form = media_type.trim().eq_ignore_ascii_case("application/x-www-form-urlencoded");

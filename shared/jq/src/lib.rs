@@ -35,7 +35,7 @@ pub use self::{
 pub struct Condition(Program);
 
 impl Condition {
-    /// Compiles it, for any number of events and threads.
+    /// Compiles the expression once, for any number of events and threads.
     pub fn compile(text: &str) -> Result<Self, Mistake> {
         compile::program(text, Purpose::Condition).map(Self)
     }
@@ -55,11 +55,11 @@ impl Condition {
     }
 }
 
-/// An expression that makes a new body of an event.
+/// An expression that builds a new body from an event.
 pub struct Transform(Program);
 
 impl Transform {
-    /// Compiles it, for any number of events and threads.
+    /// Compiles the expression once, for any number of events and threads.
     pub fn compile(text: &str) -> Result<Self, Mistake> {
         compile::program(text, Purpose::Transform).map(Self)
     }
@@ -71,7 +71,8 @@ impl Transform {
 
     /// The expression's single result, as compact JSON. `state` is the JSON of `$state`.
     pub fn apply(&self, input: &Input, state: Option<&str>) -> Result<String, Failure> {
-        // As a string, such a body would pass whole through a transform that only removes fields.
+        // A body that is neither JSON nor a form would be read as a string, and could pass
+        // unchanged through a transform that is meant to remove fields.
         if input.is_opaque {
             return Err(Failure::Unreadable);
         }

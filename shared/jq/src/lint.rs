@@ -12,7 +12,7 @@ use crate::{Mistake, patterns::Patterns};
 
 type Term<'a> = jaq_core::load::parse::Term<&'a str>;
 
-/// jaq's compiler and interpreter recurse for each level, and each item of a list is one.
+/// jaq's compiler and interpreter recurse for each level, and each item of a list adds a level.
 const MAX_LEVELS: usize = 500;
 
 /// Checks a whole expression, and compiles its regular expressions.
@@ -114,7 +114,7 @@ impl<'a> Lint<'a> {
         }
     }
 
-    /// A pattern is literal, so that a sender's text is never read as one.
+    /// Compiles a pattern. It must be a literal, so that a sender's text never becomes a pattern.
     fn pattern(
         &mut self,
         name: &str,
@@ -155,7 +155,7 @@ fn literal(term: &Term<'_>) -> Option<String> {
     pieces.collect()
 }
 
-/// The terms directly inside a term, but for the bodies of definitions.
+/// The terms directly inside a term, except the bodies of definitions.
 fn children<'t, 'a>(term: &'t Term<'a>) -> Vec<&'t Term<'a>> {
     match term {
         Term::Id | Term::Recurse | Term::Num(_) | Term::Break(_) | Term::Var(_) => Vec::new(),

@@ -11,7 +11,7 @@ use std::{
 
 use crate::{Failure, Limit, error::MAX_MEMORY};
 
-/// Half of what Rust and Tokio give a thread.
+/// Half of the default stack of a Rust or Tokio thread.
 const MAX_STACK: usize = 1 << 20;
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
 
@@ -29,7 +29,7 @@ thread_local! {
     static MEMORY_LIMIT: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Runs `work` with a fresh allowance. Values may be made and read only in here.
+/// Runs `work` with fresh limits. Values may be made and read only inside `work`.
 pub fn run<T>(input_size: usize, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     STEPS_LEFT.set(BASE_STEPS + input_size * STEPS_PER_INPUT_BYTE);
     SEARCH_TIME.set(Duration::ZERO);
@@ -51,12 +51,12 @@ pub fn spend(steps: usize) {
     STEPS_LEFT.set(STEPS_LEFT.get().checked_sub(steps).unwrap_or_else(|| stop(Limit::Steps)));
 }
 
-/// Pays for one pass over so many bytes.
+/// Charges for one pass over this many bytes.
 pub fn read(bytes: usize) {
     spend(1 + bytes / BYTES_READ_PER_STEP);
 }
 
-/// Pays for evaluating a term, which is how jaq recurses.
+/// Charges for evaluating a term, and checks the stack, since jaq recurses for each term.
 pub fn enter() {
     spend(1);
     if STACK_START.get().abs_diff(stack_position()) > MAX_STACK {
@@ -64,7 +64,8 @@ pub fn enter() {
     }
 }
 
-/// Times a regular expression's search, which does not tell how far it read beyond its match.
+/// Limits a regular expression's searches by time. Steps cannot be counted, because a search does
+/// not report how far it read beyond its match.
 pub fn search<T>(search: impl FnOnce() -> T) -> T {
     let started = Instant::now();
     let found = search();

@@ -50,8 +50,8 @@ impl DataT for Metered {
     type Data<'a> = Running<'a>;
 }
 
-/// jaq keeps a clone of this in every suspended computation, and asks it for every term that it evaluates.
-/// That lets the meter see the interpreter's own memory, steps and stack.
+/// jaq clones this into every suspended computation, and calls `lut` for every term that it
+/// evaluates. The meter uses both to track the interpreter's own memory, steps and stack.
 #[derive(Clone)]
 pub struct Running<'a> {
     pub program: &'a Program,

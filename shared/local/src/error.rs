@@ -29,7 +29,7 @@ pub enum Error {
     /// Another process is running the same inbox.
     #[error("an inbox is already running on {}", .0.display())]
     AlreadyRunning(PathBuf),
-    /// Handlers found fault with their destinations' settings.
+    /// Handlers refused their destinations' settings.
     #[error("{}", .0.join("\n"))]
     Settings(Vec<String>),
     /// The address cannot be listened on.
@@ -43,7 +43,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// What a person can do about it.
+    /// How to fix the error.
     pub fn help(&self) -> &'static str {
         match self {
             Self::Folder { .. } | Self::Database { .. } => {

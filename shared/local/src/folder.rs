@@ -17,14 +17,15 @@ pub const LOCAL_KEY: &str = "inbox.local-key";
 const OPENING_LOCK: &str = "inbox.opening.lock";
 const RUNNING_LOCK: &str = "inbox.running.lock";
 
-/// By name, since the folder may be one that also holds a person's own files.
+/// The files that git should ignore. They are named, since the folder may also hold a user's files.
 const IGNORED: [&str; 5] = [".gitignore", ".tmp*", "inbox.*", SOURCE_KEYS, DESTINATION_KEYS];
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// Makes the folder if need be. Nobody else opens it until the returned lock is dropped.
+    /// Creates the folder if needed. No other process can open it until the returned lock is
+    /// dropped.
     pub fn prepare(path: &Path) -> io::Result<(Self, File)> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
@@ -36,7 +37,8 @@ impl Folder {
         lock.lock()?;
         folder.hide_from_git()?;
         if !folder.join(DATABASE).try_exists()? {
-            // SQLite would make it readable by all, and gives its other files the same mode.
+            // Create the file here, since SQLite would make it readable by all. SQLite gives its
+            // other files the same mode.
             folder.replace(DATABASE, b"")?;
         }
         Ok((folder, lock))
@@ -46,7 +48,7 @@ impl Folder {
         self.0.join(name)
     }
 
-    /// A lock that one process at a time can hold, and that ends with it.
+    /// Takes the lock that lets only one process run the inbox. The lock ends with the process.
     pub fn claim(&self) -> Result<File, Error> {
         let path = self.join(RUNNING_LOCK);
         let lock = File::create(&path).map_err(Error::at(&path))?;
@@ -68,7 +70,8 @@ impl Folder {
         Ok(())
     }
 
-    /// A file's bytes. The first process to find it missing or damaged writes `new` ones.
+    /// A file's bytes. If the file is missing or damaged, the first process to notice writes
+    /// `new()`.
     pub fn read_or_write<const N: usize>(
         &self,
         name: &str,

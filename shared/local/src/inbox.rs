@@ -1,4 +1,4 @@
-//! Receiver, worker and sweeper, side by side.
+//! Runs the receiver, the worker and the sweeper in one process.
 
 use std::{
     fs::File,
@@ -24,7 +24,7 @@ use crate::{Error, Limits, Local, Socket, server::Server};
 
 const MAX_WORKING: usize = 1_024;
 const MAX_WORKING_BYTES: usize = 64 * 1024 * 1024;
-/// Far more than the longest attempt, since there is no invocation to end.
+/// The worker's time for one message. No Lambda timeout applies, so this far exceeds any attempt.
 const TURN: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_TIME: Duration = Duration::from_secs(30);
@@ -32,7 +32,7 @@ const EXPIRE_EVERY: Duration = Duration::from_secs(60);
 const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 const REREAD_KEYS_EVERY: Duration = Duration::from_millis(500);
-/// Enough for every sender's connection and every delivery's, which a shell's default is not.
+/// Enough for every sender's and every delivery's connection. A shell's default limit is too low.
 const OPEN_FILES: u64 = 8_192;
 
 /// How to run an inbox.
@@ -42,11 +42,11 @@ pub struct Options {
     pub listen: SocketAddr,
     /// An earlier inbox's port, to take over in place of `listen`.
     pub socket: Option<Socket>,
-    /// The built-in ones by default.
+    /// The handlers that destinations may name: the built-in handlers by default.
     pub handlers: Handlers,
-    /// Told of everything that happens.
+    /// Receives all telemetry.
     pub observer: Arc<dyn Observer>,
-    /// What callers may use up.
+    /// The limits on connections and request bodies.
     pub limits: Limits,
     /// How long a shutdown waits for requests and attempts that have begun: 5 s by default.
     pub grace: Duration,
@@ -87,7 +87,7 @@ impl Inbox {
             return Err(Error::Settings(problems));
         }
         let claim = local.folder.claim()?;
-        // With fewer files, connections wait and attempts are retried.
+        // A failure is harmless: with a lower limit, connections wait and attempts are retried.
         let _ = rlimit::increase_nofile_limit(OPEN_FILES);
 
         let ports = local.ports(observer);
@@ -124,18 +124,18 @@ impl Inbox {
         self.server.socket.clone()
     }
 
-    /// Its records, for whatever operates it from the same process.
+    /// The inbox's records, for an operator's commands in the same process.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
 
-    /// Runs until `shutdown` completes. What is unfinished then resumes at the next start.
+    /// Runs until `shutdown` completes. Unfinished work resumes at the next start.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         self.run_until(shutdown, std::future::pending()).await;
     }
 
-    /// [`Self::run`], which also ends once `hand_over` has completed and every attempt under way has
-    /// ended. Until then it goes on receiving, so no sender waits and no attempt is made twice.
+    /// Like [`Self::run`], but also ends once `hand_over` has completed and every running attempt
+    /// has ended. The inbox receives until then, so no sender waits and no attempt is made twice.
     pub async fn run_until(
         self,
         shutdown: impl Future<Output = ()>,
@@ -170,10 +170,10 @@ impl Inbox {
             while working.join_next().await.is_some() {}
         };
         let _ = timeout(self.grace, finish).await;
-        // The next inbox ignores this one's leases, so no task may outlive the lock on the folder.
+        // The next inbox ignores this inbox's leases, so no task may outlive the folder's lock.
         connections.shutdown().await;
         working.shutdown().await;
-        // So that a copy of inbox.db alone is a whole backup.
+        // Empty the write-ahead log, so that a copy of inbox.db alone is a whole backup.
         if let Err(error) = self.local.sqlite.empty_log().await {
             self.ledger.report("stop", &error.into());
         }
@@ -197,7 +197,7 @@ impl Inbox {
     }
 
     async fn sweep(&self) {
-        // This queue drops a copy of a message that it has, so new events need no head start.
+        // The local queue drops duplicate messages, so new events need no grace period.
         let sweeper =
             Sweeper::new(self.ledger.clone()).with_grace(Duration::ZERO).every(SWEEP_EVERY);
         let mut rounds = interval(SWEEP_EVERY);

@@ -25,7 +25,7 @@ pub struct Local {
 }
 
 impl Local {
-    /// Opens the folder, and makes it first if need be.
+    /// Opens the folder, and creates it if needed.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let (folder, _alone) = Folder::prepare(path).map_err(Error::at(path))?;
@@ -38,8 +38,8 @@ impl Local {
         Self { host, ..self }
     }
 
-    /// The folder's ports. The queue drops its messages unless this `Local`, or a clone, runs the inbox:
-    /// another process's sweeper finds the work within a second.
+    /// The folder's ports. The queue drops its messages unless this `Local`, or a clone, runs the
+    /// inbox. If another process runs the inbox, its sweeper finds the work within a second.
     pub fn ports(&self, observer: Arc<dyn Observer>) -> Ports {
         let sqlite = Arc::new(self.sqlite.clone());
         Ports {
@@ -68,7 +68,7 @@ impl Local {
         Ok(LocalKey::from_seed(&seed.map_err(Error::at(&self.folder.join(folder::LOCAL_KEY)))?))
     }
 
-    /// Becomes the folder's one inbox, and listens. Callers wait until [`Inbox::run`].
+    /// Locks the folder for one inbox, and binds the port. Connections wait until [`Inbox::run`].
     pub async fn bind(&self, config: Arc<Config>, options: Options) -> Result<Inbox, Error> {
         Inbox::bind(self, config, options)
     }
@@ -88,10 +88,10 @@ impl Local {
         fs4::available_space(self.folder.join(folder::DATABASE))
     }
 
-    /// Leaves nothing that was erased or overwritten in the folder's files.
+    /// Removes every trace of erased or overwritten data from the folder's files.
     ///
-    /// It rewrites the database, so it needs free space of twice that size. A running inbox's
-    /// writes wait meanwhile, and senders get 503 if that takes over two seconds.
+    /// This rewrites the database, and needs free space of twice the database's size. A running
+    /// inbox's writes wait meanwhile, and senders get 503 if the wait exceeds two seconds.
     pub async fn scrub(&self) -> Result<(), Unavailable> {
         self.sqlite.scrub().await
     }

@@ -1,4 +1,4 @@
-//! What a scheme tells people about itself.
+//! A scheme's documentation: its sender, its secret, and the evidence that it is right.
 
 use serde::{Deserialize, Serialize};
 
@@ -29,14 +29,14 @@ pub struct About {
 pub enum Evidence {
     /// The sender's own library agreed with the test vectors.
     Sdk,
-    /// The sender's own documentation or code describes it.
+    /// The sender's own documentation or code describes the signature.
     Docs,
-    /// Only third parties describe it.
+    /// Only third parties describe the signature.
     SecondHand,
 }
 
 impl Evidence {
-    /// A word for a table.
+    /// The label for this evidence in the table of senders.
     pub fn name(self) -> &'static str {
         match self {
             Self::Sdk => "SDK",

@@ -7,8 +7,9 @@ use secrecy::SecretString;
 use crate::{Refusal, Request, Scheme, fields::Fields, rules::Rules};
 
 impl Scheme {
-    /// The verdict of the first form that accepts the request, among those whose signature it carries.
-    /// If no form accepts it, the refusal comes from a form whose signature is valid, or else from the first form.
+    /// Tries each form whose signature the request carries, and returns the first acceptance. If no
+    /// form accepts the request, the refusal comes from a form whose signature is valid, or else
+    /// from the first form tried.
     pub(crate) fn by_any_form<T>(
         &self,
         request: &Request<'_>,
@@ -38,7 +39,8 @@ impl Scheme {
             .map(|rules| Self { rules: Arc::clone(rules), ..self.clone() })
     }
 
-    /// The form whose signature holds or, failing that, the first whose signature the request carries.
+    /// The first form whose signature is valid, or else the first whose signature the request
+    /// carries, or else this form.
     pub(crate) fn form_of(&self, request: &Request<'_>, keys: &[SecretString]) -> Self {
         let holding = self.forms_of(request).find(|form| form.authenticate(request, keys).is_ok());
         holding.or_else(|| self.forms_of(request).next()).unwrap_or_else(|| self.clone())

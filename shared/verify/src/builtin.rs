@@ -1,4 +1,4 @@
-//! The built-in schemes: one file each in `schemes/`, kept as text until it is asked for.
+//! The built-in schemes. Each is a file in `schemes/`, and is parsed only when it is asked for.
 
 use crate::Description;
 

@@ -11,7 +11,7 @@ pub(crate) struct Claim {
     pub(crate) signatures: Vec<Vec<u8>>,
 }
 
-/// A token as a request brought it. Nothing in it is proven until its signature has been checked.
+/// A parsed token. Nothing in a token is proven until its signature has been checked.
 pub(crate) struct Token {
     /// JSON, or empty if the format has no header.
     pub(crate) header: Vec<u8>,
@@ -26,7 +26,7 @@ pub(crate) struct Token {
 pub(crate) struct Proof {
     pub(crate) key: Key,
     pub(crate) timestamp: Option<Vec<u8>>,
-    /// A digest of what was signed, if that may vouch for one content only.
+    /// A digest of the signed text, if the scheme allows only one body for each signed text.
     pub(crate) single_use: Option<[u8; 32]>,
     pub(crate) token: Option<Token>,
 }

@@ -45,7 +45,7 @@ impl Scheme {
 }
 
 impl Rules {
-    /// The headers that identify an event, or without which it cannot be signed.
+    /// The headers that identify an event, that are signed, or that the scheme requires.
     pub(crate) fn read_headers(&self) -> impl Iterator<Item = &HeaderName> {
         let templates = self.ids.iter().chain(&self.types).chain(&self.scope).chain([&self.signed]);
         templates.flat_map(Template::places).chain(&self.require).filter_map(Place::header)

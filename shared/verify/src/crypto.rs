@@ -115,7 +115,7 @@ impl Algorithm {
         }
     }
 
-    /// The HMAC of the joined parts; `None` for the other algorithms.
+    /// The HMAC or keyed digest of the joined parts; `None` for the other algorithms.
     pub(crate) fn mac(self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
         fn run<M: Mac + KeyInit>(key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
             Some(
@@ -184,7 +184,7 @@ pub(crate) fn sha256(parts: &[impl AsRef<[u8]>]) -> [u8; 32] {
     parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
 }
 
-/// A hash that also depends on where each part ends.
+/// Hashes each part with its length, so that `["ab", "c"]` and `["a", "bc"]` differ.
 pub(crate) fn sha256_framed(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> [u8; 32] {
     let add = |hash: Sha256, part: &[u8]| {
         hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)

@@ -26,7 +26,8 @@ impl Scheme {
         })
     }
 
-    /// Encrypts as the sender would, if the body has an object where the ciphertext belongs, as a sample has.
+    /// Encrypts a sample's content as the sender would. The body is returned unchanged unless it
+    /// has an object or a list at the ciphertext's pointer.
     pub fn encrypt(&self, body: &Bytes, key: &SecretString) -> Result<Bytes, Invalid> {
         let Some(encrypted) = &self.rules.encrypted else { return Ok(body.clone()) };
         let span = encrypted.ciphertext.find(body);
@@ -34,7 +35,8 @@ impl Scheme {
             return Ok(body.clone());
         };
         let cipher = encrypted.key(key).ok_or_else(|| unusable(encrypted))?;
-        // A nonce must not repeat for other content under one key, and this crate has no source of randomness.
+        // The nonce is derived from the key and the body, because it must differ for each content
+        // and this crate has no source of randomness.
         let digest = sha256_framed([key.expose_secret().as_bytes(), body]);
         let nonce = Encoding::Base64Url.encode(&digest[..NONCE_LEN / 4 * 3]);
         let mut sealed = body[span.clone()].to_vec();

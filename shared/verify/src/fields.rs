@@ -25,7 +25,7 @@ pub(crate) struct Fields<'a> {
     pub(crate) body: &'a [u8],
     token: Option<&'a Token>,
     layout: &'a Layout,
-    /// The JSON of a form's field, where the layout has one.
+    /// The decoded JSON of the form field that the scheme's `document` names.
     wrapped: OnceCell<Option<Vec<u8>>>,
     /// The pointers that are found together, in one pass over the body.
     pointers: &'a [Pointer],
@@ -77,7 +77,7 @@ impl<'a> Fields<'a> {
         Some(&document[pointer.find(document)?])
     }
 
-    /// The same request, read as a scheme with this layout reads it.
+    /// Sets the layout, which says where the body has its form fields and its JSON.
     pub(crate) fn laid_out(self, layout: &'a Layout) -> Self {
         Self { layout, ..self }
     }
@@ -101,7 +101,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// The value at `place`. An empty one counts as absent.
+    /// The value at `place`. An empty value counts as absent.
     pub(crate) fn get(&self, place: &Place) -> Option<Value<'a>> {
         let value = match place {
             Place::Header(name) => self.header_list(name).map(without_repeats),
@@ -185,7 +185,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Undoes a proxy's repeating of a whole header, which it joins with commas.
+/// Reduces `a,b,a,b` to `a,b`. A proxy may repeat a header and join the copies with commas.
 fn without_repeats(list: Value<'_>) -> Value<'_> {
     if !list.contains(&b',') {
         return list;

@@ -12,7 +12,7 @@ use crate::{
     urlencoded::url_encode,
 };
 
-/// What comes between a place and its filters. The spaces keep it apart from a `|` in a JSON key.
+/// Separates a place from its filters. The spaces distinguish it from a `|` in a JSON key.
 pub(crate) const PIPE: &str = " | ";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(crate) enum Filter {
     Base64,
     Sha1,
     Pointer(Pointer),
-    /// The names of the elements that lead to a text.
+    /// The path of element names to the wanted text.
     Xml(Vec<String>),
 }
 
@@ -52,7 +52,7 @@ impl Filter {
         }
     }
 
-    /// Whether it picks out a part of its input and drops the rest.
+    /// Whether the filter keeps one part of its input and drops the rest.
     pub(crate) fn selects(&self) -> bool {
         matches!(self, Self::Pointer(_) | Self::Xml(_))
     }
@@ -76,7 +76,7 @@ impl Filter {
     }
 }
 
-/// The value after each filter in turn; `None` if one finds nothing.
+/// Applies the filters in order; `None` if any filter fails or the result is empty.
 pub(crate) fn apply<'a>(filters: &[Filter], value: Value<'a>) -> Option<Value<'a>> {
     let step = |value: Value<'a>, filter: &Filter| filter.apply(&value).map(Value::from);
     filters.iter().try_fold(value, step).filter(|value| !value.is_empty())

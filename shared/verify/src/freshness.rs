@@ -1,4 +1,4 @@
-//! Whether a signed time is close enough to ours.
+//! Checks that a signed time is close enough to the receiver's clock.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub enum TimeUnit {
 }
 
 impl TimeUnit {
-    /// How long before `now` the written time is; negative if it is ahead.
+    /// How long before `now` the written time is; negative for a time in the future.
     pub(crate) fn age(self, written: &[u8], now: Timestamp) -> Option<SignedDuration> {
         Some(match self {
             Self::Seconds => {
@@ -65,7 +65,7 @@ fn digits(text: &[u8]) -> Option<i64> {
         .ok()
 }
 
-/// How far a signed time may be from ours.
+/// How far a signed time may be from the receiver's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     /// How old the signed time may be.
@@ -75,7 +75,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// Narrows the window to the seconds that a header asks for. Nonsense, zero included, is ignored.
+    /// Narrows the window to a header's seconds. Anything but a positive number is ignored.
     pub(crate) fn narrowed(self, seconds: Option<&[u8]>) -> Self {
         let seconds = seconds.and_then(digits).filter(|&seconds| seconds > 0);
         let limit =

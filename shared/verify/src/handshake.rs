@@ -1,4 +1,4 @@
-//! Requests that check an endpoint, and what some of them leave for the receiver to do.
+//! Handshakes: requests with which a sender checks an endpoint. Some need more than a reply.
 
 use http::Uri;
 use secrecy::{ExposeSecret, SecretString};
@@ -19,15 +19,17 @@ use crate::{
     urlencoded::without_parameter,
 };
 
-/// The largest body, in bytes, in which a handshake that needs no signature is looked for.
+/// The largest body, in bytes, that is read to recognise an unsigned handshake.
 const MAX_UNSIGNED_BODY: usize = 1024;
 
-/// What a handshake needs besides its reply. It is among the extensions of the [`Reply`].
+/// What the receiver must do for a handshake besides replying. The duty is stored in the extensions
+/// of the [`Reply`].
 #[derive(Clone, Debug)]
 pub enum Duty {
     /// Send a GET to this URL, which is on the sender's pinned host. The URL holds a token.
     Confirm(SecretString),
-    /// Keep this key, and send the reply, only if the operator expects one. Anyone may have sent it.
+    /// Store this key and send the reply, but only if the operator expects a key. The request is
+    /// unsigned, so anyone may have sent it.
     KeepKey(SecretString),
 }
 
@@ -37,7 +39,7 @@ impl Scheme {
         self.rules.handshakes.iter().any(|handshake| handshake.hands_over.is_some())
     }
 
-    /// The verdict on a request that is not proven: `refusal`, unless it is a handshake that needs no proof.
+    /// Answers a handshake that needs no signature. Any other request gets `refusal`.
     pub(crate) fn unsigned_handshake(
         &self,
         request: &Request<'_>,
@@ -96,7 +98,8 @@ impl Scheme {
         }
     }
 
-    /// The key to sign a caller's own text with, if that text has the form of a challenge.
+    /// The key with which to sign the caller's text. Text that does not match the handshake's
+    /// `challenge` is refused, because its signature could be used to forge an event.
     fn challenge_key(
         &self,
         handshake: &Answer,
@@ -180,7 +183,8 @@ impl Scheme {
 }
 
 impl Rules {
-    /// Whether a handshake would sign this text for anyone, so that its signature proves nothing.
+    /// Whether a handshake would sign this text for any caller. A signature over such text proves
+    /// nothing.
     pub(crate) fn is_challenge(&self, parts: &[Value<'_>]) -> bool {
         let is_short = || parts.iter().map(|part| part.len()).sum::<usize>() <= MAX_ECHO;
         let mut patterns =

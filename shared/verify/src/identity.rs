@@ -1,4 +1,4 @@
-//! Which event a proven request is, and the items of a batch.
+//! Finds the id, type, scope and content hash of a verified request, and splits batches.
 
 use std::borrow::Cow;
 
@@ -99,7 +99,8 @@ impl Scheme {
         Some(sha256(&parts.collect::<Vec<_>>()))
     }
 
-    /// The scope's digest. `kind` is the type and the query, which count for an event without an id.
+    /// The scope's digest. `kind` holds the type and the query, which join the scope of an event
+    /// that has no id.
     fn scope(&self, fields: &Fields<'_>, kind: Option<(&str, &str)>) -> Option<[u8; 32]> {
         let rules = &*self.rules;
         let mut values: Vec<_> =
@@ -178,7 +179,8 @@ impl Scheme {
         }
     }
 
-    /// The content without the token or signature at `place`, if that would let a reader send other events.
+    /// Removes the token or signature at `place` from the content, so that someone who reads the
+    /// stored event cannot forge others. `None` if nothing has to be removed.
     fn without_credential(
         &self,
         place: &Place,
@@ -188,7 +190,8 @@ impl Scheme {
         let rules = &*self.rules;
         let stripped = match (place, rules.signed_items()) {
             (Place::Query(name), _) if request.method.is_safe() => without_parameter(content, name),
-            // Applications verify these signatures themselves, and a reader cannot reuse one for other values.
+            // Applications verify these signatures themselves, and nobody can reuse such a
+            // signature for other values.
             _ if rules.algorithm().key_type().is_some() || rules.is_wrapped_in_token() => {
                 return None;
             }

@@ -9,7 +9,8 @@ use crate::{
 };
 
 impl Scheme {
-    /// A key that suits this scheme, as secret as `seed` is. `None` if only the sender can make one.
+    /// Derives a key of this scheme's form from `seed`, which must be secret. `None` if only the
+    /// sender can make a key.
     pub fn key_from(&self, seed: &[u8]) -> Option<SecretString> {
         let rules = &*self.rules;
         let form = rules.description.key_form.clone().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Where a body keeps its form fields and its JSON, and how to change one of them and nothing else.
+//! Finds a body's form fields and its JSON, and edits a value without changing other bytes.
 
 use crate::{
     crypto::sha256_framed,
@@ -29,7 +29,8 @@ impl Layout {
         multipart::boundary(body).filter(|_| self.multipart)
     }
 
-    /// Each name and value of a form. Text inside a JSON string must never pass for a field.
+    /// Each name and value of a form. A JSON body has none, so that text inside a JSON string is
+    /// never read as a field.
     fn fields<'a>(&self, body: &'a [u8]) -> impl Iterator<Item = (Value<'a>, Value<'a>)> + use<'a> {
         let (parts, encoded): (&[u8], &[u8]) = match self.boundary(body) {
             Some(_) => (body, &[]),
@@ -88,7 +89,7 @@ impl Layout {
         }
     }
 
-    /// Bare JSON in the form that the sender would put around it, and that form's media type.
+    /// Wraps JSON in the form field that the sender uses. Returns the form and its media type.
     pub(crate) fn wrap(&self, json: &[u8]) -> Option<(Vec<u8>, &'static str)> {
         let name = self.document.as_deref().filter(|_| json::is_container(json))?;
         Some(if self.multipart {
@@ -110,7 +111,7 @@ impl Layout {
         if *self == PLAIN || json::is_container(body) {
             return of_json(body);
         }
-        // Field by field, since each attempt has a boundary of its own.
+        // Hash field by field, since the sender picks a new multipart boundary for each retry.
         let mut is_first_document = true;
         let lasting = |(name, value): (Value<'_>, Value<'_>)| {
             let is_named = |known: &String| known.as_bytes() == &*name;

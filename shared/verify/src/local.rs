@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use crate::{Algorithm, Invalid, OneOrMore, Outgoing, Scheme, Signed, crypto::Encoding};
 
 /// The local key pair. It is Ed25519 whatever the sender uses, so one pair serves every scheme.
-/// Only a [local scheme](Scheme::local) can verify what it signs.
+/// Only a [local scheme](Scheme::local) can verify its signatures.
 pub struct LocalKey {
     pair: Ed25519KeyPair,
     public: [SecretString; 1],
@@ -37,8 +37,8 @@ impl LocalKey {
 }
 
 impl Scheme {
-    /// The scheme with a [`LocalKey`] in place of the sender's public key, and all else the same.
-    /// `None` if the sender shares its key.
+    /// The same scheme, but verifying with a [`LocalKey`] in place of the sender's public key.
+    /// `None` if the scheme uses a shared secret.
     pub fn local(&self) -> Option<Self> {
         self.rules.algorithm().key_type()?;
         let local = self.changed(|description| {

@@ -13,7 +13,7 @@ use crate::{
     urlencoded::pairs,
 };
 
-/// What a request's signatures have in common, worked out once however many are tried.
+/// The parts of the signed text that are computed once, however many signatures are tried.
 pub(crate) struct Message<'a> {
     scheme: &'a Scheme,
     method: &'a Method,
@@ -65,7 +65,7 @@ impl<'a> Message<'a> {
             Piece::Path => Ok(url::path(url).as_bytes().into()),
             Piece::Crc32 => Ok(crc32fast::hash(self.fields.body).to_string().into_bytes().into()),
             Piece::TokenHeaders => self.scheme.token_headers(self.fields).map(Value::from),
-            // Only handshakes have these.
+            // Only a handshake's templates have these pieces.
             Piece::VerifyToken | Piece::Digest => Err(Refusal::Unconfigured),
             Piece::Pairs => Ok(self.pairs.as_slice().into()),
             Piece::Optional(pieces) => self.optional(pieces).map(Value::from),
@@ -91,7 +91,8 @@ impl<'a> Message<'a> {
         match (self.fields.value(piece), piece.place()) {
             (Some(value), _) => Ok(value),
             (None, Some(Place::Header(_))) => Err(Refusal::Missing),
-            // An object or a list must not pass for a field that was signed as absent.
+            // An absent field is signed as empty text. An object or a list must not verify as if it
+            // were absent.
             (None, Some(Place::Json(pointer))) if self.fields.holds_container(pointer) => {
                 Err(Refusal::Malformed)
             }

@@ -1,5 +1,6 @@
-//! Finds the parts of a `multipart/form-data` body by position, so that one can be changed and the rest keep their
-//! bytes. The boundary is read from the body, since a stored body is read again without its headers.
+//! Finds the parts of a `multipart/form-data` body by position, so that one part can be edited
+//! without changing the others. The boundary is read from the body, since a stored body is read
+//! again without its headers.
 
 use memchr::memmem;
 
@@ -9,14 +10,14 @@ use crate::json::Span;
 const MAX_BOUNDARY: usize = 70;
 
 pub(crate) struct Part<'a> {
-    /// Its header lines.
+    /// The part's header lines.
     pub(crate) head: &'a [u8],
-    /// Where its content lies in the body.
+    /// The position of the part's content in the body.
     pub(crate) content: Span,
 }
 
 impl<'a> Part<'a> {
-    /// The name of its field; empty if it has none.
+    /// The part's field name; empty if the part has none.
     pub(crate) fn name(&self) -> &'a [u8] {
         let mut lines = self.head.split(|&byte| byte == b'\n');
         let disposition = lines.find_map(|line| after(line, "content-disposition:"));

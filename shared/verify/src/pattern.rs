@@ -9,7 +9,7 @@ pub(crate) struct Pattern(Regex);
 
 impl Pattern {
     pub(crate) fn new(field: &'static str, text: &str) -> Result<Self, Invalid> {
-        // Alone first, because a stray `)` could otherwise close the group and escape the anchors.
+        // Compile the bare text first: a stray `)` could close the group and escape the anchors.
         let anchored = Regex::new(text).and_then(|_| Regex::new(&format!(r"\A(?:{text})\z")));
         anchored.map(Self).map_err(|error| {
             let problem = format!("{text:?} is not a regular expression: {error}");

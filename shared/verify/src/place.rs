@@ -17,7 +17,7 @@ pub(crate) enum Place {
     Claim(Pointer),
     /// In the header of the signature's token.
     Jws(Pointer),
-    /// The end of the URL's path, which only a secret uses.
+    /// The last segment of the URL's path. Only a secret is read from there.
     LastSegment,
 }
 

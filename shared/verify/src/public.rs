@@ -20,7 +20,7 @@ use crate::{
     crypto::{Encoding, sha256},
 };
 
-/// The bytes of a 2048-bit and of an 8192-bit modulus.
+/// The allowed lengths of an RSA modulus, in bytes: 2048 to 8192 bits.
 const RSA_SIZES: std::ops::RangeInclusive<usize> = 256..=1024;
 
 /// The type of key that an algorithm takes.
@@ -92,7 +92,8 @@ impl KeyType {
         key.filter(|key| self.is_bare(key))
     }
 
-    /// A bare key is an uncompressed point, or PKCS #1's modulus and exponent.
+    /// A bare key has no X.509 wrapper: it is a curve point (uncompressed for ECDSA), or PKCS #1's
+    /// modulus and exponent.
     fn is_bare(self, key: &[u8]) -> bool {
         match self {
             Self::Ed25519 => key.len() == 32,
@@ -107,13 +108,13 @@ impl KeyType {
     }
 }
 
-/// The bytes of each PEM block. Strict readers would refuse eBay's, which has no line breaks.
+/// The bytes of each PEM block. Strict parsers refuse eBay's PEM, which has no line breaks.
 pub(crate) fn pem_blocks(text: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
     let blocks = text.split("-----BEGIN ").skip(1).map(|block| block.split("-----").nth(1));
     blocks.map(|base64| Encoding::Base64.decode(without_breaks(base64?).as_bytes()))
 }
 
-/// A key that was copied out of JSON or code has `\n` where its lines ended.
+/// Removes white space, and the literal `\n` that a key has when copied out of JSON or code.
 fn without_breaks(text: &str) -> String {
     text.replace(r"\n", "").replace(r"\r", "").split_whitespace().collect()
 }
@@ -132,7 +133,8 @@ impl Algorithm {
         }
     }
 
-    /// Whether the private half of a bare key made any of the signatures. ECDSA's may be DER or `r` then `s`.
+    /// Whether any signature is valid for this bare public key. An ECDSA signature may be DER, or
+    /// `r` then `s`.
     pub(crate) fn verifies_public(
         self,
         key: &[u8],
@@ -145,7 +147,8 @@ impl Algorithm {
         };
         let whole =
             |allowed: &[&'static dyn VerificationAlgorithm]| by_ring(allowed, &joined(message));
-        // ring hashes the message before it reads the signature, so the raw form is tried only if a length fits it.
+        // ring hashes the message before it parses the signature. To save a hash, the `r` then `s`
+        // form is tried only if a signature has that form's length.
         let ecdsa =
             |size: usize, raw: &'static forms::EcdsaVerificationAlgorithm, der| match signatures
                 .iter()

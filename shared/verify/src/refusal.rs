@@ -1,12 +1,12 @@
 //! Why a request, a description or a published key was not accepted.
 
-/// Why a request was not accepted. Tell the log and the metric, never the caller.
+/// Why a request was not accepted. The reason goes to logs and metrics, never to the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// The signature, the timestamp or the event id is absent.
     #[error("the signature, the timestamp or the event id is missing")]
     Missing,
-    /// One of them is present but unreadable, ambiguous or past a limit.
+    /// The signature, the timestamp or the event id is unreadable, ambiguous or over a limit.
     #[error("the signature, the timestamp or the event id is malformed")]
     Malformed,
     /// No key made any of the signatures.
@@ -24,39 +24,39 @@ pub enum Refusal {
     /// The scheme reads the public URL, an endpoint id or a setting, and the source does not give it.
     #[error("the scheme needs a URL, an endpoint id or a setting that is not configured")]
     Unconfigured,
-    /// The signature may well hold, but it does not prove this request.
+    /// The request breaks another rule, whether or not its signature is valid.
     #[error(transparent)]
     Check(#[from] Check),
-    /// The sender's published key could not be had.
+    /// The sender's published key could not be obtained.
     #[error("the sender's public key is not at hand")]
     KeyUnavailable,
 }
 
-/// A rule that a request breaks, besides having a signature that matches.
+/// A rule that a request must meet in addition to having a valid signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Check {
-    /// It names a URL or a key id that is not the sender's.
+    /// The request names a URL or a key id that is not the sender's.
     #[error("the request names a URL or a key id that the scheme does not allow")]
     KeyUrl,
-    /// Its certificates are not the sender's.
+    /// The request's certificates are not the sender's.
     #[error("the request's certificates are not the sender's")]
     Chain,
-    /// Its token names another algorithm than the scheme's.
+    /// The token names an algorithm that the scheme does not use.
     #[error("the token names an algorithm that the scheme does not use")]
     Algorithm,
-    /// It is for another account or audience, or from another issuer.
+    /// The request is for another account or audience, or from another issuer.
     #[error("the request is for another recipient, or from another issuer")]
     Recipient,
-    /// Its body is not the one whose hash is signed.
+    /// The body does not match the signed hash.
     #[error("the body does not match its signed hash")]
     BodyHash,
-    /// Its signature leaves out something that it must cover.
+    /// The signature leaves out something that it must cover.
     #[error("the signature does not cover all that it must")]
     Coverage,
-    /// Answering it would sign a forged event.
+    /// Answering the handshake would give the caller a signature for a forged event.
     #[error("the challenge does not have the sender's form")]
     Oracle,
-    /// It comes from an address that the source does not allow. The receiver checks this, not the scheme.
+    /// The source does not allow the caller's address. The receiver checks this, not the scheme.
     #[error("the connection is not from an allowed address")]
     Address,
 }
@@ -135,13 +135,13 @@ impl Invalid {
     }
 }
 
-/// Why a published key cannot be had or used. The text is safe to log.
+/// Why a published key cannot be obtained or used. The text is safe to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KeyProblem {
     /// The source has no secret.
     #[error("the key server needs a credential, and the source has none")]
     NoCredential,
-    /// The scheme's texts make no valid request.
+    /// The scheme's URL, headers or JSON do not make a valid HTTP request once filled in.
     #[error("the settings and the credential make no valid request for the key")]
     Request,
     /// [`Fetched`](crate::Fetched) lacks the URL.
@@ -156,7 +156,7 @@ pub enum KeyProblem {
     /// The sender marks the key as no longer valid.
     #[error("the sender has withdrawn the key")]
     Withdrawn,
-    /// The chain is broken, or ends elsewhere.
+    /// The chain is broken, or does not end at a trusted root.
     #[error("the certificate does not chain to a trusted root")]
     Untrusted,
     /// A certificate is not valid now.
@@ -165,7 +165,7 @@ pub enum KeyProblem {
     /// The common name differs.
     #[error("the certificate is for another name")]
     OtherName,
-    /// The chain is not of the sender's kind.
+    /// The chain lacks an extension that the scheme requires, or has the wrong length.
     #[error("a certificate lacks the extension that marks it as the sender's")]
     Extension,
 }

@@ -11,8 +11,8 @@ use secrecy::SecretString;
 pub struct Request<'a> {
     /// The HTTP method, which decides whether the event is in the body or the query.
     pub method: &'a Method,
-    /// The configured public URL; `query` replaces any that it has. Never take it from a header: the caller
-    /// chooses those.
+    /// The configured public URL. `query` replaces any query in this URL. Never build the URL from
+    /// a header, because the caller chooses the headers.
     pub url: Option<&'a str>,
     /// The raw query, without `?`.
     pub query: &'a str,
@@ -33,7 +33,7 @@ impl fmt::Debug for Request<'_> {
 pub struct Keys<'a> {
     /// Any of these may have signed a request.
     pub signing: &'a [SecretString],
-    /// Any of these may open a handshake that carries a token in place of a signature (Meta's).
+    /// Any of these may authenticate a handshake that has a token and no signature, as Meta's has.
     pub verify_token: &'a [SecretString],
     /// Any of these may decrypt an event's content.
     pub decryption: &'a [SecretString],

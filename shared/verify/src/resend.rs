@@ -68,7 +68,8 @@ impl Scheme {
         form.seal(signed, Some(event.url), &keys, now, &time)
     }
 
-    /// The signed time in the event's body, if a retry by the sender would still carry that time.
+    /// The signed time in the event's body, if the sender's own retry would still carry that time.
+    /// A `max_age` longer than the window marks a sender whose retries keep their time.
     fn own_time(&self, body: &[u8], now: Timestamp) -> Option<String> {
         let rules = &*self.rules;
         let place = rules.timestamp_place().filter(|place| !rules.is_volatile(place))?;
@@ -85,7 +86,8 @@ impl Scheme {
         let fill = |envelope: &[u8]| {
             Some(json::replace(envelope, vec![list.find(envelope)?], &batch).concat().into())
         };
-        // A batch that could not be split also lacks an envelope. Unlike an item, it has no id or type.
+        // A missing envelope may mean an item, or a batch that could not be split. Only an item has
+        // an id or a type.
         let is_item = || {
             event.envelope.is_some()
                 || self.id_in(event.body).or_else(|| self.type_in(event.body)).is_some()
@@ -108,7 +110,8 @@ impl Rules {
         }
     }
 
-    /// Whether a stored event could have come in this form. The signature would tell for sure, but is not stored.
+    /// Whether a stored event could have arrived in this form of the scheme. This is a guess,
+    /// because the signature is not stored.
     fn could_have_brought(&self, event: &Resend<'_>) -> bool {
         let body_fits = match self.signature {
             Place::Json(_) => json::is_container(&self.layout.json(event.body)),

@@ -16,11 +16,11 @@ use crate::{
 /// An event that is ready to sign.
 #[derive(Clone, Debug)]
 pub struct Sample {
-    /// The id that it was made with.
+    /// The id that was asked for.
     pub id: String,
     /// The type that was asked for, or else the scheme's typical type.
     pub event_type: String,
-    /// Its body, which differs for each id.
+    /// The body, which differs for each id.
     pub body: Bytes,
     /// The body's media type.
     pub content_type: &'static str,
@@ -34,7 +34,7 @@ impl Sample {
 }
 
 impl Scheme {
-    /// An event with this id that happened at `now`, of the given type or else a typical one.
+    /// An event with this id that happened at `now`, of the given type or else a typical type.
     pub fn sample(&self, id: &str, event_type: Option<&str>, now: Timestamp) -> Sample {
         let described = self.rules.description.sample.clone().unwrap_or_default();
         let event_type = event_type.or(described.event_type.as_deref()).unwrap_or("sample.created");
@@ -57,7 +57,7 @@ impl Scheme {
         Sample { id: id.into(), event_type: event_type.into(), body: body.into(), content_type }
     }
 
-    /// Whether no body can give an event's type without a header.
+    /// Whether every template of the event's type reads a header, so the body alone has no type.
     pub fn takes_type_from_headers(&self) -> bool {
         let needs_header =
             |template: &Template| template.places().any(|place| place.header().is_some());
@@ -112,7 +112,7 @@ fn valued<'a>(
         .filter_map(move |piece| Some((piece.place()?, blank)))
 }
 
-/// The value at `pointer`, with objects made on the way to it.
+/// The value at `pointer`. Parents that are missing or are not objects become empty objects.
 pub(crate) fn slot<'a>(root: &'a mut Value, pointer: &Pointer) -> &'a mut Value {
     pointer.steps().iter().fold(root, |parent, step| {
         if !parent.is_object() {
@@ -154,7 +154,7 @@ impl Blanks<'_> {
         let (kind, action) = self.event_type.split_once('.').unwrap_or((self.event_type, ""));
         Some(match name {
             "id" => self.id.into(),
-            // Six bytes stay exact in JavaScript.
+            // A JavaScript number holds six bytes exactly.
             "number" => sha256(&[self.id])[..6]
                 .iter()
                 .fold(0, |n, &byte| n << 8 | u64::from(byte))

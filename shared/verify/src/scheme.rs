@@ -1,4 +1,4 @@
-//! A checked description, and what a caller can ask of it without a request.
+//! A checked description, and what a caller can learn from it without a request.
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
@@ -24,7 +24,7 @@ pub struct Scheme {
 /// What one source may set for itself.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// How far a signed time may be from ours, either way.
+    /// How far a signed time may be from the receiver's clock, in either direction.
     pub window: Option<Duration>,
     /// The endpoint's id at the sender, for a scheme that signs it.
     pub endpoint_id: Option<String>,
@@ -76,7 +76,7 @@ impl Scheme {
         Ok(Self { rules, forms, ..self.clone() })
     }
 
-    /// The scheme with a source's settings. One that signs an endpoint id must be given it.
+    /// The scheme with a source's settings. A scheme that signs an endpoint id requires that id.
     pub fn with(&self, settings: Settings) -> Result<Self, Invalid> {
         let window = match settings.window {
             None => self.window,
@@ -133,7 +133,7 @@ impl Scheme {
         self.forms.iter().all(|rules| rules.signs_body())
     }
 
-    /// How far a signed time may be from ours; `None` if the scheme signs no time.
+    /// How far a signed time may be from the receiver's clock; `None` if no time is signed.
     pub fn window(&self) -> Option<Window> {
         self.rules.timestamp.as_ref().map(|_| self.window)
     }
@@ -148,7 +148,7 @@ impl Scheme {
         self.forms.iter().flat_map(|rules| rules.all_methods()).any(|known| known == method)
     }
 
-    /// The methods that it [accepts](Self::accepts), in alphabetical order.
+    /// The methods that the scheme [accepts](Self::accepts), in alphabetical order.
     pub fn methods(&self) -> Vec<&str> {
         let methods = self.forms.iter().flat_map(|rules| rules.all_methods());
         BTreeSet::from_iter(methods.map(Method::as_str)).into_iter().collect()
@@ -174,7 +174,7 @@ impl Scheme {
         self.rules.description.order.as_ref()
     }
 
-    /// Its description, with whatever it extends filled in.
+    /// The scheme's description, with the keys from `extends` filled in.
     pub fn description(&self) -> &Description {
         &self.rules.description
     }
@@ -252,7 +252,8 @@ fn parse_forms(description: Description) -> Result<Arc<[Arc<Rules>]>, Invalid> {
     Ok(forms.into())
 }
 
-/// A key of the description that callers read without a request, and so cannot differ between forms.
+/// The first key in `d` that an alternative may not set. Callers read these keys without a request,
+/// so they cannot differ between forms.
 fn whole_scheme_key(d: &Description) -> Option<&'static str> {
     let keys = [
         ("extends", d.extends.is_some()),

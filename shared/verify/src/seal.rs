@@ -1,4 +1,4 @@
-//! Writes the proof: the time, the signature, and whatever else the sender adds for them.
+//! Writes a request's timestamp, its signature, and the other values that verification needs.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,8 @@ impl Scheme {
         time: &str,
     ) -> Result<Signed, Invalid> {
         let rules = &*self.rules;
-        // Some of these headers are signed and some repeat the signature, so they are filled before and after.
+        // Some `signature_headers` are signed and others repeat the signature, so all are filled in
+        // both before and after signing.
         self.fill_signature_headers(&mut signed, time)?;
         self.put_signed_values(&mut signed, time)?;
         match (rules.signed_items(), &rules.token) {
@@ -83,7 +84,8 @@ impl Scheme {
         Ok(())
     }
 
-    /// Fills in each `{hmac-sha1}` and the like: the same text's signature by an algorithm that the sender also uses.
+    /// Fills in placeholders such as `{hmac-sha1}` in `signature_headers`, for a sender that signs
+    /// the same text with several algorithms.
     fn fill_other_macs(
         &self,
         signed: &mut Signed,
@@ -122,7 +124,7 @@ impl Scheme {
         Ok(apply(&parts))
     }
 
-    /// Fills in the `signature_headers` that repeat the signature or its time, or that lay them out otherwise.
+    /// Writes the `signature_headers`, with the signature and the time in their placeholders.
     fn fill_signature_headers(&self, signed: &mut Signed, time: &str) -> Result<(), Invalid> {
         let rules = &*self.rules;
         let written = Fields::new(&signed.request(None), &signed.body, &[]).get(&rules.signature);
@@ -157,7 +159,8 @@ impl Scheme {
         Ok(json::replace(&batch.body, vec![span], &list).concat().into())
     }
 
-    /// Writes the signature to each header that may hold it, and to each place in the body that was emptied.
+    /// Writes the signature to its main place, to each other header that may hold it, and to each
+    /// other place that the request already has.
     fn put_signature(
         &self,
         signed: &mut Signed,

@@ -23,7 +23,7 @@ use crate::{
 pub enum UrlSecret {
     /// The source's key, which [`Scheme::verify`] checks.
     Key,
-    /// A secret of its own, besides the signature. [`Scheme::check_url`] checks it.
+    /// A separate secret, in addition to the signature. [`Scheme::check_url`] checks it.
     Extra,
 }
 
@@ -54,7 +54,8 @@ impl Scheme {
         self.rules.url_secret().map(|(kind, _)| kind)
     }
 
-    /// Whether that secret is the last segment of the path. [`Request::url`] must then end in the caller's segment.
+    /// Whether the URL's secret is the last segment of the path. [`Request::url`] must then end in
+    /// the segment that the caller sent.
     pub fn has_secret_path(&self) -> bool {
         matches!(self.rules.url_secret(), Some((_, Place::LastSegment)))
     }
@@ -91,7 +92,8 @@ impl Scheme {
         })
     }
 
-    /// Checks an [extra](UrlSecret::Extra) secret. Call it first, so that a stranger causes no other work.
+    /// Checks an [extra](UrlSecret::Extra) secret. Call this before [`Self::verify`], so that a
+    /// caller without the secret causes no other work.
     pub fn check_url(
         &self,
         request: &Request<'_>,
@@ -107,7 +109,7 @@ impl Scheme {
         secrets.iter().any(is_given).then_some(()).ok_or(Refusal::Signature)
     }
 
-    /// The request's headers, less any in which a proxy has repeated the URL's secret.
+    /// The request's headers, except those in which a proxy has repeated the URL's secret.
     pub fn without_url_secret<'a>(&self, request: &Request<'a>) -> Cow<'a, HeaderMap> {
         let fields = Fields::new(request, &[], &[]);
         let Some(secret) = self.rules.url_secret().and_then(|(_, place)| fields.get(place)) else {

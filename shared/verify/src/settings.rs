@@ -60,7 +60,7 @@ impl Scheme {
         given.map(|(name, setting)| (name.as_str(), setting))
     }
 
-    /// The scheme with a source's `settings`. All that the scheme requires must be among them.
+    /// The scheme with a source's `settings`. Fails if a required setting is missing.
     pub fn with_values(&self, given: &BTreeMap<String, SettingValue>) -> Result<Self, Invalid> {
         let scheme = self.with_some_values(given)?;
         let Some((name, setting)) = scheme.missing_settings().next() else { return Ok(scheme) };
@@ -73,8 +73,8 @@ impl Scheme {
         Err(Invalid::new("settings", problem, setting.how_to_set(name)))
     }
 
-    /// The scheme with whichever settings are at hand, to judge a capture. It skips the comparisons with
-    /// [missing settings](Self::missing_settings), so it must not guard an endpoint.
+    /// The scheme with only the given settings, to diagnose a captured request. The result skips
+    /// the checks of [missing settings](Self::missing_settings), so it must not guard an endpoint.
     pub fn with_some_values(
         &self,
         given: &BTreeMap<String, SettingValue>,
@@ -99,7 +99,7 @@ impl Scheme {
             ));
         }
         let mut values = Values { given: BTreeMap::new(), settled: true };
-        // Settings with `from` come last, so that a mistake is blamed on what was written.
+        // Settings with `from` come last, so that an error names the setting that the user wrote.
         let mut declared: Vec<_> = self.rules.declared_settings().collect();
         declared.sort_by_key(|(_, setting)| setting.from.is_some());
         for (name, setting) in declared {
@@ -128,7 +128,7 @@ impl Scheme {
         })
     }
 
-    /// The required settings whose value is only the example, which is nobody's account.
+    /// The required settings that still have their example value, which is nobody's account.
     pub fn example_settings(&self) -> impl Iterator<Item = &str> {
         let examples = self.settings().filter(|(name, setting)| {
             let example = setting.resolve(name, setting.example()).ok();

@@ -17,7 +17,7 @@ use crate::{
     text::{Value, into_text},
 };
 
-/// What signs: a key that the receiver shares, or whatever holds a private one.
+/// A shared secret, or a function that signs with a private key.
 pub(crate) enum SigningKey<'a> {
     Shared(Key),
     Private(&'a dyn Fn(&[u8]) -> Vec<u8>),
@@ -95,12 +95,12 @@ impl Scheme {
         Ok(signed)
     }
 
-    /// The event id that a body gives itself, so that a header can be made to agree with it.
+    /// The event id in the body, so that the caller can write the same id to a header.
     pub fn id_in(&self, body: &[u8]) -> Option<String> {
         self.name_in(&self.rules.ids, body)
     }
 
-    /// The event type that a body gives itself.
+    /// The event type in the body.
     pub fn type_in(&self, body: &[u8]) -> Option<String> {
         self.name_in(&self.rules.types, body)
     }

@@ -41,7 +41,8 @@ pub struct Signed {
     pub query: String,
     /// The scheme's headers. The content type is the caller's to add, unless the scheme has wrapped the body.
     pub headers: HeaderMap,
-    /// The body. It differs from the one given only where the scheme keeps its time or signature there.
+    /// The body. It differs from the given body only if the scheme wraps the body, sends it as a
+    /// query, or writes its time or signature there.
     pub body: Bytes,
     /// The public URL with the key added to its path, if that is the scheme's only proof.
     pub secret_url: Option<String>,
@@ -72,7 +73,7 @@ impl Signed {
         Self { method: method.clone(), query, headers: HeaderMap::new(), body, secret_url: None }
     }
 
-    /// Puts bare JSON in the form that the sender puts around it, if it does.
+    /// Wraps a JSON body in a form, if the sender does.
     pub(crate) fn wrap(&mut self, layout: &Layout) {
         if let Some((form, content_type)) = layout.wrap(&self.body) {
             self.body = form.into();
@@ -108,7 +109,7 @@ impl Signed {
             Place::Form(name) => {
                 self.body = layout.with_field(&self.body, name, value.as_bytes()).into()
             }
-            // Only `sign` writes there: a destination's URL is the application's to choose.
+            // Only `sign` adds a secret to the path. A destination's URL is never changed.
             Place::LastSegment => {}
             Place::Json(pointer) => {
                 let json = layout.json(&self.body);
@@ -132,12 +133,13 @@ impl Signed {
         event_type: &str,
     ) -> Result<(), Invalid> {
         rules.ids.iter().try_for_each(|template| self.put_name(template, id))?;
-        // A type from a body may be one that no header can hold, which must not stop its delivery.
+        // A header cannot hold a control character. Skip such a type, so that the event is still
+        // delivered.
         let mut types = rules.types.iter().filter(|_| !event_type.contains(char::is_control));
         types.try_for_each(|template| self.put_name(template, event_type))
     }
 
-    /// Divides `name` among the template's places, at the text between them.
+    /// Splits `name` at the template's literal text, and writes each part to its place.
     fn put_name(&mut self, template: &Template, mut name: &str) -> Result<(), Invalid> {
         for (index, piece) in template.0.iter().enumerate() {
             match piece {

@@ -10,13 +10,13 @@ use crate::{
 /// The query parameter in which Twilio signs the hash of a body that is not a form.
 pub(crate) const BODY_HASH: &str = "bodySHA256";
 
-/// One step of a template.
+/// One part of a template: literal text, or a placeholder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Piece {
     Text(String),
     Value(Place),
     Filtered(Place, Vec<Filter>),
-    /// `{?name={place};}`: text around one value, which is left out with that value if it is absent.
+    /// `{?name={place};}`: text around one value. If the value is absent, the text is left out too.
     Optional(Vec<Piece>),
     Pairs,
     /// `{?place}`: adds nothing, but the place must exist.
@@ -140,7 +140,8 @@ impl Template {
         text: &str,
         purpose: Purpose,
     ) -> Result<Self, Invalid> {
-        // Read as a constant, `id = "/id"` would make every event a duplicate of the first.
+        // Text without braces is a single place. If it were literal, `id = "/id"` would make every
+        // event a duplicate of the first.
         if purpose != Purpose::Reply && !text.contains('{') {
             return Ok(Self(vec![Piece::parse(field, text, purpose)?]));
         }

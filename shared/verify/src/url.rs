@@ -17,7 +17,7 @@ const NOT_IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'(')
     .remove(b')');
 
-/// The fewest characters of a secret in a path. A shorter last segment is not taken for one.
+/// The fewest characters of a secret in a path. A shorter segment is never read as a secret.
 pub(crate) const SHORTEST_SECRET: usize = 16;
 
 /// How a signed URL is written.
@@ -72,7 +72,7 @@ pub(crate) fn path(url: &str) -> &str {
     rest.find('/').map_or("/", |start| &rest[start..])
 }
 
-/// The URL, and then the same without its port or, if it names none, with the default one.
+/// The URL, and then the same URL with its port removed or, if it has none, the default port added.
 pub(crate) fn with_and_without_port(url: String) -> impl Iterator<Item = String> {
     let other = url.split_once("://").map(|(scheme, rest)| {
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -85,7 +85,8 @@ pub(crate) fn with_and_without_port(url: String) -> impl Iterator<Item = String>
     [url].into_iter().chain(other)
 }
 
-/// Twilio may escape a query in one way to sign it and in another to send it. All of these decode alike.
+/// The spellings of a query that Twilio may have signed. Twilio may escape a query in one way to
+/// sign it and in another to send it. All the spellings decode to the same values.
 fn twilio_queries(sent: &str) -> Vec<String> {
     let escape = |text: &[u8]| percent_encode(text, NOT_IN_COMPONENT).to_string();
     let fields: Vec<_> =

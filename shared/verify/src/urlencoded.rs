@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encod
 
 use crate::text::Value;
 
-/// The most fields of a form that is sorted before its signature is known to hold.
+/// The most fields that a form may have if it must be sorted before its signature is verified.
 pub const MAX_FORM_FIELDS: usize = 10_000;
 
 /// What PHP's `urlencode` escapes. It writes a space as `+`.
@@ -22,7 +22,7 @@ pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = (Value<'_>, Value<'_>)>
     })
 }
 
-/// `split` would test a long value byte by byte.
+/// Splits at `&` with `memchr`, because `split` would test a long value byte by byte.
 fn written_pairs(form: &[u8]) -> impl Iterator<Item = &[u8]> {
     let ends = memchr_iter(b'&', form).chain([form.len()]);
     ends.scan(0, |start, end| Some(&form[mem::replace(start, end + 1)..end]))

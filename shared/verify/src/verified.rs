@@ -8,7 +8,7 @@ use http::Method;
 /// An answer to the sender.
 pub type Reply = http::Response<Bytes>;
 
-/// What a request that was not refused turned out to be.
+/// The kind of an accepted request.
 pub enum Verdict {
     /// An event to store.
     Event(Verified),
@@ -30,9 +30,9 @@ impl fmt::Debug for Verdict {
 pub enum Id {
     /// The sender's event id, of any length and any characters.
     Given(String),
-    /// The sender gives none: use the content hash.
+    /// The sender gives no id: use the content hash.
     Content,
-    /// The sender gives none, and equal bodies are distinct events: make a new id each time.
+    /// The sender gives no id, and equal bodies are distinct events: make a new id each time.
     Fresh,
 }
 
@@ -60,14 +60,14 @@ impl Verified {
         &self.id
     }
 
-    /// A digest of what, besides the id, tells two honest events apart: the values of the scheme's `scope`.
-    /// An event without an id always has a scope, which also takes in the type and the signed query.
+    /// A digest of the scheme's `scope` values, which tell apart genuine events that share an id.
+    /// An event without an id always has a scope, which also covers the type and the signed query.
     pub fn scope(&self) -> Option<[u8; 32]> {
         self.scope
     }
 
-    /// A digest of what was signed, where that is particular to the event but is not its whole body.
-    /// The caller must accept only one body for each digest.
+    /// A digest of the signed text, if that text is particular to the event but is not the whole
+    /// body. The caller must accept only one body for each digest.
     pub fn single_use(&self) -> Option<[u8; 32]> {
         self.single_use
     }
@@ -77,7 +77,7 @@ impl Verified {
         self.signed_by
     }
 
-    /// The request's method. An item of a batch has the scheme's usual one.
+    /// The request's method. An item of a batch has the scheme's usual method.
     pub fn method(&self) -> &Method {
         &self.method
     }
@@ -98,8 +98,8 @@ impl Verified {
         self.content_hash
     }
 
-    /// What to store: the raw bytes or, for an event sent by GET, its query as a form.
-    /// A token or signature in them that would vouch for other bodies is removed.
+    /// What to store: the raw bytes or, for an event sent by GET, its query as a form. A token or
+    /// signature that could be reused to forge other events is removed.
     pub fn body(&self) -> &Bytes {
         &self.body
     }
@@ -109,7 +109,8 @@ impl Verified {
         self.content_type.as_deref()
     }
 
-    /// Whether this content under another id is a replay: the id is unsigned, and honest bodies never repeat.
+    /// Whether the same content under another id is a replay. True if the id is unsigned and the
+    /// sender's distinct events never have equal bodies.
     pub fn guards_content(&self) -> bool {
         self.guards_content
     }
@@ -137,7 +138,7 @@ impl fmt::Debug for Verified {
 /// A batch taken apart.
 #[derive(Clone)]
 pub struct Batch {
-    /// The batch's JSON with its list of items emptied. JSON Lines have none, so theirs is empty.
+    /// The batch's JSON with its list of items emptied. Empty for JSON Lines.
     pub envelope: Bytes,
     /// Each item with its own bytes, id, type and hash.
     pub items: Vec<Verified>,

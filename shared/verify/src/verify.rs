@@ -55,7 +55,7 @@ impl Scheme {
             return Err(Refusal::Timestamp);
         }
         if let Err(refusal) = self.meets_expectations(&fields) {
-            // A sender's test may come before the account that it names is known.
+            // A sender's test request may come before the account's id is known.
             return self.unsigned_handshake(request, keys, refusal);
         }
         if let Some(reply) = self.handshake(request, &fields, keys, Some(&proof.key))? {
@@ -67,7 +67,7 @@ impl Scheme {
             return Err(Refusal::Missing);
         }
         let event = self.event(request, content.clone(), &fields)?;
-        // Items that carry their own signatures get theirs when the batch is split.
+        // Items that carry their own signatures get their `single_use` when the batch is split.
         let single_use = proof.single_use.filter(|_| self.rules.signed_items().is_none());
         let made_it = |key| {
             self.rules.key_readings(key).any(|it| it.expose_secret() == proof.key.expose_secret())
@@ -78,7 +78,7 @@ impl Scheme {
     }
 
     /// Reads a webhook that Pokea has fetched from the sender's own API, where TLS is the proof in
-    /// place of a signature. `None` if it is not one event.
+    /// place of a signature. `None` if the webhook is a batch, or its ids disagree.
     pub fn read_fetched(&self, request: &Request<'_>) -> Option<Verified> {
         let document = self.document(request.body);
         let fields = Fields::new(request, &document, &self.rules.event_pointers)
@@ -160,7 +160,7 @@ impl Scheme {
         Err(if keys.is_empty() { Refusal::UnusableKey } else { Refusal::Signature })
     }
 
-    /// Whether a destination's parser could read another value than the one that we verify.
+    /// Whether a destination's parser could read a different value from the value that is verified.
     fn is_ambiguous(&self, fields: &Fields<'_>) -> bool {
         let pointers = &self.rules.proof_pointers;
         let plain_json =
@@ -190,7 +190,7 @@ impl Scheme {
         payload.filter(|payload| json::is_container(payload)).unwrap_or(content.into())
     }
 
-    /// How long ago the request was signed, if the scheme tells.
+    /// How long ago the request was signed; `None` if there is no signed time to read.
     pub(crate) fn age(
         &self,
         proof: &Proof,

@@ -12,25 +12,26 @@ use crate::{Context, Effect, Failure, Handler, Incoming};
 /// `alkax-refund`: keeps each return in the record `return:{id}`, and emits `refund:{id}` once,
 /// when the authoritative state authorises it.
 ///
-/// An event alone never does, so its routes must reconcile. Alkax's field names and values are not
-/// public, so every setting is required: `return_id`, `authorised_field`, `authorised_values` and
-/// `refund_to`.
+/// An event alone never authorises a refund, so every route to this handler must reconcile. Alkax's
+/// field names and values are not public, so every setting is required: `return_id`,
+/// `authorised_field`, `authorised_values` and `refund_to`.
 #[derive(Clone, Copy, Debug)]
 pub struct AlkaxRefund;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
-    /// Points into the event.
+    /// A JSON pointer into the event.
     return_id: String,
-    /// Points into the state.
+    /// A JSON pointer into the fetched state.
     authorised_field: String,
     authorised_values: Vec<Value>,
     refund_to: String,
 }
 
 impl Settings {
-    /// Settings that cannot match are a failure. As a "no" they would quietly refund nobody.
+    /// Whether the state authorises a refund. A missing, repeated or mistyped field is a failure,
+    /// because a plain "no" would let wrong settings silently refund nobody.
     fn authorise(&self, state: &RawValue) -> Result<bool, Failure> {
         let Some(found) = json::sole(state, &self.authorised_field) else {
             return Err(match json::first(state.get().as_bytes(), &self.authorised_field) {

@@ -11,8 +11,9 @@ use crate::{Context, Failure, Handler, Incoming};
 
 /// `myaza-status`: keeps each verification's latest status in the record `verification:{id}`.
 ///
-/// It reads Myaza's flat status event, and passes over the others. The settings `verification_id`
-/// and `status` say where those fields are, since their names are known only second-hand.
+/// The handler reads Myaza's flat status event, and ignores other events. The settings
+/// `verification_id` and `status` point to those fields, since only third parties document their
+/// names.
 #[derive(Clone, Copy, Debug)]
 pub struct MyazaStatus;
 
@@ -39,7 +40,8 @@ struct Latest {
 #[async_trait]
 impl Handler for MyazaStatus {
     async fn handle(&self, event: &Incoming<'_>, cx: &mut Context<'_>) -> Result<(), Failure> {
-        // Read as ordering reads them, so that an event that supersedes others is also kept.
+        // Read fields as a route's ordering does. `Incoming::field` is stricter, and could reject
+        // an event that has already superseded others.
         let read = |pointer: &str| json::first(event.body, pointer).and_then(json::text);
         // The type header is unsigned, so the body's shape decides.
         if read("/id").is_some() {
@@ -52,7 +54,7 @@ impl Handler for MyazaStatus {
         let changed_at =
             Version::parse(&field("/changedAt")?).ok_or_else(|| Failure::new("unreadable_time"))?;
 
-        // A route can turn ordering off, and this must hold without it.
+        // A route can turn ordering off, so the handler itself must ignore an older status.
         let known: Option<Latest> = cx.get(&name).await?;
         if known.is_some_and(|known| changed_at.compare(&known.changed_at) == Some(Ordering::Less))
         {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-/// Each directive can be padded to hundreds of bytes.
+/// Limits a `strftime` format, because each directive can be padded to hundreds of bytes.
 const MAX_TIME_FORMAT: usize = 256;
 
 pub const NATIVES: &[Native] = &[
@@ -66,7 +66,7 @@ pub const NATIVES: &[Native] = &[
     }),
 ];
 
-/// The string, for work that looks at its bytes one by one.
+/// The string, with an extra charge to the meter for work that handles each byte separately.
 fn bytewise(value: &Value) -> Outcome<&str> {
     value.as_str().inspect(|text| meter::spend(text.len() / 4))
 }

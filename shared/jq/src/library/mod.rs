@@ -1,4 +1,5 @@
-//! The functions that an expression can call: jaq's, and those that jaq leaves to a type of value.
+//! The functions that an expression can call: jaq's own, and those that each value type must
+//! supply.
 
 mod collections;
 mod conversions;
@@ -16,7 +17,8 @@ use crate::{
     value::{Outcome, Value},
 };
 
-/// The other definitions of jaq's standard library need a clock, a log or floats that JSON lacks.
+/// The definitions taken from jaq's standard library. The others need a clock, a log, or floats
+/// that JSON lacks.
 const FROM_JAQ_STD: &str = "\
     isboolean abs values nulls booleans numbers strings arrays \
     objects iterables scalars add min_by max_by min max keys flatten \
@@ -25,7 +27,7 @@ const FROM_JAQ_STD: &str = "\
 /// A function's name, how many values it takes, and its code.
 type Native = (&'static str, usize, RunPtr<Metered>);
 
-/// The functions that are written in jq. A later one replaces an earlier one of the same name.
+/// The functions that are written in jq. A later definition replaces an earlier one of that name.
 pub fn definitions() -> impl Iterator<Item = Def<&'static str>> {
     let is_wanted = |it: &Def<&str>| FROM_JAQ_STD.split(' ').any(|name| name == it.name);
     let own = load::parse(include_str!("prelude.jq"), |parser| parser.defs());
@@ -51,7 +53,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     definitions().map(|it| it.name).chain(natives().map(|(name, ..)| name))
 }
 
-/// Calls a function of the input and `N` values, which gives one value.
+/// Adapts a Rust function for jaq. The function takes the input and `N` arguments, and returns one
+/// value.
 fn call<'a, const N: usize>(
     (mut context, input): Cv<'a, Metered>,
     function: impl FnOnce(Value, [Value; N]) -> Outcome,

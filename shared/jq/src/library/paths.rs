@@ -17,7 +17,7 @@ use crate::{
     value::{Error, Object, Outcome, Value, position, slice_bounds},
 };
 
-/// About what a node of a `BTreeMap` takes, spread over its entries.
+/// The approximate memory that a `BTreeMap` takes for each entry.
 const REMOVAL_BYTES: usize = 192;
 
 pub fn natives() -> [Fun<Metered>; 2] {
@@ -25,7 +25,8 @@ pub fn natives() -> [Fun<Metered>; 2] {
         native::run::<Metered>(("_short_path", native::v(0), |it| {
             call(it, |path, []| steps(&path).map(|_| path.clone()))
         })),
-        // It takes the paths one by one, since a list of them all can be far larger than the value.
+        // `_delete` takes the paths one by one, since a list of all paths can be far larger than
+        // the value.
         native::run::<Metered>(("_delete", [Bind::Fun(())].into(), |(mut context, value)| {
             let (paths, context) = context.pop_fun();
             let (mut removals, mut memory) = (Removals::default(), Memory::reserve(0));
@@ -95,7 +96,7 @@ impl Removals {
         !self.is_whole && self.below.is_empty()
     }
 
-    /// `None` if nothing is left.
+    /// The value without the removed parts; `None` if the whole value is removed.
     fn apply(&self, value: &Value) -> Option<Value> {
         let kept = |index, child: &Value| {
             self.below.get(&index).map_or_else(|| Some(child.clone()), |it| it.apply(child))

@@ -1,4 +1,5 @@
-//! What jaq's `test`, `capture`, `sub` and their like are built on, with patterns compiled ahead.
+//! The searches behind jaq's `test`, `capture`, `sub` and similar functions. The patterns are
+//! compiled with the expression.
 
 use jaq_core::{Cv, ValXs};
 use regex_lite::{Captures, Regex};

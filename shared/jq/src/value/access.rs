@@ -168,7 +168,7 @@ impl ValT for Value {
     }
 }
 
-/// What an update makes of a field or item that is not there, if it makes anything.
+/// The result of updating a missing field or item; `None` if the update leaves it missing.
 fn created<'a>(
     updated: impl Fn(Value) -> ValX<'a, Option<Value>, Value>,
 ) -> ValX<'a, Option<Value>, Value> {

@@ -40,7 +40,7 @@ impl Array {
         self.items.push(self.depth.admit(item));
     }
 
-    /// Leaves `null` there, so that the item is not shared and can be changed in place.
+    /// Takes the item out and leaves `null`, so that the item is unshared and can change in place.
     pub fn take(&mut self, index: usize) -> Value {
         mem::take(&mut self.items[index])
     }
@@ -62,7 +62,7 @@ impl Clone for Array {
     }
 }
 
-/// Keeps its keys in the order in which they came.
+/// An object that keeps its keys in insertion order.
 pub struct Object {
     entries: IndexMap<Text, Value>,
     depth: Depth,
@@ -84,14 +84,15 @@ impl Object {
         &self.entries
     }
 
-    /// A key that is there already keeps its place.
+    /// An existing key keeps its position.
     pub fn insert(&mut self, key: Text, value: Value) {
         if self.entries.insert(key, self.depth.admit(value)).is_none() {
             self.memory.grow(ENTRY_BYTES);
         }
     }
 
-    /// Leaves `null` there, so that the value is not shared and can be changed in place.
+    /// Takes the value out and leaves `null`, so that the value is unshared and can change in
+    /// place.
     pub fn take(&mut self, key: &Text) -> Option<Value> {
         self.entries.get_mut(key).map(mem::take)
     }
@@ -114,7 +115,8 @@ impl Clone for Object {
 struct Depth(usize);
 
 impl Depth {
-    /// Returns the child as the container is to hold it.
+    /// Counts a new child's depth, and stops the run if it is too deep. Returns the child, with an
+    /// absent `null` made present.
     fn admit(&mut self, child: Value) -> Value {
         let Self(levels) = match &child {
             Value::Array(array) => array.depth,

@@ -11,7 +11,8 @@ use crate::{
     meter::{self, Memory},
 };
 
-/// `None` unless it is valid. As in jq, the last of a repeated key counts, and broken Unicode becomes U+FFFD.
+/// Parses JSON; `None` if it is invalid. As in jq, the last value of a repeated key counts, and
+/// broken Unicode becomes U+FFFD.
 pub fn read(document: &[u8]) -> Option<Value> {
     if !pokea_json::is_valid(document) {
         return None;
@@ -69,7 +70,7 @@ fn string(quoted: &[u8]) -> Option<Text> {
     Some(Text::new(String::from_utf8_lossy(&unescaped)))
 }
 
-/// Compact JSON. The run stops if that is longer than `limit`.
+/// Writes compact JSON. The run stops if the text is longer than `limit` bytes.
 pub fn write(value: &Value, limit: usize) -> String {
     let mut output = Output { bytes: Vec::new(), limit, memory: Memory::reserve(0) };
     output.value(value).expect("writing to memory does not fail");

@@ -35,8 +35,9 @@ pub enum Value {
     Object(Rc<Object>),
 }
 
-/// jq has one `null`. This tells whether an update such as `(.email | strings) |= "x"` has left alone a field that
-/// is not there, which jaq does not say.
+/// Marks the `null` that an update receives for a missing field. If the update returns that same
+/// `null`, as `(.email | strings) |= "x"` does, the field is not created. jaq does not report this
+/// case, and expressions see only one kind of `null`.
 #[derive(Clone, Copy)]
 pub enum Presence {
     Present,
@@ -95,7 +96,7 @@ impl Value {
     }
 }
 
-/// jaq words its errors with this, so it shows nothing that could come from the event.
+/// jaq builds its error messages with this, so it shows nothing that could come from the event.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

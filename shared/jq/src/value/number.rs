@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 use super::Text;
 use crate::meter;
 
-/// What taking a number's text apart costs, beyond reading it.
+/// The steps charged for parsing a number's text, in addition to reading it.
 const PARSING_STEPS: usize = 3;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl Number {
         }
     }
 
-    /// Also takes a plus sign, leading zeros and white space, which JSON does not.
+    /// Parses a number. Unlike JSON, the text may have a plus sign, leading zeros and white space.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let sign = if text.starts_with('-') { "-" } else { "" };
@@ -38,7 +38,7 @@ impl Number {
         pokea_json::is_valid(json.as_bytes()).then(|| Self::from_json(&json))
     }
 
-    /// As in jq, an infinity becomes the largest float. NaN is no number.
+    /// As in jq, an infinity becomes the largest float. `None` for NaN.
     pub fn from_f64(float: f64) -> Option<Self> {
         let number = serde_json::Number::from_f64(float.clamp(f64::MIN, f64::MAX))?.to_string();
         Some(Self::from_json(number.strip_suffix(".0").unwrap_or(&number)))
@@ -77,7 +77,8 @@ impl Number {
         }
     }
 
-    /// `None` for a division by zero. Only what does not fit 28 digits is left to floats.
+    /// `None` for a division by zero. Floats are used only if an operand does not fit a 28-digit
+    /// decimal, or the result overflows one.
     pub fn calculate(&self, operator: Math, other: &Self) -> Option<Self> {
         if let (Self::Integer(left), Self::Integer(right)) = (self, other)
             && let Some(exact) = with_integers(*left, operator, *right)
@@ -101,7 +102,7 @@ impl Number {
 
     fn to_decimal(&self) -> Option<Decimal> {
         meter::spend(PARSING_STEPS);
-        // The parser recurses for each digit.
+        // The length is limited because `Decimal`'s parser recurses for each digit.
         let text = Some(self.text()).filter(|text| text.len() <= 40)?;
         if text.contains(['e', 'E']) {
             Decimal::from_scientific(&text).ok()
@@ -122,7 +123,8 @@ impl Number {
         })
     }
 
-    /// How it compares with zero, then the place of its first significant digit, and those digits.
+    /// The number's sign, then the position of its first significant digit, then its significant
+    /// digits. Numbers of one sign compare by the last two.
     fn normal_form(&self) -> (Ordering, (i64, String)) {
         meter::spend(PARSING_STEPS);
         let text = self.text();

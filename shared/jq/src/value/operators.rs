@@ -29,7 +29,7 @@ impl Ord for Value {
     }
 }
 
-/// By their sorted keys, and then by the values in that order.
+/// Compares objects by their sorted keys, and then by the values in the keys' order.
 fn compare_objects(left: &Object, right: &Object) -> Ordering {
     fn sorted(object: &Object) -> (Vec<&Text>, Vec<&Value>) {
         let mut entries: Vec<_> = object.entries().iter().collect();

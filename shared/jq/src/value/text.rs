@@ -16,7 +16,7 @@ pub struct Text(Rc<Inner>);
 #[derive(Clone)]
 struct Inner {
     string: String,
-    /// Whether it is known to hold nothing of the event.
+    /// Whether the string is known to contain no text from the event.
     is_literal: bool,
     memory: Memory,
 }
@@ -30,7 +30,8 @@ impl Text {
         Self::marked(text, true)
     }
 
-    /// Makes a string that may be far longer than what it is made from, if there is memory for it.
+    /// Checks that `at_most` bytes fit the memory limit before `make` runs. For results that can be
+    /// far longer than their inputs.
     pub fn of_length(at_most: usize, make: impl FnOnce() -> String) -> Self {
         drop(Memory::reserve(at_most));
         Self::new(make())
@@ -53,7 +54,8 @@ impl Text {
         self.0.is_literal.then_some(&self.0.string)
     }
 
-    /// Copies only a string that is shared, so that joining many takes linear time.
+    /// Appends in place unless the string is shared, so that joining many strings takes linear
+    /// time.
     pub fn append(mut self, more: &str) -> Self {
         if Rc::strong_count(&self.0) > 1 {
             meter::read(self.0.string.len());

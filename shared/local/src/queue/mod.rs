@@ -16,8 +16,8 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-/// The most messages that are ready, and again the most that are delayed. The sweeper makes up
-/// for those that find no room.
+/// The most messages in each of `ready`, `wakes` and `delayed`. Further messages are dropped, and
+/// the sweeper finds their work.
 const CAPACITY: usize = 50_000;
 
 #[derive(Default)]
@@ -30,15 +30,15 @@ pub struct LocalQueue {
 struct Contents {
     is_open: bool,
     ready: VecDeque<QueueMessage>,
-    /// Messages for dispatchers, which are taken first. Copies are kept, since a copy of a running
-    /// dispatcher's message may be meant for its successor.
+    /// Messages that wake dispatchers, which are taken first. Duplicates are kept, since a copy of
+    /// a running dispatcher's message may be meant for its successor.
     wakes: VecDeque<QueueMessage>,
     delayed: BTreeMap<(Instant, u64), QueueMessage>,
     delayed_so_far: u64,
     known: HashMap<Work, Stage>,
 }
 
-/// A message without its count of hops.
+/// What makes two messages duplicates: the event and the destination, but not the count of hops.
 type Work = (Key, Option<String>);
 
 enum Stage {
@@ -117,7 +117,8 @@ impl LocalQueue {
     }
 }
 
-/// A message that is being worked on. Copies of it are dropped for as long as this lives.
+/// A message that is being worked on. Until this is dropped, the queue discards immediate copies of
+/// the message, and holds back a delayed copy.
 pub struct Taken {
     queue: Arc<LocalQueue>,
     message: QueueMessage,

@@ -21,20 +21,20 @@ const MAX_HEADERS: usize = 256;
 const BACKLOG: u32 = 1_024;
 /// More than the receiver takes to answer.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
-/// Accepting fails when files or memory run out, which takes a moment to pass.
+/// The pause after a failed `accept`, since a shortage of files or memory takes a moment to pass.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-/// What callers of the webhook port may use up.
+/// The limits on what callers of the webhook port may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Further connections wait to be accepted: 1,024 by default.
+    /// The most open connections: 1,024 by default. Further connections wait to be accepted.
     pub connections: usize,
-    /// How long a connection may be idle, or take over a request's headers: 10 s by default.
+    /// How long a connection may be idle, or take to send a request's headers: 10 s by default.
     pub idle: Duration,
     /// How long a body may take to arrive: 30 s by default.
     pub body_time: Duration,
-    /// The bytes of all bodies in memory, beyond the first 64 KiB of each: 128 MiB by default.
-    /// A request that finds none left is answered 503.
+    /// The most bytes of all bodies in memory, beyond the first 64 KiB of each: 128 MiB by default.
+    /// A request that would exceed this limit is answered 503.
     pub body_bytes: usize,
 }
 
@@ -69,7 +69,7 @@ pub struct Server {
     address: SocketAddr,
     front_end: Arc<FrontEnd>,
     limits: Limits,
-    /// Dropping it tells every connection to finish.
+    /// Dropping this sender tells every connection to finish.
     open: watch::Sender<()>,
 }
 
@@ -104,7 +104,8 @@ impl Server {
         }
     }
 
-    /// Writes the last refusals of a burst, which no later request would. It runs until cancelled.
+    /// Saves the receiver's pending activity each second, until cancelled. Otherwise the last
+    /// refusals of a burst would stay unsaved until another request came.
     pub async fn record_activity(&self) {
         loop {
             sleep(Duration::from_secs(1)).await;
@@ -139,7 +140,7 @@ impl Server {
                     _ = &mut connection => return,
                     _ = open.changed() => break,
                     () = progress.notified() => {}
-                    // A caller that never reads its answers meets no other timeout.
+                    // No other timeout covers a caller that never reads its answers.
                     () = sleep(limits.body_time + ANSWER_TIME + limits.idle) => return,
                 }
             }

@@ -11,11 +11,12 @@ use tokio::time::timeout;
 
 use super::Limits;
 
-/// Large bodies take turns. If all were stored at once, each could miss its deadline after it had been written,
-/// and the senders' retries would fill the disk while none was ever accepted.
+/// Limits how many large bodies are stored at once. Without a limit, each could be written and
+/// still miss its deadline, and the senders' retries would fill the disk while none was accepted.
 const BYTES_BEING_STORED: usize = 2 * MAX_BODY;
 const WAIT_FOR_TURN: Duration = Duration::from_secs(1);
-/// From a body's last byte, waiting included. Some senders wait only three seconds.
+/// The time to answer, from a body's last byte and including any wait for a turn. Some senders wait
+/// only three seconds.
 const DEADLINE: Duration = Duration::from_millis(2400);
 
 pub struct FrontEnd {
@@ -88,7 +89,7 @@ impl FrontEnd {
         response.map(Full::new)
     }
 
-    /// `None` if the call's turn does not come in time.
+    /// `None` if other bodies keep the storing budget full for longer than `WAIT_FOR_TURN`.
     async fn receive(&self, call: Call<'_>) -> Option<Response<Bytes>> {
         let _turn = self.being_stored.reserve(call.body.len(), WAIT_FOR_TURN).await?;
         let (response, follow_up) = self.receiver.handle(call).await;
@@ -97,7 +98,7 @@ impl FrontEnd {
         Some(response)
     }
 
-    /// Memory is reserved as bytes arrive, so that a mere promise of a large body holds none.
+    /// Reserves memory as bytes arrive, so that a large `Content-Length` alone reserves none.
     async fn read(&self, incoming: &mut Incoming) -> Result<Bytes, Unread> {
         if is_declared_too_large(incoming) {
             return Err(Unread::TooLarge);
@@ -119,7 +120,8 @@ impl FrontEnd {
         Ok(Bytes::from_owner(body))
     }
 
-    /// Closing on unread bytes would reset the connection before many callers read the answer.
+    /// Reads and drops the rest of a body. Closing with unread bytes would reset the connection
+    /// before many callers had read the answer.
     fn discard(&self, mut incoming: Incoming) {
         tokio::spawn(timeout(self.body_time, async move {
             while let Some(Ok(_)) = incoming.frame().await {}

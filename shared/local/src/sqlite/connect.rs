@@ -12,12 +12,14 @@ use rusqlite::{Connection, Result, config::DbConfig};
 const SCHEMA_VERSION: i32 = 1;
 
 const PAGE_BYTES: u64 = 4_096;
-/// With a long log, a page that many commits touch is copied to the database only once.
+/// The write-ahead log's length. With a long log, a page that many commits touch is copied to the
+/// database only once.
 const LOG_PAGES: RangeInclusive<u64> = 100..=12_000;
 /// The log takes one part in this many of the free space, so that a small disk holds mostly events.
 const LOG_SHARE: u64 = 10;
 
-/// Another process may commit back to back. SQLite's own handler backs off, and would miss the gaps.
+/// How often to retry a locked database. SQLite's own handler backs off, and would miss the short
+/// gaps between another process's commits.
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const BUSY_POLLS: i32 = 15_000;
 
@@ -59,20 +61,21 @@ pub fn connect_writer(path: &Path, free_bytes: u64) -> Result<Option<Connection>
     Ok(Some(connection))
 }
 
-/// Moves all of the write-ahead log into the database; false if others kept it busy.
+/// Moves the whole write-ahead log into the database; false if another connection blocked that.
 pub fn empty_log(connection: &Connection) -> Result<bool> {
     let is_busy: bool =
         connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
     Ok(!is_busy)
 }
 
-/// Rewrites the database from its live rows and empties the log; false if others kept it busy.
+/// Rewrites the database from its live rows and empties the log; false if other connections kept
+/// the log busy.
 ///
 /// `secure_delete` would not do: SQLite leaves copies of rows behind when it rebalances pages.
 pub fn scrub(path: &Path) -> Result<bool> {
     let connection = connect(path)?;
     connection.execute_batch("VACUUM")?;
-    // A checkpoint that meets another process's gives up at once, without the busy handler.
+    // While another process runs a checkpoint, SQLite fails at once and skips the busy handler.
     let deadline = Instant::now() + Duration::from_secs(60);
     while !empty_log(&connection)? {
         if Instant::now() > deadline {

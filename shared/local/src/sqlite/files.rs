@@ -1,6 +1,7 @@
 //! Notices when the database's files are deleted or replaced while it is open.
 //!
-//! Unix lets SQLite go on committing to a deleted file, whose content ends with the process.
+//! Unix lets SQLite go on committing to a deleted file, whose content is lost when the process
+//! ends.
 
 use std::{
     fs, io,
@@ -27,7 +28,7 @@ impl OpenFiles {
         files.collect::<io::Result<_>>().map(Self)
     }
 
-    /// Fails if the next process to open the database would not find what this one commits.
+    /// Fails if the next process to open the database would not find this process's commits.
     pub fn check(&self) -> Result<(), Unavailable> {
         match self.0.iter().find(|(path, id)| FileId::of(path).ok() != Some(*id)) {
             None => Ok(()),
@@ -47,7 +48,7 @@ impl OpenFiles {
 struct FileId(u64, u64);
 
 impl FileId {
-    /// It must not open the file: closing any descriptor would release SQLite's locks.
+    /// This must not open the file: closing any of its descriptors would release SQLite's locks.
     #[cfg(unix)]
     fn of(path: &Path) -> io::Result<Self> {
         use std::os::unix::fs::MetadataExt;

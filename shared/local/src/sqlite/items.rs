@@ -3,7 +3,7 @@
 use pokea_inbox::ports::{Expect, IndexKey, Item, Key, Revision, Write, WriteError};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
-/// What a write needs to know of the row that is there.
+/// The columns of an existing row that a write needs.
 struct Stored {
     rowid: i64,
     revision: Revision,

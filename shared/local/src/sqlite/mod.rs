@@ -28,7 +28,7 @@ use crate::Error;
 
 const READERS: usize = 2;
 
-/// Few enough that the senders in the same batch do not notice.
+/// Small, so that removing expired items does not delay senders' writes in the same commit.
 const EXPIRED_PER_COMMIT: u32 = 200;
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ impl Sqlite {
         })
     }
 
-    /// The same database, for writes that a sender is waiting on. They go ahead of the rest.
+    /// The same database, for writes that a sender is waiting on. These go ahead of other writes.
     pub fn urgent(&self) -> Self {
         Self { priority: Priority::Urgent, ..self.clone() }
     }
@@ -73,7 +73,7 @@ impl Sqlite {
         self.files.check()
     }
 
-    /// Leaves everything in the database's own file, unless another program is using it.
+    /// Moves the write-ahead log into the database's main file, unless another program is using it.
     pub async fn empty_log(&self) -> Result<(), Unavailable> {
         self.readers.read(connect::empty_log).await.map(drop)
     }
@@ -104,7 +104,7 @@ impl Sqlite {
 #[async_trait]
 impl Store for Sqlite {
     fn shards(&self) -> NonZeroU8 {
-        // More would only spread each commit over more pages.
+        // More shards would only spread each commit over more pages.
         NonZeroU8::MIN
     }
 
@@ -167,7 +167,7 @@ impl Objects for Sqlite {
     }
 }
 
-/// Only SQLite's code is kept, since a message could quote a row.
+/// Keeps only SQLite's error code, since an error message could quote a row.
 fn unavailable(error: rusqlite::Error) -> Unavailable {
     let cause = error.sqlite_error().map_or_else(|| "a damaged row".into(), ToString::to_string);
     Unavailable::new("store", cause)

@@ -1,13 +1,13 @@
 //! Reads an index partition, in time that does not grow with its size.
 //!
-//! A scan in time order soon fills a page with common tags. If it does not, the tags are rare, and
-//! each is read from its own stretch of the tag index.
+//! A scan in time order soon fills a page if the wanted tags are common. Otherwise the tags are
+//! rare, and each tag's entries are read through the tag index.
 
 use pokea_inbox::ports::{Entry, Index, Key, Order, Page, Position, Query};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use wildmatch::WildMatch;
 
-/// A scan gives up after passing over this many entries.
+/// A scan gives up after skipping this many entries whose tags do not match.
 const MAX_PASSED: usize = 500;
 
 /// With more distinct tags than this under the prefix, the caller gets the scan's short page.

@@ -10,7 +10,7 @@ use super::{files::OpenFiles, stopped, unavailable};
 
 const MAX_BATCH: usize = 512;
 
-/// How many routine writes may hold up a batch that senders are waiting for.
+/// The most routine writes in a batch that also has urgent writes, which senders are waiting for.
 const ROUTINE_BESIDE_URGENT: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +41,8 @@ impl Writer {
         Ok(Self(sender))
     }
 
-    /// Gives the change's result only once its batch is durable: even a conflict may be with a
-    /// neighbour in the batch.
+    /// Returns the change's result only once its batch is durable. Even a conflict must wait, since
+    /// it may be with an uncommitted write in the same batch.
     pub async fn commit<T: Send + 'static>(
         &self,
         priority: Priority,

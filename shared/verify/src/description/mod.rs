@@ -170,7 +170,7 @@ impl Description {
                     about: self.about,
                     // Another sender may sign in the same way with other keys.
                     key_form: self.key_form,
-                    // Whoever narrows the window must not be left with the base's longer age.
+                    // A scheme that narrows `window` must not inherit the base's longer `max_age`.
                     max_age: self.max_age.or(base.max_age.filter(|_| self.window.is_none())),
                     // The base's sample would lack the fields that the new keys read.
                     sample: self.sample.or(base.sample.filter(|_| !reads_other_fields)),
@@ -178,7 +178,7 @@ impl Description {
                     scope: self.scope.or(base.scope.filter(|_| self.id.is_none())),
                     // A scheme that changes the proof must not still accept the base's other proofs.
                     alternatives: self.alternatives.or(base.alternatives.filter(|_| signs_alike)),
-                    // These describe the base's signature, and could overwrite the new signature's header.
+                    // These headers describe the base's signature, and could overwrite the new one.
                     signature_headers: self.signature_headers.or(base.signature_headers.filter(|_| signs_alike)),
                     $($key: self.$key.or(base.$key),)*
                 }

@@ -32,12 +32,12 @@ pub struct SettingDescription {
 }
 
 impl SettingDescription {
-    /// Whether a source must give it, at least while the other settings have their defaults.
+    /// Whether the setting is required. This ignores `when`, which may excuse a source.
     pub fn is_required(&self) -> bool {
         !self.optional && self.default.is_none() && self.from.is_none()
     }
 
-    /// A value that shows the form.
+    /// An example value, for help texts and samples.
     pub fn example(&self) -> &str {
         let choice = self.choices.keys().next();
         self.example.as_ref().or(self.default.as_ref()).or(choice).map_or("...", String::as_str)
@@ -133,7 +133,8 @@ impl<'de> Deserialize<'de> for SettingValue {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Values {
     pub(crate) given: BTreeMap<String, Vec<String>>,
-    /// Whether a setting that is absent was left out on purpose.
+    /// Whether a source's settings have been applied, so that an absent setting was left out on
+    /// purpose.
     pub(crate) settled: bool,
 }
 
@@ -154,7 +155,7 @@ impl Values {
         conditions.iter().all(|(name, value)| self.all(name).contains(value))
     }
 
-    /// The text with each `{settings.NAME}` filled in; `None` if one of them has no value.
+    /// The text with each `{settings.NAME}` filled in; `None` if any setting has no value.
     pub(crate) fn fill(&self, text: &str) -> Option<String> {
         let mut pieces = text.split("{settings.");
         let start = pieces.next().unwrap_or_default().to_owned();

@@ -1,4 +1,4 @@
-//! What a body may have been before something on the way tidied it.
+//! Guesses the body that was signed, before a proxy, parser or editor changed it.
 
 use super::Cause;
 use crate::json;
@@ -15,7 +15,7 @@ enum Layout {
     Indented(&'static str),
 }
 
-/// Which characters a serialiser escapes though it need not.
+/// The characters that a serialiser escapes, although JSON does not require it.
 #[derive(Clone, Copy)]
 struct Escapes {
     non_ascii: bool,

@@ -17,16 +17,16 @@ use crate::{
     place::Place, rules::Stamp,
 };
 
-/// A verdict and, if it is a refusal, why.
+/// A verdict, with the reasons for a refusal.
 #[derive(Debug)]
 pub struct Diagnosis {
     /// What the endpoint would decide.
     pub verdict: Result<Verdict, Refusal>,
-    /// At least one for a refusal; none otherwise.
+    /// The reasons for a refusal. Empty only if the request is accepted.
     pub findings: Vec<Finding>,
 }
 
-/// One thing that is wrong. It quotes no key, signature or body.
+/// One problem with a request. A finding quotes no key, signature or body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     /// The kind of mistake, for programs that read the finding.
@@ -51,7 +51,7 @@ pub enum Cause {
     Reserialised,
     /// A final newline was added or lost, or line endings or a BOM changed.
     Newline,
-    /// White space or quotes around the key, on either side.
+    /// The sender's or the receiver's copy of the key has white space or quotes around it.
     KeyWhitespace,
     /// The key was decoded when it should not be, or the reverse.
     KeyEncoding,
@@ -63,23 +63,23 @@ pub enum Cause {
     TimeUnit,
     /// The time is outside the window.
     ClockSkew,
-    /// Another scheme signed it.
+    /// The request is signed by another scheme.
     OtherScheme,
-    /// It was signed for another URL.
+    /// The request was signed for another URL.
     OtherUrl,
     /// The secret in the URL is absent, or is not the source's.
     UrlSecret,
-    /// The signature holds, but the content does not decrypt.
+    /// The signature is valid, but the content cannot be decrypted.
     Decryption,
     /// Something that the scheme needs is absent or unreadable.
     Incomplete,
     /// The header and the body name different events.
     IdMismatch,
-    /// It is for another account, or from another issuer.
+    /// The request is for another account, or from another issuer.
     Recipient,
-    /// The sender's published key is not at hand, or is not to be trusted.
+    /// The sender's published key is unavailable or untrusted.
     PublishedKey,
-    /// The body is not the one whose hash is signed.
+    /// The body does not match the signed hash.
     BodyHash,
     /// The handshake's challenge does not have the sender's form.
     Challenge,
@@ -141,7 +141,7 @@ impl Case<'_> {
         self.scheme.authenticate(self.request, self.keys.signing).is_ok()
     }
 
-    /// The scheme with part of its description changed.
+    /// The scheme with part of its description changed, and without its alternatives.
     fn altered(&self, change: impl FnOnce(&mut Description)) -> Option<Scheme> {
         let alone = |description: &mut Description| {
             description.alternatives = None;
@@ -161,7 +161,8 @@ impl Case<'_> {
             return None;
         }
 
-        // A capture is often judged long after it was made, so the right unit is the one that comes nearest.
+        // A capture is often old, so no unit may fit the window. Pick the unit that gives the
+        // smallest age.
         let units = [TimeUnit::Seconds, TimeUnit::Milliseconds, TimeUnit::Rfc3339].into_iter();
         let ages = units.filter_map(|unit| {
             Some((age_by(&self.altered(|d| d.timestamp_unit = Some(unit))?)?, unit))
@@ -265,7 +266,7 @@ impl Case<'_> {
         }
     }
 
-    /// The built-in schemes whose signature the request carries, though our key did not make it.
+    /// Names the other built-in schemes whose signature's place is present in the request.
     fn lookalikes(&self) -> Option<Finding> {
         let fields = Fields::new(self.request, self.request.body, &[]);
         let carried = |scheme: &Scheme| {

@@ -62,7 +62,7 @@ impl Case<'_> {
         self.scheme.token(self.request, &Fields::new(self.request, self.request.body, &[])).ok()?
     }
 
-    /// A good token that is used outside its own lifetime.
+    /// Explains a correctly signed token that has expired or is not valid yet.
     pub(super) fn lifetime(&self) -> Option<Finding> {
         let proof = self.scheme.authenticate(self.request, self.keys.signing).ok()?;
         self.scheme.check_lifetime(&proof, self.now).err()?;

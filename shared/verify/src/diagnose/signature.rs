@@ -108,7 +108,7 @@ impl Case<'_> {
             .filter_map(|header| fields.get(header))
             .map(|host| into_text(host.into_owned()));
         let www = host.strip_prefix("www.").map_or_else(|| format!("www.{host}"), Into::into);
-        // A gateway's stage is the first step of the path, and a custom domain has none.
+        // API Gateway puts its stage first in the path, but a custom domain does not.
         let unstaged =
             path.get(1..).and_then(|path| Some(&path[path.find('/')?..])).unwrap_or(path);
         let paths = [
@@ -168,7 +168,7 @@ impl Case<'_> {
             });
         let algorithm = Algorithm::HMACS
             .into_iter()
-            // A public key must never pass for an HMAC key, since anyone has it.
+            // A public key must never be tried as an HMAC key, since anyone has it.
             .filter(|_| rules.algorithm().is_hmac())
             .find(|&algorithm| {
                 self.holds_by(self.altered(|d| d.algorithm = Some(OneOrMore::One(algorithm))))

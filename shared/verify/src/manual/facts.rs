@@ -225,7 +225,7 @@ fn expires(scheme: &Scheme) -> bool {
     places.any(|place| ["claim:/exp", "claim:/expires"].contains(&&*place))
 }
 
-/// Whether the id can come from a signed place, and whether from an unsigned one.
+/// Whether the id can come from a signed place, and whether it can come from an unsigned place.
 fn id_signing(scheme: &Scheme) -> (bool, bool) {
     let signed = || scheme.rules.ids.iter().map(|id| scheme.rules.signs_all(id));
     (signed().any(|signed| signed), signed().any(|signed| !signed))

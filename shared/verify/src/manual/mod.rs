@@ -29,7 +29,7 @@ fn evidence(scheme: &Scheme) -> (Evidence, &str) {
     about(scheme).evidence().expect("a built-in scheme names its evidence")
 }
 
-/// A sender with several schemes counts once, and a specification is no sender.
+/// A sender with several schemes counts once, and a specification is not counted.
 fn sender_count() -> usize {
     let sender = |(_, scheme)| about(&scheme).sender.split(" (").next().map(str::to_owned);
     let mut senders: BTreeSet<_> = Scheme::builtins().filter_map(sender).collect();
@@ -122,7 +122,7 @@ fn source(name: &str, scheme: &Scheme) -> String {
     text
 }
 
-/// The README, with today's number in its link to the senders.
+/// The README, with the current number of senders in its link to `docs/senders.md`.
 fn with_count(readme: &str) -> String {
     let (before, after) = readme.split_once(" senders](docs/senders.md)").expect("a link");
     let before = before.trim_end_matches(|char: char| char.is_ascii_digit());
@@ -141,7 +141,7 @@ fn the_senders_pages_are_current() -> io::Result<()> {
         pages.iter().try_for_each(|(path, text)| fs::write(docs.join(path), text))?;
     }
     for file in fs::read_dir(docs.join("senders"))? {
-        // A page whose scheme is gone should not be there at all.
+        // Expect no text for a page whose scheme was removed, so that the page is reported.
         pages.entry(format!("senders/{}", file?.file_name().display())).or_default();
     }
     pages.retain(|path, text| read(path).ok().as_ref() != Some(text));

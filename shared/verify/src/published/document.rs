@@ -13,18 +13,18 @@ use crate::{
     rules::certificate::ChainRules,
 };
 
-/// The most keys that are kept of one answer.
+/// The most keys that are kept from one answer.
 const MAX_KEYS: usize = 32;
 
 /// A key that has passed the scheme's checks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublishedKey {
-    /// Its id, if it was one of a list.
+    /// The key's id, if the answer was a list of keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) id: Option<String>,
     /// The key, written as a user would paste it.
     pub(super) key: String,
-    /// When its chain expires.
+    /// When the first certificate in the key's chain expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) expires: Option<Timestamp>,
 }
@@ -32,11 +32,11 @@ pub struct PublishedKey {
 /// What has been gathered for a [`WantedKey`]. A part that the scheme does not need is empty.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gathered<'a> {
-    /// The answer to its [key request](WantedKey::key_request).
+    /// The answer to the [key request](WantedKey::key_request).
     pub answer: &'a [u8],
-    /// The answer to its [issuer request](WantedKey::issuer_request), in DER.
+    /// The answer to the [issuer request](WantedKey::issuer_request), in DER.
     pub issuer: Option<&'a [u8]>,
-    /// The system's root certificates in DER, if it [needs them](WantedKey::needs_public_roots).
+    /// The system's root certificates in DER, if [needed](WantedKey::needs_public_roots).
     pub public_roots: &'a [Vec<u8>],
 }
 

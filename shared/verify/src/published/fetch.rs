@@ -19,7 +19,8 @@ use crate::{
 };
 
 impl WantedKey {
-    /// The request for a bearer token, if the sender wants one. Send it first.
+    /// The request for a bearer token, if the key server needs one. Send it before the
+    /// [key request](Self::key_request).
     pub fn token_request(
         &self,
         credential: Option<&SecretString>,
@@ -67,22 +68,24 @@ impl WantedKey {
         request.map_err(|_| KeyProblem::Request)
     }
 
-    /// The request for the issuer's certificate, if the key server's answer is a leaf alone and names an allowed
-    /// URL. Pass what it gets to [`read`](Self::read).
+    /// The request for the issuer's certificate, if the key server answered with only a leaf
+    /// certificate that names an allowed URL. Pass the response to [`read`](Self::read).
     pub fn issuer_request(&self, answer: &[u8]) -> Option<Request<Bytes>> {
         let (before, after) = self.source().description.issuer_url()?.split_once(ID)?;
         let [Some(leaf)] = &pem_blocks(str::from_utf8(answer).ok()?).collect::<Vec<_>>()[..] else {
             return None;
         };
         let allowed = |named: &String| {
-            // Certificates give this URL with `http`, so that checking one certificate needs no other.
+            // Certificates give this URL with `http`, so that fetching an issuer needs no TLS
+            // certificate. Pokea fetches only over `https`.
             let named = named.replacen("http://", "https://", 1);
             is_one_segment(named.strip_prefix(before)?.strip_suffix(after)?).then_some(named)
         };
         Request::get(issuer_urls(leaf).iter().find_map(allowed)?).body(Bytes::new()).ok()
     }
 
-    /// Fills in the placeholders. A stranger chooses the id, so placeholders inside the id stay text.
+    /// Fills in the placeholders. An unverified request chooses the id, so placeholders inside the
+    /// id are not expanded.
     fn fill(&self, text: &str, credential: Option<&SecretString>) -> Result<String, KeyProblem> {
         let text = self.scheme.values.fill(text).ok_or(KeyProblem::Request)?;
         let pieces: Vec<_> = text

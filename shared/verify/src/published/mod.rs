@@ -1,5 +1,5 @@
-//! Keys that a sender publishes. This says which key a request needs and how to ask for it, and reads the
-//! answer. The caller does the fetching.
+//! Keys that a sender publishes. This module says which key a request needs, builds the request for
+//! that key, and reads the answer. The caller does the fetching.
 
 mod document;
 mod fetch;
@@ -25,11 +25,11 @@ const MAX_ID: usize = 256;
 /// What a source's own secret is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyUse {
-    /// It verifies requests.
+    /// The secret verifies requests.
     Signing,
-    /// It is shown to the sender's key server, and verifies nothing.
+    /// The secret authenticates Pokea to the sender's key server, and verifies nothing.
     Credential,
-    /// The source needs none.
+    /// The source needs no secret.
     None,
 }
 
@@ -137,14 +137,15 @@ impl Scheme {
             if expectation.places.iter().all(may_be_read) {
                 expectation.check(fields, &self.values)?;
             } else if is_body_plain {
-                // The rest of the body must not be parsed until the signature holds.
+                // The rest of the body must not be parsed before the signature is verified.
                 expectation.check_unparsed(&self.content(request), &self.values)?;
             }
         }
         Ok(())
     }
 
-    /// The URL is always built from the scheme's own text. A request only supplies an id of the right form.
+    /// The key's URL and id. The URL is always built from the scheme's own text, and a request
+    /// supplies only an id of the allowed form.
     fn judged_url(
         &self,
         source: &KeySource,
@@ -182,7 +183,7 @@ impl Scheme {
     }
 }
 
-/// Whatever a scheme's pattern allows, an id cannot change the rest of a URL.
+/// Keeps an id from changing the rest of a URL, whatever the scheme's `id_pattern` allows.
 fn is_one_segment(id: &str) -> bool {
     !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

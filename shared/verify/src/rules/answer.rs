@@ -49,7 +49,7 @@ pub(crate) struct Answer {
     pub(crate) mac_label: Option<String>,
     pub(crate) challenge: Option<Pattern>,
     pub(crate) digest: Option<Template>,
-    /// The URL's place, and what it must start with.
+    /// The place of the URL to confirm, and the prefix that the URL must have.
     pub(crate) confirm: Option<(Place, String)>,
     pub(crate) hands_over: Option<Place>,
 }
@@ -203,7 +203,7 @@ impl Answer {
             .ok_or(Refusal::Signature)
     }
 
-    /// The reply; `None` if a value that it repeats is absent, too long or not text.
+    /// The reply; `None` if a value to echo is absent, too long or not text.
     pub(crate) fn reply(&self, fields: &Fields<'_>, inputs: ReplyInputs<'_>) -> Option<Reply> {
         let echo = |place: &Place| fields.get(place).filter(|value| value.len() <= MAX_ECHO);
         let piece = |piece: &Piece| match piece {

@@ -103,7 +103,7 @@ impl ChainRules {
         self.roots.contains(&Root::Public)
     }
 
-    /// Checks a chain that starts with its leaf, and returns when the first of its certificates expires.
+    /// Checks a chain that starts with its leaf, and returns the earliest expiry in the chain.
     pub(crate) fn check(
         &self,
         chain: &[Vec<u8>],
@@ -118,7 +118,7 @@ impl ChainRules {
         let roots = self.roots.iter().flat_map(|root| match root {
             Root::Public => public_roots.iter().collect(),
             Root::Certificate(der) => vec![der],
-            // A certificate with the pinned hash is our own copy of the root, whoever brought it.
+            // The chain may supply its own root: the pinned hash proves that it is the right one.
             Root::Fingerprint(pinned) => {
                 others.iter().filter(|der| sha256(&[der]) == *pinned).collect()
             }
@@ -173,7 +173,7 @@ impl ChainRules {
     }
 }
 
-/// The URLs at which a certificate says that its issuer's is.
+/// The URLs that a certificate gives for its issuer's certificate.
 pub(crate) fn issuer_urls(der: &[u8]) -> Vec<String> {
     let certificate = Certificate::from_der(der).ok();
     let access =
@@ -189,6 +189,6 @@ pub(crate) fn issuer_urls(der: &[u8]) -> Vec<String> {
 
 fn expiry(certificate: &Certificate) -> Option<Timestamp> {
     let since_epoch = certificate.tbs_certificate.validity.not_after.to_unix_duration();
-    // The year 9999 means that it never expires, and is past the last time that can be held.
+    // The end of the year 9999 means "never expires", and is beyond `Timestamp::MAX`.
     Some(Timestamp::from_second(since_epoch.as_secs().try_into().ok()?).unwrap_or(Timestamp::MAX))
 }

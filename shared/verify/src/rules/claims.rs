@@ -4,7 +4,8 @@ use super::{Rules, Stamp};
 use crate::{MAX_SIGNATURES, Refusal, claim::Claim, fields::Fields};
 
 impl Rules {
-    /// One claim for each time that is named, so that the body is hashed no more often than that.
+    /// The request's signatures. Neighbours with the same timestamp share a claim, so that the body
+    /// is hashed once for all of them.
     pub(crate) fn claims(&self, fields: &Fields<'_>) -> Result<Vec<Claim>, Refusal> {
         let texts: Vec<_> = self.signature_places().filter_map(|place| fields.get(place)).collect();
         if texts.is_empty() {
@@ -59,8 +60,9 @@ impl Rules {
         }
     }
 
-    /// What follows `prefix` in each part of a header that starts with it. A prefix may itself hold a separator
-    /// (`v1,`). Commas and spaces always separate, because gateways join repeated headers with them.
+    /// The values in a header that start with `prefix`, without the prefix. A prefix may contain a
+    /// separator (`v1,`). Commas and spaces always separate values, because gateways join repeated
+    /// headers with them.
     fn parts<'a>(&'a self, mut rest: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
         let separates = |byte: &u8| {
             *byte == b',' || byte.is_ascii_whitespace() || char::from(*byte) == self.separator

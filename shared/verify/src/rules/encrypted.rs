@@ -1,4 +1,4 @@
-//! `encrypted`, parsed: opens content that the sender has encrypted.
+//! `encrypted`, parsed. Decrypts content that the sender has encrypted.
 
 use bytes::Bytes;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};

@@ -93,7 +93,7 @@ impl Expectation {
         })
     }
 
-    /// A place in the body, and the header or parameter that must repeat it.
+    /// The checked place, and the header or parameter that must have the same value.
     pub(crate) fn repeat(&self) -> Option<(&Place, &Place)> {
         match (&self.places[..], &self.allowed[..]) {
             ([inner], [Allowed::SameAs(outer)]) if !outer.is_in_body() => Some((inner, outer)),
@@ -119,8 +119,8 @@ impl Expectation {
         }
     }
 
-    /// Refuses a body that has none of the allowed settings anywhere in its bytes, and so is sure to fail
-    /// [`Self::check`].
+    /// Refuses, without parsing, a body whose bytes contain none of the settings' values. Such a
+    /// body is sure to fail [`Self::check`].
     pub(crate) fn check_unparsed(&self, body: &[u8], values: &Values) -> Result<(), Refusal> {
         let is_required = self.applies(values)
             && !self.optional

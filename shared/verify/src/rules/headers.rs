@@ -4,7 +4,7 @@ use http::HeaderName;
 
 use crate::{Invalid, place::header_name};
 
-/// A header's name, or the start of several.
+/// A header's name, or a prefix of names, as in `X-Acme-*`.
 #[derive(Debug)]
 pub(crate) struct HeaderPattern {
     name: HeaderName,

@@ -56,12 +56,12 @@ impl KeySource {
         Ok(source)
     }
 
-    /// The places that are read to find the key, and so before the signature holds.
+    /// The places that are read to find the key, and so before the signature is verified.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
         self.url_at.iter().chain(&self.id_at).chain(&self.chain_at)
     }
 
-    /// Whether each id has an answer of its own, and not one list for all.
+    /// Whether each key is fetched by its id, and not as one list of all keys.
     pub(crate) fn is_fetched_by_id(&self) -> bool {
         self.description.texts().any(|text| text.contains(ID))
     }

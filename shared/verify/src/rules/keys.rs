@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Rules {
-    /// Decodes a key as it was pasted. An empty one is no key.
+    /// Decodes a key as it was pasted. `None` if the key is blank or cannot be decoded.
     pub(crate) fn decode_key(&self, pasted: &SecretString) -> Option<Key> {
         let pasted = pasted.expose_secret();
         let pasted = if self.key_encoding == Encoding::Text { pasted } else { pasted.trim() };
@@ -29,10 +29,11 @@ impl Rules {
         Some(filter::apply(&self.derive_key, key?.into())?.into_owned().into())
     }
 
-    /// Each way in which the sender may use a key.
+    /// The bytes that the sender may sign with: the decoded key and, with `key_also_text`, the
+    /// key's whole text.
     pub(crate) fn key_readings(&self, pasted: &SecretString) -> impl Iterator<Item = Key> {
         let text = pasted.expose_secret();
-        // Anyone could sign with a public key as an HMAC's, or with a prefix that has lost its key.
+        // A public key or a bare prefix is no secret, so neither may serve as an HMAC key.
         let is_secret = self.algorithm().is_hmac()
             && !text.strip_prefix(&self.key_prefix).unwrap_or(text).trim().is_empty();
         let as_text = self.description.key_also_text == Some(true) && is_secret;

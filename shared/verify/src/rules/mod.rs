@@ -42,7 +42,7 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 /// Where the signed time is.
 #[derive(Debug)]
 pub(crate) enum Stamp {
-    /// In the signature header, after this prefix or, if the prefix is empty, first.
+    /// In the signature header, after this prefix. An empty prefix means the header's first part.
     Part(String),
     At(Place),
 }
@@ -63,7 +63,7 @@ pub(crate) struct Rules {
     pub(crate) key_prefix: String,
     pub(crate) derive_key: Vec<Filter>,
     pub(crate) signed: Template,
-    /// `None` if the signature is a plain one.
+    /// `None` if `format` is `plain`.
     pub(crate) token: Option<TokenRules>,
     pub(crate) key_source: Option<KeySource>,
     pub(crate) expectations: Vec<Expectation>,
@@ -91,9 +91,9 @@ pub(crate) struct Rules {
     pub(crate) items_may_be_values: bool,
     pub(crate) reply: Option<Answer>,
     pub(crate) handshakes: Vec<Answer>,
-    /// The signature's inputs in the body: all that is read before the signature holds.
+    /// The only pointers that are read before the signature is verified: the signature's inputs.
     pub(crate) proof_pointers: Vec<Pointer>,
-    /// The pointers that are read from every event once its signature holds.
+    /// The pointers that are read from every event after its signature is verified.
     pub(crate) event_pointers: Vec<Pointer>,
     pub(crate) description: Description,
 }
@@ -198,7 +198,8 @@ impl Rules {
             rules.pairs = Some(Pairs::new(format, rules.signature_places())?);
         }
         if let Some(Encrypted { ciphertext, nonce, .. }) = &rules.encrypted {
-            // Only decrypting may show that an event is ours, and each attempt may be encrypted afresh.
+            // Decryption may be the only proof that an event is for this account, so the ciphertext
+            // is required. It is volatile because the sender may encrypt each retry afresh.
             rules.require.push(Place::Json(ciphertext.clone()));
             rules.volatile.extend([ciphertext.clone(), nonce.clone()]);
         }
@@ -234,7 +235,8 @@ impl Rules {
         if let Some(Stamp::At(place)) = &self.timestamp { Some(place) } else { None }
     }
 
-    /// The timestamp's place, if that is inside a signed body and so can wait until the signature holds.
+    /// The timestamp's place, if the timestamp is in the body and `signed` has no `{timestamp}`.
+    /// Such a timestamp is read only after the signature is verified.
     pub(crate) fn late_timestamp(&self) -> Option<&Place> {
         self.timestamp_place()
             .filter(|place| place.is_in_body() && !self.signed.has(&Piece::Timestamp))
@@ -278,7 +280,7 @@ impl Rules {
     pub(crate) fn signs(&self, place: &Place) -> bool {
         let is_omitted =
             !self.signed.has(&Piece::Body) && self.pairs.iter().any(|pairs| pairs.omits(place));
-        // A request that lists its signed headers is refused unless it lists its timestamp's.
+        // A request that lists its signed headers must include the timestamp's header.
         let is_always_listed = self.timestamp_place() == Some(place)
             && place.header().is_some()
             && self.pairs.iter().any(|pairs| pairs.list.is_some());
@@ -337,7 +339,7 @@ fn listed(list: &Option<OneOrMore<String>>) -> impl Iterator<Item = &str> {
     list.iter().flat_map(OneOrMore::as_slice).map(String::as_str).filter(|text| !text.is_empty())
 }
 
-/// The listed places or, if there are none, the algorithm's usual one.
+/// The listed places or, if there are none, the algorithm's default place.
 fn signature_places(listed: Vec<&str>, usual: Option<&str>) -> Result<Vec<Place>, Invalid> {
     let texts = if listed.is_empty() { Vec::from_iter(usual) } else { listed };
     let numbered = texts.into_iter().flat_map(|text| {

@@ -42,7 +42,7 @@ impl Pairs {
         matches!(place, Place::Form(name) if self.format.except.contains(name))
     }
 
-    /// The signed text. A request that lists its headers must list the one that holds its `timestamp`.
+    /// The signed text. A list of signed headers must include the header of the `timestamp`.
     pub(crate) fn text(
         &self,
         fields: &Fields<'_>,

@@ -7,7 +7,7 @@ use crate::{Algorithm, Description, Format, Invalid, place::Place, template::Pie
 
 const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
 
-/// The rules of any format but the plain one.
+/// The rules of any `format` except `plain`.
 #[derive(Debug)]
 pub(crate) struct TokenRules {
     pub(crate) format: Format,

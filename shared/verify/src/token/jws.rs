@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Algorithm {
-    /// Its `alg` in a JWS.
+    /// The algorithm's name in the `alg` of a JWS.
     pub(crate) fn jose_name(self) -> Option<&'static str> {
         Some(match self {
             Self::HmacSha256 => "HS256",
@@ -35,7 +35,7 @@ pub(super) fn parse(text: &[u8], rules: &Rules) -> Result<Token, Refusal> {
     if !json::is_valid(&header) {
         return Err(Refusal::Malformed);
     }
-    // It lists extensions that change what the signature means, of which one is known here.
+    // `crit` lists extensions that change what the signature means. Only `b64` is supported.
     let is_known = |crit: &[u8]| {
         rules.format() == Format::DetachedJws
             && json::tokens(crit).eq([&b"["[..], b"\"b64\"", b"]"])

@@ -13,7 +13,7 @@ pub(super) const SIGNATURE_INPUT: HeaderName = HeaderName::from_static("signatur
 pub(super) const CONTENT_DIGEST: HeaderName = HeaderName::from_static("content-digest");
 
 impl Algorithm {
-    /// Its `alg` in a `Signature-Input`.
+    /// The algorithm's name in the `alg` of a `Signature-Input`.
     pub(crate) fn http_name(self) -> Option<&'static str> {
         Some(match self {
             Self::HmacSha256 => "hmac-sha256",
@@ -27,7 +27,7 @@ impl Algorithm {
     }
 }
 
-/// The first signature that is meant for us. A proxy on the way may have added its own.
+/// The first signature that meets the scheme's rules. A proxy may have added its own signature.
 pub(super) fn choose(
     scheme: &Scheme,
     request: &Request<'_>,
@@ -83,7 +83,7 @@ fn token(
     Ok(Token { signed: signature_base(request, input)?, ..token })
 }
 
-/// `None` for a component with parameters, none of which webhooks are known to use.
+/// `None` for a component with parameters. No webhook sender is known to use such parameters.
 fn component_name(item: &sfv::Item) -> Option<&str> {
     Some(item.bare_item.as_string()?.as_str()).filter(|_| item.params.is_empty())
 }
@@ -130,7 +130,7 @@ pub(super) fn written(input: &InnerList) -> String {
     list.finish().unwrap_or_default()
 }
 
-/// Whether the request has a digest of a known kind, and all such digests are the body's.
+/// Whether `Content-Digest` has a SHA-256 or SHA-512 digest, and each such digest fits the body.
 pub(super) fn digest_fits(headers: &HeaderMap, body: &[u8]) -> bool {
     let digests = header(headers, &CONTENT_DIGEST).and_then(|text| dictionary(&text).ok());
     let fits = |(kind, digest): (&sfv::Key, &ListEntry)| match kind.as_str() {

@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl Scheme {
-    /// The request's token, unless the scheme's signatures are plain. Its algorithm is one of the scheme's.
+    /// The request's token; `None` if the format is `plain`. A token that names an algorithm
+    /// outside the scheme's is refused.
     pub(crate) fn token(
         &self,
         request: &Request<'_>,

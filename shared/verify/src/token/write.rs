@@ -24,7 +24,7 @@ use crate::{
     text::Value as Part,
 };
 
-/// The seconds for which a token that we make says that it is valid.
+/// The lifetime, in seconds, of a token that Pokea makes.
 const LIFETIME: i64 = 300;
 
 impl Scheme {
@@ -158,7 +158,7 @@ impl Scheme {
         Ok(sign(&message.parts(&message.urls[0], Some(time.as_bytes())).map_err(unsignable)?))
     }
 
-    /// Adds `Content-Digest` and `Signature-Input`, and returns what they say is signed.
+    /// Adds `Content-Digest` and `Signature-Input`, and returns the text to sign.
     fn put_signature_input(
         &self,
         signed: &mut Signed,
