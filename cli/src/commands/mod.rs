@@ -36,7 +36,7 @@ const FIRST_STEPS: &str = "First steps:
   pokea send kyc       in another terminal, send it a signed event
   pokea events list    see what became of it
 
-Exit codes: 0 for success, 1 for a no (refused, failed, not found), 2 for an error.";
+Exit codes: 0 for success, 1 for a no (refused, failed, nothing matched), 2 for an error.";
 
 /// A webhook inbox that runs in your own AWS account
 #[derive(Parser)]

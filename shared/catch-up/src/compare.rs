@@ -72,6 +72,8 @@ pub(crate) struct Comparison<'a> {
     /// The shape of the source's webhooks, as last seen.
     pub shape: Option<Shape>,
     has_looked_at_shape: bool,
+    /// The current page's ids that have been counted as missing. A rate limit restarts a page.
+    missing: BTreeSet<String>,
 }
 
 impl<'a> Comparison<'a> {
@@ -89,6 +91,7 @@ impl<'a> Comparison<'a> {
             history: SourceHistory::default(),
             shape: None,
             has_looked_at_shape: false,
+            missing: BTreeSet::new(),
         })
     }
 
@@ -135,17 +138,23 @@ impl<'a> Comparison<'a> {
         let key = |item: &Item| event_key(&ledger.config.environment, self.name, &item.id);
         let keys = Vec::from_iter(items.iter().map(key));
         let known = ledger.existing(&keys).await?;
-        let missing_before = summary.missing;
+        let count = |it: Counts| it.caught_up + it.held + it.unavailable;
         for (item, key) in items.iter().zip(&keys).rev() {
-            let is_known = known.contains(key);
+            if self.missing.contains(&item.id) {
+                continue;
+            }
+            let (is_known, before) = (known.contains(key), count(summary.missing));
             if !is_known || (item.has_failed && !self.is_dry_run && !self.was_fetched(key).await?) {
                 self.take_in(item, is_known, summary).await?;
             }
+            if count(summary.missing) > before {
+                self.missing.insert(item.id.clone());
+            }
         }
-        let count = |it: Counts| it.caught_up + it.held + it.unavailable;
+        let missing = std::mem::take(&mut self.missing);
         summary.listed += listed;
         summary.other_types += listed - items.len();
-        summary.known += items.len() - (count(summary.missing) - count(missing_before));
+        summary.known += items.iter().filter(|item| !missing.contains(&item.id)).count();
         Ok(next)
     }
 

@@ -147,8 +147,10 @@ impl CatchUp {
             (progress.value.clone().unwrap_or_default(), comparison.earliest().await?);
         let fresh =
             Position { range: known.start(turned_on)..=now - SETTLED.min(every), cursor: None };
-        let Position { range, mut cursor } =
-            known.unfinished.filter(|it| *it.range.start() >= turned_on).unwrap_or(fresh);
+        // A comparison that stalled for long may have nothing left that can be compared.
+        let can_go_on =
+            |it: &Position| *it.range.start() >= turned_on && *it.range.end() >= earliest;
+        let Position { range, mut cursor } = known.unfinished.filter(can_go_on).unwrap_or(fresh);
         let range = earliest.max(*range.start())..=*range.end();
         while !range.is_empty() {
             cursor = comparison.page(&range, cursor.as_deref(), &mut Summary::default()).await?;

@@ -1,10 +1,8 @@
 //! The short-lived token with which a GitHub App proves who it is: a JWT, signed with RS256.
 
-use base64::{
-    Engine,
-    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
-};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use pokea_inbox::Time;
+use pokea_verify::pem_blocks;
 use ring::{
     rand::SystemRandom,
     signature::{RSA_PKCS1_SHA256, RsaKeyPair},
@@ -30,9 +28,7 @@ pub(crate) fn sign(key: &SecretString, issuer: &str, now: Time) -> Option<Secret
     Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)).into())
 }
 
-/// Reads PEM by hand, because a key is stored on one line, which PEM parsers refuse.
 fn key_pair(key: &SecretString) -> Option<RsaKeyPair> {
-    let encoded = key.expose_secret().split("-----").nth(2)?;
-    let der = STANDARD.decode(String::from_iter(encoded.split_whitespace())).ok()?;
+    let der = pem_blocks(key.expose_secret()).next()??;
     RsaKeyPair::from_der(&der).or_else(|_| RsaKeyPair::from_pkcs8(&der)).ok()
 }

@@ -75,6 +75,7 @@ pub use diagnose::{Cause, Diagnosis, Finding, diagnose, diagnose_url, diagnose_w
 pub use freshness::{TimeUnit, Window};
 pub use handshake::Duty;
 pub use local::LocalKey;
+pub use public::pem_blocks;
 pub use published::{Fetched, Gathered, KeyUse, PublishedKey, WantedKey};
 pub use refusal::{Check, Invalid, KeyProblem, Refusal};
 pub use request::{Keys, Request};

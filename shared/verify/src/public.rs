@@ -109,7 +109,7 @@ impl KeyType {
 }
 
 /// The bytes of each PEM block. Strict parsers refuse eBay's PEM, which has no line breaks.
-pub(crate) fn pem_blocks(text: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
+pub fn pem_blocks(text: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
     let blocks = text.split("-----BEGIN ").skip(1).map(|block| block.split("-----").nth(1));
     blocks.map(|base64| Encoding::Base64.decode(without_breaks(base64?).as_bytes()))
 }

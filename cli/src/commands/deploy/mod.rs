@@ -36,7 +36,7 @@ pub struct Args {
     /// The environment, configured in pokea.NAME.toml [default: the one in pokea.toml]
     #[arg(long, value_name = "NAME")]
     env: Option<String>,
-    /// Make a key for each HTTP destination that has none, and print it this once
+    /// Make a key for each HTTP destination that has never had one, and print it this once
     #[arg(long)]
     generate_keys: bool,
     /// A parameter of the template, which later deployments keep

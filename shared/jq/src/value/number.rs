@@ -77,8 +77,8 @@ impl Number {
         }
     }
 
-    /// `None` for a division by zero. Floats are used only if an operand does not fit a 28-digit
-    /// decimal, or the result overflows one.
+    /// `None` for a division by zero. Floats are used only if an operand or the result does not fit
+    /// a 28-digit decimal.
     pub fn calculate(&self, operator: Math, other: &Self) -> Option<Self> {
         if let (Self::Integer(left), Self::Integer(right)) = (self, other)
             && let Some(exact) = with_integers(*left, operator, *right)
@@ -154,11 +154,13 @@ fn with_integers(left: i64, operator: Math, right: i64) -> Option<i64> {
 }
 
 fn with_decimals(left: Decimal, operator: Math, right: Decimal) -> Option<Decimal> {
+    // A decimal rounds a product or quotient that is too small for it to zero.
+    let fits = |result: &Decimal| !result.is_zero() || left.is_zero() || right.is_zero();
     match operator {
         Math::Add => left.checked_add(right),
         Math::Sub => left.checked_sub(right),
-        Math::Mul => left.checked_mul(right),
-        Math::Div => left.checked_div(right),
+        Math::Mul => left.checked_mul(right).filter(fits),
+        Math::Div => left.checked_div(right).filter(fits),
         Math::Rem => left.trunc().checked_rem(right.trunc()),
     }
 }

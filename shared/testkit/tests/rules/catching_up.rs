@@ -284,6 +284,34 @@ async fn a_comparison_that_is_cut_off_continues_at_its_page() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_comparison_that_stalled_for_longer_than_the_api_remembers_is_given_up() {
+    let world = started("stripe", STATED).await;
+    (0..150).for_each(|n| _ = paid(&world, &format!("evt_{n:03}")));
+    world.wait(5 * MINUTE).await;
+    upset(&world, [Upset::None, Upset::Hang]);
+    world.catch_up().run_due(10 * SECOND).await;
+    world.wait(31 * DAY).await;
+
+    paid(&world, "later");
+    world.run_for(10 * MINUTE).await;
+    assert_eq!(delivered(&world).last().unwrap(), "later");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_within_a_page_counts_no_event_twice() {
+    let world = started("github", HOOK).await;
+    (0..3).for_each(|n| _ = at_github(&world, &format!("g{n}"), "7", 0));
+    for is_dry_run in [true, false] {
+        upset(
+            &world,
+            [Upset::None, Upset::None, Upset::Answer(Response::builder().status(429), "")],
+        );
+        let Summary { missing, known, .. } = by_hand(&world, HOUR, is_dry_run).await;
+        assert_eq!((missing.caught_up, known), (3, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_api_that_fails_is_reported_and_loses_nothing() {
     let answer = |status, body| Upset::Answer(Response::builder().status(status), body);
     let upsets =

@@ -168,7 +168,7 @@ impl Case<'_> {
             Some((age_by(&self.altered(|d| d.timestamp_unit = Some(unit))?)?, unit))
         });
         let nearest = ages.min_by_key(|(age, _)| age.unsigned_abs());
-        if let Some((_, unit)) = nearest.filter(|(_, unit)| *unit != self.scheme.rules.unit) {
+        if let Some((_, unit)) = nearest.filter(|(nearest, _)| Some(*nearest) != age) {
             let (given, wanted) = (unit.name(), self.scheme.rules.unit.name());
             return Some(Cause::TimeUnit.found(
                 format!("the signature is good, but the timestamp is in {given} and the scheme expects {wanted}"),

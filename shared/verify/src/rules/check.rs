@@ -207,7 +207,8 @@ impl Rules {
             "the id is signed and the scope is not, so a captured request could pass for a new event",
             "read the scope from a signed place",
         )?;
-        for (field, templates) in [("id", &self.ids), ("type", &self.types)] {
+        for (field, templates) in [("id", &self.ids), ("type", &self.types), ("scope", &self.scope)]
+        {
             let places = || templates.iter().flat_map(Template::places);
             ensure(
                 places().all(|place| self.signature_places().all(|secret| secret != place)),

@@ -187,7 +187,9 @@ impl Rules {
 
     pub(crate) fn check_expectations(&self) -> Result<(), Invalid> {
         let mut places = self.pinning().flat_map(|it| it.places.iter().chain(&it.unless));
-        match places.find(|place| !self.signs(place)) {
+        // `expect` reads a batch's envelope, which its items' own signatures do not cover.
+        let is_envelope = |place: &Place| self.signed_items().is_some() && place.is_in_body();
+        match places.find(|place| !self.signs(place) || is_envelope(place)) {
             Some(place) if !self.algorithm().is_credential() => Err(Invalid::new(
                 "expect",
                 format!("{place} is not signed, so comparing it with a setting proves nothing"),

@@ -153,7 +153,9 @@ impl Scheme {
             signature: Vec::new(),
             signed: Vec::new(),
         };
-        let fields = Fields::new(&request, request.body, &[]).with_token(Some(&token));
+        let fields = Fields::new(&request, request.body, &[])
+            .laid_out(&self.rules.layout)
+            .with_token(Some(&token));
         let message = Message::new(self, &request, &fields).map_err(unsignable)?;
         Ok(sign(&message.parts(&message.urls[0], Some(time.as_bytes())).map_err(unsignable)?))
     }

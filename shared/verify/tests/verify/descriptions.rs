@@ -104,6 +104,7 @@ fn mistakes_are_refused_at_their_key() {
         ("id", "id = 'header:S'"),
         ("id", "id = 'a{?/b}'"),
         ("id", "items = 'body'\nid = 'header:Id'"),
+        ("scope", "items = 'body'\nscope = 'header:App'"),
         ("volatile", "id = '/data/id'\nvolatile = ['/data']"),
         ("order", "order = { key = 'id', version = '/at' }"),
         ("order", "order = { key = '/id', version = '/created ' }"),
@@ -139,6 +140,15 @@ fn mistakes_are_refused_at_their_key() {
         let invalid = described(&format!("signature = 'header:S'\n{mistake}")).expect_err(mistake);
         assert_eq!(invalid.field, field, "{mistake}: {invalid}");
     }
+}
+
+#[test]
+fn an_account_cannot_be_pinned_in_the_unsigned_envelope_of_signed_items() {
+    let pinned = "signature = '/s'\nsigned = '{/account}'\nunsigned_body = true\nid = '/account'
+        settings.account = { help = 'The account' }
+        expect = [{ at = '/account', equals = '{settings.account}' }]";
+    described(pinned).unwrap();
+    assert_eq!(described(&format!("{pinned}\nitems = '/all'")).unwrap_err().field, "expect");
 }
 
 #[test]

@@ -90,6 +90,14 @@ fn the_wrong_unit_of_time_is_found() {
 }
 
 #[test]
+fn an_old_request_is_not_in_the_wrong_unit_if_the_scheme_takes_either() {
+    let scheme =
+        described("extends = 'stripe'\ntimestamp_unit = 'seconds-or-milliseconds'").unwrap();
+    let old = sign_sample(&scheme, &[KEY], NOW - SignedDuration::from_secs(3700));
+    assert!(findings(&scheme, &old, URL, KEY)[0].problem.contains("(3700 s) old"));
+}
+
+#[test]
 fn clock_skew_is_measured() {
     let skewed = |seconds| {
         finding(
