@@ -46,7 +46,7 @@ impl<'a> Cursor<'a> {
     fn skip_string(&mut self) -> Option<()> {
         self.at += 1;
         loop {
-            self.at += first_quote_or_escape(self.bytes.get(self.at..)?)? + 1;
+            self.at += memchr2(b'"', b'\\', self.bytes.get(self.at..)?)? + 1;
             if self.bytes[self.at - 1] == b'"' {
                 return Some(());
             }
@@ -67,22 +67,4 @@ impl<'a> Cursor<'a> {
             }
         }
     }
-}
-
-/// Searches the first 32 bytes eight at a time. Most JSON strings end there, and a call to `memchr2` for each
-/// of them makes the scan of a body slower than its signature check.
-fn first_quote_or_escape(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let (words, _) = bytes[..bytes.len().min(32)].as_chunks();
-    for (index, word) in words.iter().enumerate() {
-        // The lowest bit that this sets is in the first byte that equals `byte`.
-        let equal_to = |byte: u8| {
-            let difference = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-        };
-        if let found @ 1.. = equal_to(b'"') | equal_to(b'\\') {
-            return Some(index * 8 + found.trailing_zeros() as usize / 8);
-        }
-    }
-    memchr2(b'"', b'\\', bytes)
 }
