@@ -119,7 +119,7 @@ impl<'a> Comparison<'a> {
             return Err(Error::Unexpected("next"));
         }
         // An API's times are whole seconds. Also, events keep expiring during a long comparison.
-        let start = Time(range.start().0 / 1000 * 1000).max(self.remembered_since());
+        let start = Time(range.start().seconds() * 1000).max(self.remembered_since());
         let next = next.filter(|_| items.last().is_none_or(|oldest| oldest.time >= start));
 
         // GitHub lists an event again for each redelivery.

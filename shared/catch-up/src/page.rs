@@ -44,7 +44,7 @@ pub(crate) fn url(
     cursor: Option<&str>,
 ) -> Result<Url, Error> {
     let mut text = settings.list.clone();
-    for (name, seconds) in [("since", range.start().0 / 1000), ("until", range.end().0 / 1000)] {
+    for (name, seconds) in [("since", range.start().seconds()), ("until", range.end().seconds())] {
         text = text.replace(&format!("{{{name}}}"), &seconds.to_string());
         text = text.replace(&format!("{{{name}_rfc3339}}"), &Time(seconds * 1000).to_string());
     }

@@ -210,13 +210,9 @@ impl CatchUp {
             if !is_dry_run {
                 let seen = ledger.read::<serde::de::IgnoredAny>(key.clone()).await?;
                 let position = Position { range: range.clone(), cursor: cursor.clone() };
-                let expires = Some((now + RESUMABLE).0 / 1000);
+                let progress = (position, &summary, &comparison.shape);
                 let write = match cursor {
-                    Some(_) => Some(ledger.put_with(
-                        &seen,
-                        &(position, &summary, &comparison.shape),
-                        |it| it.expires = expires,
-                    )),
+                    Some(_) => Some(ledger.put_until(&seen, &progress, now + RESUMABLE)),
                     None => seen.value.is_some().then(|| seen.delete()),
                 };
                 if let Some(write) = write {

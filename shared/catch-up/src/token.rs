@@ -20,7 +20,7 @@ pub fn is_private_key(key: &SecretString) -> bool {
 /// `None` unless the key [is a private key](is_private_key).
 pub(crate) fn sign(key: &SecretString, issuer: &str, now: Time) -> Option<SecretString> {
     // GitHub refuses a token from its future, and one that lasts over ten minutes.
-    let claims = json!({ "iss": issuer, "iat": now.0 / 1000 - 60, "exp": now.0 / 1000 + 300 });
+    let claims = json!({ "iss": issuer, "iat": now.seconds() - 60, "exp": now.seconds() + 300 });
     let parts = [json!({ "alg": "RS256", "typ": "JWT" }), claims];
     let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
 

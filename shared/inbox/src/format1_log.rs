@@ -86,9 +86,9 @@ impl Ledger {
             }
         }
         progress.confirmed = self.now();
-        let expires = Some((progress.confirmed + MAX_INTERVAL).0 / 1000);
+        let expires = progress.confirmed + MAX_INTERVAL;
         // If an overlapping round has written its own progress meanwhile, that will do.
-        self.try_write(vec![self.put_with(&seen, &progress, |it| it.expires = expires)]).await?;
+        self.try_write(vec![self.put_until(&seen, &progress, expires)]).await?;
         Ok(())
     }
 

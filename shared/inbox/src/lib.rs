@@ -49,8 +49,9 @@ pub use self::{
     memory::{MemoryBudget, Reservation},
     message::{NewRecord, QueueMessage},
     receive::{Call, FollowUp, MAX_BODY, Receiver, Recovery, unavailable},
+    record::About,
     sources::{SourceHistories, SourceHistory},
-    telemetry::{About, Outcome, Sweep, Telemetry},
+    telemetry::{Outcome, Sweep, Telemetry},
     text::digest,
     time::Time,
 };

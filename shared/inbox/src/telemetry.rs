@@ -5,19 +5,8 @@ use std::time::Duration;
 use crate::{
     dispatcher::Pace,
     ports::Key,
-    record::{Attempt, DeliveryState, Hold, Wait},
+    record::{About, Attempt, DeliveryState, Hold, Wait},
 };
-
-/// Names an event in logs. `id` and `event_type` come from outside: bounded, not escaped.
-#[derive(Clone, Copy, Debug)]
-pub struct About<'a> {
-    /// A configured source.
-    pub source: &'a str,
-    /// The sender's id.
-    pub id: &'a str,
-    /// The event's type, or empty.
-    pub event_type: &'a str,
-}
 
 /// What became of a verified request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -105,7 +105,7 @@ impl Operator {
             let may_be_copy =
                 !is_variant(&key) || contents.iter().any(|(_, hash)| key.member.ends_with(hash));
             if may_be_copy
-                && let Some(loaded) = self.load_readable(&key).await?
+                && let Some(loaded) = self.ledger.load_readable(&key).await?
                 && let Event { stage: Stage::Held(_) | Stage::Superseded, source, hash, .. } =
                     loaded.event()
                 && contents.contains(&(source.clone(), hash.clone()))
@@ -114,13 +114,6 @@ impl Operator {
             }
         }
         Ok(copies)
-    }
-
-    async fn load_readable(&self, key: &Key) -> Result<Option<Loaded>, Fault> {
-        match self.ledger.load(key).await {
-            Err(Fault::Unreadable(_)) => Ok(None),
-            loaded => loaded,
-        }
     }
 
     /// The event is marked as erased first. That ends every lease, so no handler can write afterwards.
@@ -182,10 +175,10 @@ impl Operator {
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             for name in &names {
-                // An event that is not being erased may have the same id and content.
+                // Another event may have the same id and content, or be on its way with them.
                 if let Some(object) = ObjectName::parse(name)
                     && contents.contains(&(object.group.clone(), object.member.clone()))
-                    && self.ledger.owner_of(&object).await?.is_none()
+                    && self.ledger.is_abandoned(&object).await?
                 {
                     self.ledger.delete_object(name).await?;
                     receipt.objects += 1;

@@ -87,10 +87,8 @@ impl Operator {
         let Some(key) = &run.record else { return Ok(()) };
         let seen = self.ledger.read::<Unfinished>(key.clone()).await?;
         let value = Unfinished { token: run.token, began: self.ledger.now() };
-        let expires = Some((value.began + RESUMABLE).0 / 1000);
-        self.ledger
-            .try_write(vec![self.ledger.put_with(&seen, &value, |it| it.expires = expires)])
-            .await?;
+        let write = self.ledger.put_until(&seen, &value, value.began + RESUMABLE);
+        self.ledger.try_write(vec![write]).await?;
         Ok(())
     }
 

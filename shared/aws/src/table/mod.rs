@@ -4,14 +4,14 @@ mod index;
 mod item;
 mod write;
 
-use std::{collections::BTreeSet, num::NonZeroU8, slice};
+use std::{collections::BTreeSet, num::NonZeroU8};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::{Client, config::Builder, types::KeysAndAttributes};
 use bytes::Bytes;
 use pokea_inbox::ports::{
-    Entry, Expect, Item, Key, Order, Page, Query, Revision, Store, Unavailable, Write, WriteError,
+    Entry, Item, Key, Order, Page, Query, Revision, Store, Unavailable, Write, WriteError,
 };
 
 use self::{
@@ -86,12 +86,11 @@ impl Store for Table {
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
-        self.apply(&writes, || self.send(&writes)).await
+        self.apply(|index| writes[index].key(), || self.send(&writes)).await
     }
 
     async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
-        let write = Write::Put(Box::new(item.clone()), Expect::Revision(old));
-        self.apply(slice::from_ref(&write), || self.update(&write, &item)).await
+        self.apply(|_| &item.key, || self.update(&item, old)).await
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {

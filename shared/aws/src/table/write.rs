@@ -14,7 +14,7 @@ use aws_sdk_dynamodb::{
     },
 };
 use bytes::Bytes;
-use pokea_inbox::ports::{Expect, Item, Store, Unavailable, Write, WriteError};
+use pokea_inbox::ports::{Expect, Item, Key, Revision, Store, Unavailable, Write, WriteError};
 
 use super::{
     SERVICE, Table,
@@ -49,8 +49,8 @@ impl<E: ProvideErrorMetadata> From<SdkError<E>> for Rejection {
 
 /// Sets the table and the condition. The SDK's builders share these methods, but no trait.
 macro_rules! conditional {
-    ($builder:expr, $table:expr, $write:expr) => {{
-        let (expression, attribute, values) = match $write.expect() {
+    ($builder:expr, $table:expr, $expect:expr) => {{
+        let (expression, attribute, values) = match $expect {
             Expect::Absent => ("attribute_not_exists(#a)", GROUP, None),
             Expect::Revision(revision) => {
                 ("#a = :r", REVISION, Some(HashMap::from([(":r".into(), number(revision.0))])))
@@ -66,10 +66,10 @@ macro_rules! conditional {
 }
 
 impl Table {
-    /// Calls `send`, which makes the `writes`, again while they are contended.
-    pub(super) async fn apply<T, Sent: Future<Output = Result<T, Rejection>>>(
+    /// Calls `send`, again while its writes are contended. `key_of` gives the key of each write.
+    pub(super) async fn apply<'a, T, Sent: Future<Output = Result<T, Rejection>>>(
         &self,
-        writes: &[Write],
+        key_of: impl Fn(usize) -> &'a Key,
         send: impl Fn() -> Sent,
     ) -> Result<T, WriteError> {
         let mut waits = CONTENTION_WAITS.into_iter();
@@ -82,7 +82,7 @@ impl Table {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(..=wait))).await;
                 }
                 Err(Rejection::Condition { index, found }) => {
-                    let key = writes[index].key();
+                    let key = key_of(index);
                     // AWS does not promise to send the item, so its absence proves nothing.
                     let found = match found {
                         Some(attributes) => Some(decode(key, attributes)),
@@ -98,7 +98,7 @@ impl Table {
         match writes {
             [] => Ok(()),
             [write @ Write::Put(item, _)] => {
-                let put = conditional!(self.client.put_item(), self, write);
+                let put = conditional!(self.client.put_item(), self, write.expect());
                 let Err(error) = put.set_item(Some(encode(item))).send().await else {
                     return Ok(());
                 };
@@ -108,7 +108,7 @@ impl Table {
                 })
             }
             [write @ Write::Delete(key, _)] => {
-                let delete = conditional!(self.client.delete_item(), self, write);
+                let delete = conditional!(self.client.delete_item(), self, write.expect());
                 let Err(error) = delete.set_key(Some(address(key))).send().await else {
                     return Ok(());
                 };
@@ -122,8 +122,8 @@ impl Table {
     }
 
     /// Sets or removes every attribute but the key and the body, and returns the body.
-    pub(super) async fn update(&self, write: &Write, item: &Item) -> Result<Bytes, Rejection> {
-        let mut update = conditional!(self.client.update_item(), self, write);
+    pub(super) async fn update(&self, item: &Item, old: Revision) -> Result<Bytes, Rejection> {
+        let mut update = conditional!(self.client.update_item(), self, Expect::Revision(old));
         let (mut values, mut set, mut removed) = (encode(item), Vec::new(), Vec::new());
         for name in changeable() {
             update = update.expression_attribute_names(format!("#{name}"), name);
@@ -168,15 +168,15 @@ impl Table {
         let action = TransactWriteItem::builder();
         match write {
             Write::Put(item, _) => {
-                let put = conditional!(Put::builder(), self, write);
+                let put = conditional!(Put::builder(), self, write.expect());
                 action.put(put.set_item(Some(encode(item))).build().expect(COMPLETE))
             }
             Write::Delete(key, _) => {
-                let delete = conditional!(Delete::builder(), self, write);
+                let delete = conditional!(Delete::builder(), self, write.expect());
                 action.delete(delete.set_key(Some(address(key))).build().expect(COMPLETE))
             }
             Write::Check(key, _) => {
-                let check = conditional!(ConditionCheck::builder(), self, write);
+                let check = conditional!(ConditionCheck::builder(), self, write.expect());
                 action.condition_check(check.set_key(Some(address(key))).build().expect(COMPLETE))
             }
         }

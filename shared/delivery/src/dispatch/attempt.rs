@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::{
     Dispatch,
     claim::Claim,
+    eligibility::direct_wait,
     gate::Permit,
     job::Job,
     ordering::{Lock, Turn},
@@ -27,6 +28,12 @@ const HANDLER_RUNS: usize = 8;
 
 impl Dispatch {
     pub(super) async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Ended, Fault> {
+        // The status that was read beside the claim may be news. Then no entity's mark need move.
+        if let (None, Some(status)) = (job.admission, self.statuses.last_known(&claim.name))
+            && let Some(wait) = direct_wait(&status, claim.route.destination)
+        {
+            return self.put_back(job, claim, wait).await;
+        }
         let turn = match self.take_turn(job, claim).await {
             Ok(turn) => turn,
             Err(fault) => return self.unclaim(job, claim, fault).await,
@@ -73,11 +80,7 @@ impl Dispatch {
             return Ok(admission.permit().await?.map(Some));
         }
         let status = self.statuses.current(&claim.name).await?;
-        Ok(match status.paused {
-            Some(_) => Err(Wait::Paused),
-            None if status.is_paced(claim.route.destination) => Err(Wait::SlowDestination),
-            None => Ok(None),
-        })
+        Ok(direct_wait(&status, claim.route.destination).map_or(Ok(None), Err))
     }
 
     /// Gives the lease back after a fault of our own, and returns that fault.

@@ -75,7 +75,9 @@ impl Dispatch {
             });
             (prepared, Vec::from_iter(changed))
         };
-        let (prepared, changed) = self.ledger.update(loaded, change).await?;
+        let (updated, ()) =
+            tokio::join!(self.ledger.update(loaded, change), self.refresh_statuses(&candidates));
+        let (prepared, changed) = updated?;
 
         let is_parked = |it: &Eligibility<'_>| {
             matches!(it, Eligibility::Waits(Wait::SlowDestination | Wait::NoKey))
@@ -124,6 +126,15 @@ impl Dispatch {
             }
         }
         Ok(candidates)
+    }
+
+    /// Reads the statuses, if they are old, so that the attempts need not wait for them. An attempt
+    /// meets any failure again.
+    async fn refresh_statuses(&self, candidates: &Candidates<'_>) {
+        if let Some((name, _)) = candidates.iter().find(|it| matches!(it.1, Eligibility::Ready(..)))
+        {
+            let _ = self.statuses.get(name).await;
+        }
     }
 
     async fn payload(&self, loaded: &Loaded) -> Result<Option<Payload>, Fault> {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use pokea_inbox::{
     Fault, Time,
+    config::Destination,
     keys::KeyRing,
     record::{Delivery, DeliveryState, Event, Phase, Wait},
+    status::DestinationStatus,
 };
 
 use super::{Dispatch, timing};
@@ -38,6 +40,14 @@ pub(super) enum Eligibility<'a> {
     Removed,
 }
 
+/// Why the worker that has a delivery's message may not attempt the delivery itself.
+pub(super) fn direct_wait(status: &DestinationStatus, destination: &Destination) -> Option<Wait> {
+    match status.paused {
+        Some(_) => Some(Wait::Paused),
+        None => status.is_paced(destination).then_some(Wait::SlowDestination),
+    }
+}
+
 impl Dispatch {
     /// Whether the delivery is open, nobody is attempting it, and its back-off has passed.
     pub(super) fn is_due(&self, delivery: &Delivery) -> bool {
@@ -62,18 +72,23 @@ impl Dispatch {
         let Some(route) = ResolvedRoute::new(event, name, &self.ledger.config) else {
             return Ok(Eligibility::Removed);
         };
-        let status = self.statuses.get(name).await?;
+        let (now, delivery) = (self.ledger.now(), &event.deliveries[name]);
+        let is_backlog = delivery.replay.is_some() || now.since(delivery.due) > timing::LATE;
+        // An old status is enough to claim by, since the attempt asks for the current one. Only a
+        // current status can make a delivery wait.
+        let is_clear = |status: &_| direct_wait(status, route.destination).is_none();
+        let status = match self.statuses.last_known(name).filter(is_clear) {
+            Some(status) if path == Path::Direct && !is_backlog => status,
+            _ => self.statuses.get(name).await?,
+        };
         if status.paused.is_some() {
             return Ok(Eligibility::Waits(Wait::Paused));
         }
-        let now = self.ledger.now();
         let Some(credentials) = self.credentials(name, &route).await else {
             self.observe(name, Evidence::NoKey, now).await;
             return Ok(Eligibility::Waits(Wait::NoKey));
         };
-        let delivery = &event.deliveries[name];
-        let is_backlog = delivery.replay.is_some() || now.since(delivery.due) > timing::LATE;
-        if path == Path::Direct && (is_backlog || status.is_paced(route.destination)) {
+        if path == Path::Direct && (is_backlog || !is_clear(&status)) {
             return Ok(Eligibility::Waits(Wait::SlowDestination));
         }
         Ok(Eligibility::Ready(route, Box::new(credentials)))

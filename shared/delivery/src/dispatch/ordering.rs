@@ -92,10 +92,7 @@ impl Dispatch {
         event: &Key,
         to: &str,
     ) -> Result<Option<Time>, Fault> {
-        let loaded = match self.ledger.load(event).await {
-            Err(Fault::Unreadable(_)) => None,
-            loaded => loaded?,
-        };
+        let loaded = self.ledger.load_readable(event).await?;
         let delivery = loaded.as_ref().and_then(|loaded| loaded.event().deliveries.get(to));
         Ok(delivery.filter(|it| it.state == DeliveryState::Pending).map(|it| it.due))
     }

@@ -1,11 +1,14 @@
 //! The destinations' statuses, which a worker reads at most once a second.
 
+use std::sync::Mutex;
+
 use pokea_inbox::{
     Fault, Ledger, Time,
     ports::Unavailable,
     status::{DestinationStatus, STATUS_LIFE, Statuses},
 };
-use tokio::sync::Mutex;
+
+use super::lock;
 
 /// How often a status is read again because the read itself took too long.
 const READS: usize = 3;
@@ -14,16 +17,23 @@ pub(super) struct StatusCache {
     ledger: Ledger,
     /// The statuses, and the time at which their read began.
     cached: Mutex<Option<(Time, Statuses)>>,
+    /// Held during a call to the store, so that the events of a batch share one read.
+    calling: tokio::sync::Mutex<()>,
 }
 
 impl StatusCache {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, cached: Mutex::default() }
+        Self { ledger, cached: Mutex::default(), calling: tokio::sync::Mutex::default() }
     }
 
     /// Gives a new destination its status too, before any work can enter its lane.
     pub async fn get(&self, destination: &str) -> Result<DestinationStatus, Fault> {
         Ok(self.read(destination).await?.1)
+    }
+
+    /// The status as last read, however long ago. It never waits for the store.
+    pub fn last_known(&self, destination: &str) -> Option<DestinationStatus> {
+        lock(&self.cached).as_ref()?.1.get(destination).copied()
     }
 
     /// A status that is at most [`STATUS_LIFE`] old on return. `pause` relies on that.
@@ -43,41 +53,41 @@ impl StatusCache {
         destination: &str,
         change: impl Fn(&mut DestinationStatus),
     ) -> Result<(), Fault> {
-        let mut cached = self.cached.lock().await;
+        let _calling = self.calling.lock().await;
         let now = self.ledger.now();
-        if let Some((_, known)) = recent(&cached, destination, now) {
+        if let Some((_, known)) = self.recent(destination, now) {
             let mut changed = known;
             change(&mut changed);
             if changed == known {
                 return Ok(());
             }
         }
-        *cached = Some((now, self.ledger.change_status(destination, change).await?));
+        let statuses = self.ledger.change_status(destination, change).await?;
+        *lock(&self.cached) = Some((now, statuses));
         Ok(())
     }
 
     /// Makes the next call read the store.
     pub async fn forget(&self) {
-        *self.cached.lock().await = None;
+        let _calling = self.calling.lock().await;
+        *lock(&self.cached) = None;
     }
 
     async fn read(&self, destination: &str) -> Result<(Time, DestinationStatus), Fault> {
-        let mut cached = self.cached.lock().await;
+        let _calling = self.calling.lock().await;
         let now = self.ledger.now();
-        if let Some(known) = recent(&cached, destination, now) {
+        if let Some(known) = self.recent(destination, now) {
             return Ok(known);
         }
         let statuses = self.ledger.change_status(destination, |_| {}).await?;
-        let (_, statuses) = cached.insert((now, statuses));
-        Ok((now, statuses.get(destination).copied().unwrap_or_default()))
+        let status = statuses.get(destination).copied().unwrap_or_default();
+        *lock(&self.cached) = Some((now, statuses));
+        Ok((now, status))
     }
-}
 
-fn recent(
-    cached: &Option<(Time, Statuses)>,
-    destination: &str,
-    now: Time,
-) -> Option<(Time, DestinationStatus)> {
-    let (read, statuses) = cached.as_ref().filter(|(read, _)| now.is_within(STATUS_LIFE, *read))?;
-    Some((*read, *statuses.get(destination)?))
+    fn recent(&self, destination: &str, now: Time) -> Option<(Time, DestinationStatus)> {
+        let cached = lock(&self.cached);
+        let (read, statuses) = cached.as_ref().filter(|it| now.is_within(STATUS_LIFE, it.0))?;
+        Some((*read, *statuses.get(destination)?))
+    }
 }

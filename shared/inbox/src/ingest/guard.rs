@@ -31,10 +31,8 @@ impl SignatureClaim {
 
     /// Makes the claim, and says whether no other event had made it before.
     pub async fn make(&self, ledger: &Ledger) -> Result<bool, Fault> {
-        let (absent, expires) = (Keyed::<String>::absent(self.guard.clone()), self.expires);
-        let put = ledger.put_with(&absent, &self.claimant, |item| {
-            item.expires = expires.map(|time| time.0 / 1000);
-        });
+        let absent = Keyed::<String>::absent(self.guard.clone());
+        let put = ledger.put_until(&absent, &self.claimant, self.expires);
         if ledger.try_write(vec![put]).await? {
             return Ok(true);
         }

@@ -13,7 +13,7 @@ pub use self::{
     proven::{Proven, is_made_up, senders_id},
 };
 use crate::{
-    Content, Fault, Ledger, NewRecord, ObjectName, Outcome, QueueMessage, Telemetry,
+    Content, Fault, Ledger, NewRecord, Outcome, QueueMessage, Telemetry,
     ledger::Created,
     ports::{Key, Write},
     record::{Event, Hold, Placement, Stage, Via, event_key, later_key, scope_in},
@@ -147,8 +147,7 @@ impl Offer<'_> {
             // expired by then, that try stores an event which needs its object. So near an expiry,
             // only the sweeper may remove the object.
             Created::Found(known) => {
-                let stays =
-                    known.expires.is_none_or(|end| end > self.ledger.now() + ObjectName::SETTLED);
+                let stays = self.ledger.outlasts_requests(&known);
                 (Some(known), stays.then(|| self.event.body.clone()))
             }
         };

@@ -130,6 +130,28 @@ impl Ledger {
         Ok(None)
     }
 
+    /// Whether an object is an orphan that will never get an event. A request that is still running
+    /// can store an event only under a key that is free.
+    pub async fn is_abandoned(&self, name: &ObjectName) -> Result<bool, Fault> {
+        let first = self.load(&first_key(&name.group)).await?;
+        let later = self.load(&later_key(&name.group, &name.member)).await?;
+        let (first, later) = (first.as_ref().map(Loaded::event), later.as_ref().map(Loaded::event));
+        let placement = Placement::Object(name.to_string());
+        if first.into_iter().chain(later).any(|event| event.body == placement) {
+            return Ok(false);
+        }
+        let is_duplicate = first.is_some_and(|first| {
+            self.outlasts_requests(first)
+                && (first.hash == name.member || later.is_some_and(|it| self.outlasts_requests(it)))
+        });
+        Ok(is_duplicate || self.now().since(name.written) >= ObjectName::SETTLED)
+    }
+
+    /// Whether an event keeps its key for longer than any request that has begun can still write.
+    pub(crate) fn outlasts_requests(&self, event: &Event) -> bool {
+        event.expires.is_none_or(|end| end > self.now() + ObjectName::SETTLED)
+    }
+
     /// Stores the body if it is large, and returns the bytes that go in the event's record.
     pub(super) async fn place_body(
         &self,

@@ -92,6 +92,14 @@ impl Ledger {
         Err(Fault::Contended(key.clone()))
     }
 
+    /// [`Self::load`], for a caller to which an unreadable event is as good as none.
+    pub async fn load_readable(&self, key: &Key) -> Result<Option<Loaded>, Fault> {
+        match self.load(key).await {
+            Err(Fault::Unreadable(_)) => Ok(None),
+            loaded => loaded,
+        }
+    }
+
     /// The event that a message names: from the message's copy if it has one, else from the store.
     pub async fn load_hinted(&self, message: &QueueMessage) -> Result<Option<Loaded>, Fault> {
         let copy = message.record.as_deref().and_then(|NewRecord { revision, format, data }| {

@@ -4,7 +4,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Fault, Ledger, MAX_RACES, layout};
 use crate::{
-    digest,
+    Time, digest,
     ports::{Item, Key, Revision, Write},
     record::RecordKind,
 };
@@ -61,7 +61,17 @@ impl Ledger {
         self.put_with(seen, value, |_| {})
     }
 
-    /// [`Self::put`], with a chance to place the item in an index or give it an expiry.
+    /// [`Self::put`] of a record that the store may remove from `expires` on.
+    pub fn put_until<T>(
+        &self,
+        seen: &Keyed<T>,
+        value: &impl Serialize,
+        expires: impl Into<Option<Time>>,
+    ) -> Write {
+        self.put_with(seen, value, |item| item.expires = expires.into().map(Time::seconds))
+    }
+
+    /// [`Self::put`], with a chance to place the item in an index.
     pub fn put_with<T>(
         &self,
         seen: &Keyed<T>,
@@ -72,6 +82,26 @@ impl Ledger {
             Item { revision: self.revision(), ..layout::encode(seen.key.clone(), value) };
         adjust(&mut item);
         Write::Put(Box::new(item), seen.revision.into())
+    }
+
+    /// Raises the record to at least `value`, and sets its expiry anew.
+    pub(crate) async fn raise<T>(
+        &self,
+        key: Key,
+        value: T,
+        expires: Option<Time>,
+    ) -> Result<(), Fault>
+    where
+        T: Copy + Ord + Serialize + DeserializeOwned,
+    {
+        for _ in 0..MAX_RACES {
+            let seen = self.read::<T>(key.clone()).await?;
+            let highest = seen.value.map_or(value, |known| known.max(value));
+            if self.try_write(vec![self.put_until(&seen, &highest, expires)]).await? {
+                return Ok(());
+            }
+        }
+        Err(Fault::Contended(key))
     }
 
     /// Applies `change` to the record, or to the default if there is none, and saves what it did.

@@ -130,7 +130,7 @@ pub(super) fn items(
         open: open.map(|(lane, at)| place(lane, shards, key, at)),
         log: Some(place(&event.source, shards, key, event.received)),
         tag: tag_of(event, suffix),
-        expires: event.expires.map(|time| time.0 / 1000 + 1),
+        expires: event.expires.map(|time| time.seconds() + 1),
         ..encode(key.clone(), &Head { event: rest, apart: names, dismissed })
     };
     (head, apart)

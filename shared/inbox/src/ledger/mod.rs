@@ -22,7 +22,7 @@ pub use self::{
 use crate::{
     Config, QueueMessage, Telemetry, Time,
     ports::{Host, IndexKey, Item, Key, Ports, Revision, Unavailable, Write, WriteError},
-    record,
+    record::{self, Failure, FailureClass},
 };
 
 /// How often a change starts again when other writers keep changing the record first.
@@ -43,6 +43,17 @@ pub enum Fault {
     /// The record or its body expired after the record had been read.
     #[error("record {0} is gone")]
     Gone(Key),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::new(match fault {
+            Fault::Unavailable(_) => FailureClass::Store,
+            Fault::Unreadable(_) => FailureClass::UnreadableRecord,
+            Fault::Contended(_) => FailureClass::Contended,
+            Fault::Gone(_) => FailureClass::MissingRecord,
+        })
+    }
 }
 
 /// The records of one environment.

@@ -46,15 +46,7 @@ impl Quarantine<'_> {
         let ledger = self.ledger;
         // Catch-up looks no further back than the retention.
         let expires = ledger.config.retention(self.source).map(|kept| ledger.now() + kept);
-        loop {
-            let seen = ledger.read::<Time>(self.erasure_key(id)).await?;
-            let latest = seen.value.unwrap_or_default().max(arrived);
-            let write = ledger
-                .put_with(&seen, &latest, |item| item.expires = expires.map(|at| at.0 / 1000));
-            if ledger.try_write(vec![write]).await? {
-                return Ok(());
-            }
-        }
+        ledger.raise(self.erasure_key(id), arrived, expires).await
     }
 
     fn erasure_key(&self, id: &str) -> Key {

@@ -5,10 +5,21 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Delivery, Phase, State, address::MAX_ID, is_default, is_variant};
-use crate::{About, Time, digest, ports::Key, text::bounded};
+use crate::{Time, digest, ports::Key, text::bounded};
 
 const MAX_TYPE: usize = 128;
 const MAX_CONTENT_TYPE: usize = 256;
+
+/// Names an event in logs. `id` and `event_type` come from outside: bounded, not escaped.
+#[derive(Clone, Copy, Debug)]
+pub struct About<'a> {
+    /// A configured source.
+    pub source: &'a str,
+    /// The sender's id.
+    pub id: &'a str,
+    /// The event's type, or empty.
+    pub event_type: &'a str,
+}
 
 /// Everything about an event but its bytes. Defaults are left out of the stored form, because
 /// writes are billed by the kilobyte.

@@ -5,7 +5,6 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::Reply;
-use crate::Fault;
 
 /// Keeps a delivery's history within its kilobyte.
 const MAX_NAME: usize = 48;
@@ -199,16 +198,5 @@ impl Failure {
 impl From<FailureClass> for Failure {
     fn from(class: FailureClass) -> Self {
         Self::new(class)
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::new(match fault {
-            Fault::Unavailable(_) => FailureClass::Store,
-            Fault::Unreadable(_) => FailureClass::UnreadableRecord,
-            Fault::Contended(_) => FailureClass::Contended,
-            Fault::Gone(_) => FailureClass::MissingRecord,
-        })
     }
 }

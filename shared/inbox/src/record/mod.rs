@@ -17,7 +17,7 @@ pub use self::{
     action::{Action, ActionKind},
     address::{DeliveryKey, Lane, event_key, is_event, is_variant, scope_in},
     delivery::{Attempt, Delivery, DeliveryState, Lease, Wait},
-    event::{Event, Hold, Origin, Placement, Stage, Via},
+    event::{About, Event, Hold, Origin, Placement, Stage, Via},
     failure::{Failure, FailureClass},
     kind::RecordKind,
     marks::{Burst, Comparison, Mark, Marks, Series},

@@ -1,5 +1,6 @@
 //! An erasure removes content everywhere, and a resend restores nothing.
 
+use futures_util::FutureExt;
 use pokea_delivery::{Context, Effect, Failure, Handler, Handlers, Incoming, async_trait};
 use pokea_inbox::record::State;
 use pokea_operator::{Filter, Receipt, Replay};
@@ -127,4 +128,24 @@ async fn erasing_a_variant_leaves_the_object_of_a_later_event_with_its_id_and_co
     let variant = world.operator.family(&key).await.unwrap().remove(1);
     assert_eq!(world.operator.erase(vec![variant]).await.unwrap().objects, 1);
     assert!(world.operator.body(&key).await.unwrap() == post("second").body);
+}
+
+#[tokio::test(start_paused = true)]
+async fn erasing_a_variant_leaves_the_object_of_an_event_that_is_just_being_accepted() {
+    let world = World::new(TO_APP);
+    let post = |person| about(&world, "evt_1", person, 100_000);
+    world.deliver(&post("first")).await;
+    world.post(&post("second")).await;
+    let variant = world.operator.family(&world.key("kyc", "evt_1")).await.unwrap().remove(1);
+    world.age(91 * DAY).await;
+
+    // The request has written its object, and not yet its event.
+    let (again, objects) = (post("second"), world.memory.objects.all().len());
+    let mut request = Box::pin(world.post(&again));
+    while world.memory.objects.all().len() == objects {
+        assert!(request.as_mut().now_or_never().is_none());
+    }
+    world.operator.erase(vec![variant]).await.unwrap();
+    assert_eq!(request.await, "accepted");
+    assert!(world.operator.body(&world.key("kyc", "evt_1")).await.unwrap() == again.body);
 }

@@ -12,7 +12,7 @@ use super::{KeyList, STALE, WAIT, budget::Budget};
 use crate::{
     Fault, Keyed, Ledger, Telemetry, Time,
     keys::KeyCache,
-    ports::{Item, KeyServers, Unavailable},
+    ports::{KeyServers, Unavailable},
     record::RecordKind,
 };
 
@@ -110,8 +110,7 @@ impl Fetch {
                 remember(None);
                 // The receiver may not delete, so it stores a list that is too old to be used.
                 let ended = KeyList { fetched: Time::default(), keys: Vec::new() };
-                let expire = |item: &mut Item| item.expires = Some(fetched.0 / 1000);
-                ledger.try_write(vec![ledger.put_with(&stored, &ended, expire)]).await?;
+                ledger.try_write(vec![ledger.put_until(&stored, &ended, fetched)]).await?;
                 return Err(failure);
             }
             Err(failure) if !is_known && !self.has_credential() && failure.is_unknown_id() => {
@@ -120,8 +119,7 @@ impl Fetch {
             Err(failure) => return Err(failure),
         };
         let list = KeyList { fetched, keys };
-        let Time(expiry) = fetched + STALE;
-        let write = ledger.put_with(&stored, &list, |item| item.expires = Some(expiry / 1000));
+        let write = ledger.put_until(&stored, &list, fetched + STALE);
         remember(Some(list));
         // If another process wrote first, its list is just as fresh.
         ledger.try_write(vec![write]).await?;

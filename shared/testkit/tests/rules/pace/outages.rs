@@ -3,7 +3,7 @@
 use pokea_inbox::{
     QueueMessage,
     ports::Item,
-    record::{DeliveryKey, DeliveryState, State},
+    record::{DeliveryKey, DeliveryState, State, Wait},
     status::Health,
 };
 use pokea_operator::Replay;
@@ -407,4 +407,19 @@ async fn an_event_that_was_claimed_but_never_sent_supersedes_nothing() {
     world.post(&update("older", "ver_1", "2027-01-01T00:01:00Z")).await;
     world.run_for(2 * MINUTE).await;
     assert_eq!(world.outside.all("app", "pokea-event-id"), ["quick", "slow", "older"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_has_been_idle_since_before_a_pause_sends_nothing_and_spends_no_attempt() {
+    let world = to_app("");
+    let update = |id, at| world.status_update(id, "ver_1", "approved", at);
+    world.deliver(&update("before", "2027-01-01T00:00:00Z")).await;
+    world.operator.pause("app").await.unwrap();
+    world.deliver(&update("during", "2027-01-01T00:01:00Z")).await;
+    assert_eq!(world.event("kyc", "during").await.deliveries["app"].wait, Some(Wait::Paused));
+    assert_eq!(world.outside.all("app", "pokea-event-id"), ["before"]);
+
+    world.operator.resume("app").await.unwrap();
+    world.run_for(MINUTE).await;
+    assert_eq!(world.outside.all("app", "pokea-attempt"), ["1", "1"]);
 }
