@@ -60,8 +60,8 @@ pub fn specimens() -> &'static [Specimen] {
     &SPECIMENS
 }
 
-/// Puts the record back among its neighbours, and lets everything that could meet it do so. Panics
-/// if any of that does. Returns the record as the worker and the sweeper have left it.
+/// Puts the record back among its neighbours, and runs all code that could read it. Panics
+/// if that code does. Returns the record as the worker and the sweeper have left it.
 pub fn survive(Specimen { item, scene }: Specimen) -> Option<Item> {
     on_paused_time(async {
         let memory = Memory::starting_at(scene.time.into(), 0);

@@ -71,7 +71,7 @@ impl World {
         self.now() < *lock(&self.fault_plan.faults_end)
     }
 
-    /// Whether this fault, which strikes one chance in `odds` during a fault period, does so now.
+    /// Whether this fault strikes now. During a fault period, the chance is one in `odds`.
     pub fn strikes(&self, fault: &'static str, odds: usize) -> bool {
         let strikes = self.one_in(odds) && self.has_faults();
         if strikes {

@@ -53,7 +53,7 @@ impl Gateway {
                 let (response, follow_up) = receiver.handle(call).await;
                 let in_time = began.elapsed() <= ANSWER_TIME || !process.has_run_since(began);
                 world.require(Invariant::HonestAnswer, in_time, "an answer took over 2.5 s");
-                // A source that is not deployed is not there, and its sender tries again.
+                // A source that is not deployed gives no answer, so its sender retries.
                 let config = process.actor.deployment.config();
                 let source = path.split('/').nth(2).unwrap_or_default();
                 if config.sources.contains_key(source) {
@@ -82,7 +82,7 @@ impl Gateway {
     }
 }
 
-/// One place for a worker, which takes a batch at a time for as long as the run lasts.
+/// One worker slot, which takes a batch at a time until the run ends.
 pub async fn work(world: Arc<World>) {
     let mut warm = None;
     loop {

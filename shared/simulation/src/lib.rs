@@ -44,7 +44,7 @@ pub use self::{
 pub struct Options {
     /// Keeps a line for each thing that happens.
     pub trace: bool,
-    /// A safeguard to take out, to show that the simulation notices.
+    /// A safeguard to disable, to show that the simulation notices.
     pub sabotage: Option<Sabotage>,
 }
 

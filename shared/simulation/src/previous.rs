@@ -18,7 +18,7 @@ const EVENT: &str = "source id type mime hash received nonce size body stage ori
 const DELIVERY: &str = "state due attempts forgiven lease wait history salt replay";
 const MARK: &str = "version lock";
 
-// The words that format 1 has. A record with any other is unreadable to the release.
+// The enum values of format 1. The release cannot read a record with any other.
 const STATES: &str = "pending retrying done superseded dead cancelled";
 const WAITS: &str = "paused no_key busy_entity slow_destination";
 const HEALTHS: &str = "well failing stalled";
@@ -26,7 +26,7 @@ const HEALTHS: &str = "well failing stalled";
 /// An item as the release reads it.
 pub fn read(item: Item) -> Item {
     if item.format > 1 {
-        // To today's code, that is as far ahead as format 2 is to the release.
+        // Today's code refuses this format, as the release refuses format 2.
         return Item { format: u32::MAX, ..item };
     }
     with_known_fields(item)
@@ -50,7 +50,7 @@ pub fn read_error(error: WriteError) -> WriteError {
     }
 }
 
-/// Whether the release can read a delivery, or the destinations' statuses, with these words in it.
+/// Whether the release knows every enum value in a delivery, or in the destinations' statuses.
 pub fn knows_the_words_of(item: &Item) -> bool {
     let kind = RecordKind::of(&item.key);
     if kind.is_some_and(|kind| kind != RecordKind::DestinationStatuses) {

@@ -36,7 +36,7 @@ impl fmt::Display for Violation {
 pub enum Invariant {
     /// No forged request succeeds, and only bytes that a sender signed are stored or delivered.
     NothingForged,
-    /// An honest request gets no 4xx, Alkax's 409 for a variant aside, and an answer within 2.5 s.
+    /// A genuine request gets an answer within 2.5 s, and no 4xx but Alkax's 409 for a variant.
     HonestAnswer,
     /// What was answered 200 is in the store, and so is each item of a batch.
     Stored,
@@ -54,7 +54,7 @@ pub enum Invariant {
     StableKey,
     /// A destination gets an event's query and named headers, and no credential is stored.
     ContextKept,
-    /// A destination gets only the events that its `when` takes, and only what its transform makes.
+    /// A destination gets only the events that match its `when`, and only its transform's result.
     Filtered,
     /// No attempt starts before its route's delay has passed, unless an operator asks for it.
     Delayed,
@@ -62,7 +62,7 @@ pub enum Invariant {
     Limits,
     /// Only work that an operator has named is dismissed.
     Dismissed,
-    /// An erasure leaves no content and no work, and takes no unrelated event with it.
+    /// An erasure leaves no content and no work, and erases no unrelated event.
     Erased,
     /// Only an attempt of a newer event of the same kind and entity supersedes an event.
     RightlySuperseded,
@@ -74,7 +74,7 @@ pub enum Invariant {
     WritesOnce,
     /// A return is refunded once, if and only if its state authorises that.
     OneRefund,
-    /// No attempt of an older event starts after one of a newer, and the newest state wins.
+    /// An older event is never attempted after a newer event, and the newest state wins.
     NeverBackwards,
     /// Two events of one entity never run at once.
     OneAtATime,

@@ -1,4 +1,4 @@
-//! Takes a safeguard out, without a switch in Pokea: the ports falsify what the safeguard relies on.
+//! Disables a safeguard, without a switch in Pokea: the ports alter the data that it relies on.
 
 use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
@@ -15,14 +15,14 @@ use crate::{
     stored::{deliveries, edit, parse},
 };
 
-/// A safeguard to take out.
+/// A safeguard to disable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
     /// The sweeper's messages are dropped.
     Sweeper,
     /// A worker that reads a delivery again finds its own lease there, whoever has taken it.
     OwnerCheck,
-    /// A receiver that meets a known id finds its own content hash there.
+    /// For a known id, a receiver reads its own request's content hash.
     HashComparison,
     /// An entity's mark is read without its lock.
     OrderingLock,
@@ -34,17 +34,17 @@ pub enum Sabotage {
     KeyOfItsOwn,
     /// A receiver stores an event without its context.
     Context,
-    /// A comparison with a sender's list is taken to have come an hour further than it has.
+    /// Catch-up's progress is read as an hour later than it is.
     CatchUpProgress,
     /// A delayed delivery is stored as due already, and its message comes at once.
     Delay,
-    /// An entity's burst is read as its mark, so an event that only waits supersedes older ones.
+    /// An entity's newest waiting event is read as attempted, so it supersedes older events.
     Burst,
     /// An operator's removal of an object does nothing.
     Erasure,
 }
 
-/// Sits between one process and its ports.
+/// Alters one process's calls to its ports.
 pub struct Saboteur {
     sabotage: Option<Sabotage>,
     /// The lease that the process last wrote on each delivery, by event and destination.
@@ -105,7 +105,7 @@ impl Saboteur {
             }),
             Some(Sabotage::OwnerCheck) => edit(item, |data| {
                 for (name, delivery) in deliveries(&key, data) {
-                    // On one that has ended, the state machine's own assertion would catch it.
+                    // On an ended delivery, the state machine's assertion would fail first.
                     let is_open =
                         matches!(delivery["state"].as_str(), Some("pending" | "retrying"));
                     if let Some(ours) = lock(&self.leases).get(&name).filter(|_| is_open) {

@@ -35,7 +35,7 @@ pub async fn play(world: &Arc<World>) -> Option<()> {
     let sent = traffic::first_day(&gateway, length);
     run_with_faults(world, length).await?;
 
-    // Retention ends in the middle of this one, while some work is still dead, held or paused.
+    // Retention ends during this period, while some work is still dead, held or paused.
     if world.one_in(2) {
         sleep_until(began + DAY + world.seconds(0..240)).await;
         let length = world.seconds(60..180);

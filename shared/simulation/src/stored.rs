@@ -1,4 +1,4 @@
-//! Records as the JSON that the store holds, for the code that changes them behind Pokea's back.
+//! Records as the JSON that the store holds, for the code that alters them outside Pokea.
 
 use pokea_inbox::{
     ports::{Item, Key},

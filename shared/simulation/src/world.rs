@@ -1,4 +1,4 @@
-//! Everything that one run shares: the dice, the true clock, the services and the audit.
+//! Everything that one run shares: randomness, the true clock, the services and the audit.
 
 use std::{
     fmt::{self, Display},
@@ -57,7 +57,7 @@ impl World {
         let mut dice = Rng::with_seed(seed);
         let memory = Memory::new(dice.u64(..));
         let deployment_plan = DeploymentPlan::draw(&mut dice);
-        // DynamoDB has 16 and SQLite one. Each costs a query in each look at a lane.
+        // DynamoDB has 16 and SQLite one. Reading a lane costs one query per shard.
         let shards = [1, 1, 1, 1, 2, 2, 2, 16][dice.usize(..8)];
         Arc::new(Self {
             shards: NonZeroU8::new(shards).expect("it is not zero"),
@@ -124,7 +124,7 @@ impl World {
         self.millis(range.start * 1000..range.end * 1000)
     }
 
-    /// Starts something that must end before the world counts as quiet.
+    /// Starts a task. The world is not quiet until the task has ended.
     pub fn spawn(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
         let world = self.clone();
         tokio::spawn(async move { world.busy_with(task).await });

@@ -8,7 +8,7 @@ use pokea_delivery::pace::Outcome;
 pub trait Application: FnMut(i64) -> (i64, Outcome) + Send {}
 impl<F: FnMut(i64) -> (i64, Outcome) + Send> Application for F {}
 
-/// Takes `capacity` at once, and refuses the rest.
+/// Serves `capacity` requests at once, and refuses the rest.
 pub fn refusing(capacity: fn(i64) -> usize, latency: i64, refusal: Outcome) -> impl Application {
     let mut busy = Vec::new();
     move |now| {
@@ -34,7 +34,7 @@ pub fn queueing(
     }
 }
 
-/// Takes `count` in each window of the clock, and refuses the rest.
+/// Serves `count` requests per clock window, and refuses the rest.
 pub fn windowed(count: u32, window: i64, latency: i64, wait: Option<Duration>) -> impl Application {
     let mut taken = BTreeMap::<i64, u32>::new();
     move |now| {

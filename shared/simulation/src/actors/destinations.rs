@@ -94,7 +94,7 @@ fn state_of(world: &World, name: &str) -> Response<Bytes> {
     )
 }
 
-/// Guards against nothing itself, so its records show any repeat, lost update or step backwards.
+/// Has no safeguards of its own, so its records show any repeat, lost update or wrong order.
 pub struct Tally;
 
 impl Tally {

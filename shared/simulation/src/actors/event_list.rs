@@ -13,7 +13,7 @@ const PAGE: usize = 2;
 pub struct Recorded {
     pub id: String,
     pub body: Bytes,
-    /// The API shows it from then on.
+    /// When the API first lists it.
     pub listed: Time,
 }
 

@@ -15,7 +15,7 @@ use crate::{lock, world::World};
 
 /// The generation that expired before the run began, but is still in the vault.
 pub const EXPIRED: u32 = 0;
-/// A receiver answers 401 only by keys that it has read within this time.
+/// Before a receiver answers 401, it has read its keys within this time.
 const NOTICE: Duration = Duration::from_secs(2);
 
 /// The generations that senders and destinations use.

@@ -101,7 +101,7 @@ fn random_command(world: &World) -> Option<Command> {
             let replay = Replay {
                 to: world.one_in(4).then(|| destination.to_owned()),
                 again: world.one_in(2),
-                // A refund under a new key would be a second refund, on the operator's own orders.
+                // A replay under a new idempotency key would order a second refund.
                 new_key: world.one_in(4) && !matches!(origin, Origin::Effect { .. }),
             };
             world.audit().permit(&key, &replay);
@@ -119,7 +119,7 @@ pub async fn resume_all(world: &Arc<World>) {
     }
 }
 
-/// Finds what is dead or held as a person would, by alarm and listing, and sends it on its way.
+/// Finds dead and held work as a person would, by alarm and listing, and replays or releases it.
 pub async fn mend_all(world: &Arc<World>, alarms: Option<Sweep>) {
     let events: Vec<_> =
         world.audit().records.iter().map(|(key, it)| (key.clone(), it.event.clone())).collect();
@@ -153,7 +153,7 @@ pub async fn mend_all(world: &Arc<World>, alarms: Option<Sweep>) {
     }
 }
 
-/// No replay mends a delivery whose expression fails, so the operator gives those up.
+/// Dismisses the deliveries whose expression fails, since no replay can fix them.
 pub async fn dismiss_failed_expressions(world: &Arc<World>) {
     let keys = world.audit().dead_of_an_expression();
     for key in keys {

@@ -85,7 +85,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Signs with each key, or where the sender cannot, with the first.
+    /// Signs with each key, or only the first if the sender allows one.
     pub fn signed(&self, keys: &[String], millis: i64) -> Request<Bytes> {
         let own_path = format!("/webhooks/{}", self.sender.source());
         let path = self.callback.as_ref().map_or(&own_path, |(path, _)| path);
@@ -156,7 +156,7 @@ impl Gateway {
         }
     }
 
-    /// Sends a request like this one that proves nothing.
+    /// Sends a forged copy of this request.
     pub async fn forge(&self, like: &Webhook) {
         let (world, source) = (&self.world, like.sender.source());
         let (keys, now) = (self.keys_for(like), world.now().0);

@@ -30,7 +30,7 @@ static NOISE: LazyLock<String> = LazyLock::new(|| {
     (0..6000).map(|_| dice.alphanumeric()).collect()
 });
 
-/// Sends a few bursts within `length`, and returns what they hold.
+/// Sends a few bursts within `length`, and returns their events.
 pub fn first_day(gateway: &Gateway, length: Duration) -> Vec<Webhook> {
     let world = &gateway.world;
     let mut sent = Vec::new();
@@ -68,8 +68,8 @@ pub fn send_again(gateway: &Gateway, sent: &[Webhook], length: Duration) {
     }
 }
 
-/// Sends the webhook after the delay, at times with a racing copy or a forgery. At times an
-/// operator gives its event up while Pokea is still at work on it.
+/// Sends the webhook after the delay, sometimes with a racing copy or a forgery. Sometimes an
+/// operator erases or dismisses its event while Pokea works on it.
 fn send(gateway: &Gateway, webhook: &Webhook, delay: Duration) {
     let world = &gateway.world;
     if world.one_in(16) {
@@ -93,7 +93,7 @@ fn send(gateway: &Gateway, webhook: &Webhook, delay: Duration) {
 /// Some are of another kind, about a document that happens to have the verification's id.
 fn statuses(world: &World) -> Vec<Webhook> {
     let entity = format!("ver_{}", world.serial());
-    // The previous release took all kinds for one.
+    // The previous release ignored kinds in ordering.
     let has_documents = world.deployment_plan != DeploymentPlan::Releases && world.one_in(2);
     let has_digest = world.one_in(3);
     let mut burst = Vec::new();
@@ -148,7 +148,7 @@ fn envelopes(world: &World) -> Vec<Webhook> {
     (0..1 + world.below(2)).map(version).collect()
 }
 
-/// Alkax's events about one return, which is authorised before them, among them or never.
+/// Alkax's events about one return. It is authorised before them, between them or never.
 fn outbound(world: &World, start: Duration) -> Vec<Webhook> {
     let name = format!("ret_{}", world.serial());
     let authorised =

@@ -47,7 +47,7 @@ impl Audit {
         };
         let got = (arrival.query.clone(), arrival.trace.clone());
         if arrival.to == DIGEST {
-            // The context could give away what the transform has removed.
+            // The context could reveal what the transform has removed.
             let leak = format_args!("{DIGEST} got {got:?}");
             return world.require(Filtered, got == (None, None), leak);
         }

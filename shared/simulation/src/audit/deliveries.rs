@@ -146,7 +146,7 @@ impl Audit {
             change.require(Lease, has_run_out, "broke a live lease");
         }
         if after.lease.is_some() {
-            // An attempt that is made early after an outage must be free.
+            // An early attempt after an outage must not use up a retry.
             let is_due =
                 before.is_fresh() || before.due <= latest_now || after.spent() <= before.spent();
             change.require(Lease, is_due, "cut a back-off short");

@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl Audit {
-    /// An event that Pokea still owes some work, unless that is paused.
+    /// An event with unfinished work that is not paused.
     pub fn open_work(&self, world: &World) -> Option<Key> {
         let statuses = at_once(world.truth.statuses());
         let is_paused = |name| statuses.get(name).is_some_and(|status| status.paused.is_some());

@@ -1,4 +1,4 @@
-//! Judges which events an erasure takes, and what it leaves of them.
+//! Judges which events an erasure covers, and what is left of them.
 
 use pokea_inbox::{
     ports::{Item, Key},
@@ -16,7 +16,7 @@ impl Audit {
         Some(self.records.get(key)?.event.nonce)
     }
 
-    /// An erasure takes the event that was named, its variants, its held copies and its effects.
+    /// An erasure covers the named event, its variants, its held copies and its effects.
     pub(super) fn may_be_erased(&self, key: &Key) -> bool {
         let Record { event, name: (body, _), .. } = &self.records[key];
         // HubSpot's ids are not unique, so its variants are other people's events.

@@ -193,7 +193,7 @@ impl Audit {
         let config = actor.deployment.config();
         let has_source = event.source == OUTBOX || config.sources.contains_key(&event.source);
         let planned = facts.to.iter().filter(|name| config.destinations.contains_key(**name));
-        // HubSpot means its variants to be delivered.
+        // HubSpot's variants must be delivered.
         let is_variant = is_variant(key) && event.source != "crm";
         let mut twins = self.histories_of(body).filter(|(other, _)| *other != id);
         let (invariant, holds, outcome) = match event.stage {

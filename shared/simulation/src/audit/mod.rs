@@ -97,7 +97,7 @@ pub struct Record {
 #[derive(Default)]
 struct History {
     keys: BTreeSet<Key>,
-    /// Those of the keys under which the previous release stored it.
+    /// The keys under which the previous release stored it.
     format1_keys: BTreeSet<Key>,
     /// Today's code has stored it.
     has_format2: bool,
@@ -113,7 +113,7 @@ struct History {
     progress: BTreeMap<String, Progress>,
 }
 
-/// What one destination has had of a history.
+/// What one destination has received of a history.
 #[derive(Default)]
 struct Progress {
     idempotency_keys: BTreeSet<String>,

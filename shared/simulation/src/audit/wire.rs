@@ -151,7 +151,7 @@ impl Audit {
             format_args!("{id} reached {to} as {seen:?}"),
         );
         let owner = self.key_owners.entry(idempotency_key.clone()).or_insert((name.clone(), to));
-        // So in format 1 an event took over the key of an expired one whose place it took.
+        // So in format 1, an event that replaced an expired event reused its key.
         let is_inherited = || {
             let places = |name| &self.histories[name].format1_keys;
             !places(name).is_disjoint(places(&owner.0))

@@ -44,7 +44,7 @@ impl Messages {
         loop {
             let batch = self.take(limit);
             if !batch.is_empty() {
-                // Another worker takes over the watch for what is left.
+                // Wake another worker to wait for the rest.
                 self.arrival.notify_one();
                 return batch;
             }

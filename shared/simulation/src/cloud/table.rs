@@ -31,7 +31,7 @@ pub struct LaggingIndex {
 }
 
 impl LaggingIndex {
-    /// The item's latest change shows from `at` on. `serial` tells it from others at that time.
+    /// The item's latest change shows from `at` on. `serial` separates changes at the same time.
     pub fn changes(&self, key: Key, at: Time, serial: usize) {
         lock(&self.changed).insert((at, serial), key);
     }

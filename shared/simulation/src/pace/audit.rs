@@ -13,7 +13,7 @@ use crate::lock;
 const LOOP: u32 = 16;
 /// In milliseconds, for nine in ten of the quick destination's events.
 const QUICK_DELAY: i64 = 100;
-/// In milliseconds, plus three starts at the destination's rate, and more after a crash.
+/// In milliseconds. The audit adds three intervals of the `rate`, and more after a crash.
 const NEW_EVENT_DELAY: i64 = 30_000;
 const CRASH_DELAY: i64 = 180_000;
 
@@ -84,7 +84,7 @@ impl Log {
     }
 }
 
-/// What a run came to. The figures are those of the first destination under test.
+/// A run's result. The figures are those of the first destination under test.
 pub struct Outcome {
     /// The invariants that did not hold.
     pub violations: Vec<Invariant>,

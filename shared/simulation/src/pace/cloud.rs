@@ -35,7 +35,7 @@ use crate::{at_once, cloud::LaggingIndex, lock};
 
 pub const QUICK: &str = "quick";
 
-/// A safeguard to take out, without a switch in Pokea: the ports falsify what the safeguard relies on.
+/// A safeguard to disable, without a switch in Pokea: the ports alter the data that it relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     /// A dispatcher's lease is read without its shards, so a second dispatcher takes them too.
@@ -52,7 +52,7 @@ pub enum Bug {
     Hops,
 }
 
-/// A message, and the invocations in a row that have led to it by Lambda's own count.
+/// A message, and Lambda's count of the chained invocations that led to it.
 pub type Chained = (QueueMessage, u32);
 
 pub struct Cloud {

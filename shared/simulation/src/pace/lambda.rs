@@ -35,7 +35,7 @@ pub async fn pile_up(cloud: &Arc<Cloud>, events: usize) {
     }
 }
 
-/// One place for a worker, which takes a batch at a time.
+/// One worker slot, which takes a batch at a time.
 pub async fn work(cloud: Arc<Cloud>) {
     loop {
         let (function, ledger) = Function::start(&cloud, true);
@@ -76,7 +76,7 @@ async fn receive(cloud: &Cloud) -> Vec<Chained> {
             (batch, messages.keys().next().map(|(at, _)| at.since(now)))
         };
         if !batch.is_empty() {
-            // Another worker takes over the watch for what is left.
+            // Wake another worker to wait for the rest.
             cloud.arrival.notify_one();
             return batch;
         }

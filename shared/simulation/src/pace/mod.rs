@@ -27,15 +27,15 @@ const QUICK_EVENTS: u32 = 150;
 /// What to run. Times are in milliseconds from the resume.
 #[derive(Clone, Copy)]
 pub struct Scenario {
-    /// What a table calls it.
+    /// Its name in the table.
     pub name: &'static str,
-    /// Keys for each destination under test.
+    /// Settings for each destination under test.
     pub settings: &'static str,
     /// Makes each of those destinations' application.
     pub application: fn() -> Box<dyn Application>,
-    /// How many of them there are.
+    /// How many destinations are tested.
     pub destinations: usize,
-    /// The events that wait for each when it is resumed.
+    /// Each destination's backlog when it is resumed.
     pub backlog: usize,
     /// How often a new event comes for each, if any do.
     pub arrivals: Option<Duration>,
@@ -45,7 +45,7 @@ pub struct Scenario {
     pub workers: usize,
     /// Whether invocations die at random, about one in each minute of work.
     pub crashes: bool,
-    /// A safeguard to take out.
+    /// A safeguard to disable.
     pub bug: Option<Bug>,
 }
 

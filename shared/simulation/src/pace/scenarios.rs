@@ -35,7 +35,7 @@ pub const RATE: Scenario = Scenario {
     ..BACKLOG
 };
 
-/// A rate so low that no dispatcher waits for the next start.
+/// A rate so low that no dispatcher waits for the next request.
 pub const ONE_A_MINUTE: Scenario = Scenario {
     name: "`rate = \"1/m\"`",
     settings: "rate = '1/m'",
@@ -66,7 +66,7 @@ pub const QUICK_CONCURRENCY: Scenario = Scenario {
     ..BACKLOG
 };
 
-/// An application that says when it has too much.
+/// An application that reports overload.
 pub const REFUSING: Scenario = Scenario {
     name: "Takes 10 at once in 100 ms, answers the rest 429",
     application: || Box::new(refusing(|_| 10, 100, Throttled(None))),
@@ -83,7 +83,7 @@ pub const COUNTING: Scenario = Scenario {
     ..BACKLOG
 };
 
-/// An application that never says when it has too much.
+/// An application that never reports overload.
 pub const QUEUEING: Scenario = Scenario {
     name: "Ten workers of 1 s behind a queue",
     application: || Box::new(queueing(|_| 10, |_| 1000)),
@@ -132,7 +132,7 @@ pub const CROWD: Scenario = Scenario {
     ..BACKLOG
 };
 
-/// What the quick tests run.
+/// The quick tests' scenarios.
 pub const QUICK: [Scenario; 12] = [
     HEALTHY,
     RATE,
@@ -148,7 +148,7 @@ pub const QUICK: [Scenario; 12] = [
     CROWD,
 ];
 
-/// What takes too long for a test.
+/// Scenarios too long for a test.
 pub const LARGE: [Scenario; 3] = [
     Scenario {
         name: "20,000 waiting, 10 s each",

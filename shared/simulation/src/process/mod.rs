@@ -26,7 +26,7 @@ use crate::{
     world::World,
 };
 
-/// No freeze, with a late effect after it, holds up a call for longer than this.
+/// The longest that a freeze, followed by a late effect, can delay a call.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(6 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub struct Process {
 
 #[derive(Clone, Copy)]
 enum Health {
-    /// It runs from this time on, and is frozen until then.
+    /// The process is frozen until this time.
     Runs(Instant),
     Crashed,
 }
@@ -103,7 +103,7 @@ impl Process {
         KeyCache::new(self.clone(), self.clone())
     }
 
-    /// Whether a new process must take its place. One of an earlier deployment lingers a while.
+    /// Whether to replace this process. After a deployment, an old process runs on for a while.
     pub fn has_ended(&self) -> bool {
         let world = &self.world;
         let is_outdated = self.actor.deployment != world.deployment();
@@ -215,7 +215,7 @@ impl Process {
         self.awake().await;
     }
 
-    /// Holds back the calls that run beside the one that stopped the process.
+    /// Blocks the process's other calls while it is frozen or has crashed.
     async fn awake(&self) {
         match self.health() {
             Health::Runs(from) if from > Instant::now() => sleep_until(from).await,

@@ -99,7 +99,7 @@ impl Queue for Process {
             return Ok(());
         }
         let mut messages = messages.to_vec();
-        // These change a record on its way to the store, so the sender's copy would differ from it.
+        // Both change a record as it is stored, so the message's copy would differ from it.
         if self.is_previous_release() || self.saboteur.is_at_work() {
             messages.iter_mut().for_each(|message| message.record = None);
         }

@@ -31,7 +31,7 @@ fn unique() -> String {
     format!("contract-{:032x}", fastrand::u128(..))
 }
 
-/// The barest item, under a fresh revision.
+/// A minimal item, with a new revision.
 pub fn item(group: &str, member: &str) -> Item {
     Item {
         key: Key::new(group, member),
@@ -46,12 +46,12 @@ pub fn item(group: &str, member: &str) -> Item {
     }
 }
 
-/// Puts an item where there must be none.
+/// Puts an item if its key is free.
 pub fn create(item: &Item) -> Write {
     Write::Put(Box::new(item.clone()), Expect::Absent)
 }
 
-/// Puts `new` where `old` must be.
+/// Puts `new` if `old` is still there.
 pub fn replace(old: &Item, new: &Item) -> Write {
     Write::Put(Box::new(new.clone()), Expect::Revision(old.revision))
 }

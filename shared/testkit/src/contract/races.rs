@@ -1,4 +1,4 @@
-//! Writes that meet.
+//! Racing writes.
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use super::lock;
 /// Where a [`MemoryHost`]'s clock starts by default: 2027-01-15T08:00:00Z.
 pub const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
-/// Wall time that follows tokio's clock, which a test can pause and advance, and seeded chance.
+/// Wall time that follows tokio's clock, which a test can pause and advance, and seeded randomness.
 #[derive(Debug)]
 pub struct MemoryHost {
     start: Timestamp,

@@ -26,9 +26,9 @@ pub struct Memory {
     pub store: Arc<MemoryStore>,
     /// Large bodies.
     pub objects: Arc<MemoryObjects>,
-    /// Pointers, until a test takes them.
+    /// Messages, until a test takes them.
     pub queue: Arc<MemoryQueue>,
-    /// The clock and the seeded dice.
+    /// The clock and seeded randomness.
     pub host: Arc<MemoryHost>,
     /// The sources' keys.
     pub source_keys: Arc<MemoryVault>,

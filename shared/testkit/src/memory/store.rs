@@ -34,7 +34,7 @@ impl MemoryStore {
         lock(&self.0).items.values().cloned().collect()
     }
 
-    /// Stores an item whatever is there, as damage or a newer version would.
+    /// Stores an item unconditionally, as damage or a newer version would.
     pub fn plant(&self, item: Item) {
         lock(&self.0).put(item);
     }
