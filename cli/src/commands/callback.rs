@@ -1,8 +1,7 @@
 use anyhow::{Result, bail};
-use jiff::Timestamp;
 use pokea_inbox::{
     callbacks::{Issued, Secret},
-    keys::{KeySet, SEALING},
+    keys::SEALING,
 };
 use secrecy::ExposeSecret;
 use serde_json::json;

@@ -12,7 +12,7 @@ use super::{Common, events::When, verdict};
 use crate::{
     error::{problem, warn},
     output::{self, table::Table, text::Line, words},
-    target::{Location, Target},
+    target::Target,
 };
 
 const STATE_THE_SHAPE: &str = r#"have the sender send one event, or give catch_up expect = { "/api_version" = "...", "/livemode" = "true" }"#;

@@ -17,8 +17,8 @@ impl EndpointFile {
     pub fn write(path: &Path, url: &str) -> io::Result<Self> {
         let mut file =
             File::options().read(true).write(true).create(true).truncate(true).open(path)?;
-        file.write_all(url.as_bytes())?;
         file.lock_shared()?;
+        file.write_all(url.as_bytes())?;
         Ok(Self { path: path.to_owned(), _locked: file })
     }
 

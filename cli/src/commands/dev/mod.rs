@@ -4,7 +4,7 @@ mod printer;
 mod reload;
 
 use std::{
-    fs, io,
+    io,
     net::{Ipv4Addr, SocketAddr},
     pin::pin,
     sync::Arc,

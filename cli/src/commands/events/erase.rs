@@ -174,6 +174,7 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
     let mut remains = vec![
         "each event's source, id, type, content hash and attempts, until its retention ends".into(),
         "whatever destinations have already received".into(),
+        "perhaps a failed request's copy of a large body, for about an hour".into(),
         "events of a source that pokea.toml no longer has, unless --source names it".into(),
     ];
     match target.place {
@@ -188,7 +189,7 @@ fn remains(target: &Target, receipt: &Receipt) -> Vec<String> {
         }
     }
     if target.config().sources.values().any(|source| source.quarantine.is_some()) {
-        remains.push("quarantined requests that encode it, or any with --type, --state, --destination or --when: `pokea recover --discard`".into());
+        remains.push("quarantined requests that encode it or cannot be opened, or any with --type, --state, --destination or --when: `pokea recover --discard`".into());
     }
     if receipt.under_way > 0 {
         let attempts = words::count(receipt.under_way, "attempt");

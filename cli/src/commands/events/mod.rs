@@ -28,7 +28,7 @@ use super::Common;
 use crate::{
     error::{problem, warn},
     output::{table::Table, text::Line, words},
-    target::{Location, Target},
+    target::Target,
 };
 
 /// How many events a person is shown before being asked about all of them.

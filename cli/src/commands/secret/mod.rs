@@ -6,7 +6,6 @@ mod retire;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pokea_inbox::keys::{KeySet, SEALING};
 use serde_json::json;
 
 use super::Common;

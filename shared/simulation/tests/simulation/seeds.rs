@@ -32,7 +32,7 @@ fn a_seed_does_the_same_on_every_run() {
 /// The first quick seed that fails must do so for the right reason, and again in the same way.
 #[track_caller]
 fn assert_caught(sabotage: Sabotage, by: Invariant) {
-    // The state machine's own assertion can stop a saboteur before the audit sees the harm.
+    // The state machine's own assertion can stop a sabotaged run before the audit sees the harm.
     let is_audited = |it: &Violation| it.invariant != Invariant::NoPanic;
     let violation = |seed| {
         run(seed, Options { trace: false, sabotage: Some(sabotage) }).violation.filter(is_audited)
