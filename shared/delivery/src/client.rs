@@ -26,20 +26,21 @@ impl HttpClient {
         Self::default()
     }
 
-    /// Sets it up now, such as during a function's init phase.
+    /// Sets the client up now, such as during a function's init phase.
     pub fn prepare(&self) -> Result<&Client, Failure> {
         let build = || {
             #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but starts fast")]
             let mut provider = rustls::crypto::ring::default_provider();
             // The first group's key share is computed for every connection, and P-384 takes a millisecond.
             provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-            // It fails only if the application has already chosen a provider, which will do.
+            // This fails only if the application has already installed a provider, which works too.
             let _ = provider.install_default();
             Client::builder()
                 .user_agent(concat!("pokea/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
                 .retry(retry::never())
-                // Plain HTTP is allowed on loopback because it stays on this machine.
+                // Plain HTTP is allowed only on loopback, so a proxy must not take it off this
+                // machine.
                 .no_proxy()
                 // Servers close idle connections after as little as five seconds.
                 .pool_idle_timeout(Duration::from_secs(4))
@@ -87,7 +88,7 @@ impl Http for HttpClient {
     }
 }
 
-/// Adds what soon arrives of a failing answer's body. The status is the verdict either way.
+/// Adds as much of a failing reply's body as arrives promptly. Only the status decides the outcome.
 async fn with_start_of(
     mut reply: reqwest::Response,
     response: http::Response<Bytes>,
@@ -105,7 +106,8 @@ async fn with_start_of(
     response.map(|_| body.into())
 }
 
-/// An error's own text holds the URL, which may hold payload values.
+/// Keeps only the error's class, because the error's text holds the URL, which may hold payload
+/// values.
 fn classify(error: reqwest::Error) -> Failure {
     Failure::new(if error.is_connect() {
         FailureClass::Connect

@@ -37,13 +37,13 @@ pub struct SourceArrivals {
     pub last_accepted: Option<Timestamp>,
     /// No event has come for longer than its `expect_every`.
     pub silent: bool,
-    /// Those of the last day, newest first.
+    /// The refusals of the last day, newest first.
     pub refusals: Vec<Refusals>,
     /// Requests that look like its sender's have been refused, and none accepted since.
     pub refusing: bool,
     /// How many requests its quarantine holds.
     pub quarantined: usize,
-    /// How many its quarantine could not keep.
+    /// How many requests its quarantine could not keep.
     pub not_kept: u64,
     /// Its API has been compared with the inbox up to this time.
     pub caught_up_through: Option<Timestamp>,
@@ -58,7 +58,7 @@ pub struct Refusals {
     pub reason: String,
     /// What that means, as a sentence.
     pub meaning: &'static str,
-    /// The HTTP status that the latest got.
+    /// The HTTP status that the latest request got.
     pub status: u16,
     /// Whether the requests may well be the sender's, and not a scanner's.
     pub may_lose_events: bool,

@@ -12,7 +12,7 @@ use similar::{ChangeTag, TextDiff};
 
 use crate::is_form;
 
-/// Deeper nesting is neither indented nor compared further, so its cost stays linear.
+/// Deeper nesting is neither indented nor compared further, so the cost stays linear.
 const MAX_DEPTH: usize = 16;
 const MAX_CHANGED_FIELDS: usize = 50;
 const CONTEXT_LINES: usize = 3;

@@ -18,7 +18,7 @@ use serde_json::value::RawValue;
 
 use crate::{Error, Operator, Summary, compare::changed_fields};
 
-/// A sender whose ids are not unique can bring any number.
+/// A sender whose ids are not unique can send any number of variants.
 const MAX_VARIANTS: usize = 20;
 
 /// One event, without its body.
@@ -110,7 +110,8 @@ impl From<Action> for ActionDetails {
 pub struct DeliveryDetails {
     /// The destination's name.
     pub destination: String,
-    /// The place in today's file, counted from one, of the route that made it, if that is unchanged.
+    /// The number, counted from one, of the route that made the delivery. `None` if today's
+    /// configuration no longer has that route unchanged.
     pub route: Option<usize>,
     /// Whether it is open, or else how it ended.
     pub state: DeliveryState,

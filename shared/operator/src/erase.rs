@@ -39,7 +39,8 @@ impl Operator {
     /// It also finishes any earlier erasure that was interrupted, whose events no body field can
     /// find any more. So it is safe to run again.
     pub async fn erase(&self, keys: Vec<Key>) -> Result<Receipt, Error> {
-        // No search finds an erased event, and so its variants. The variants are erased first.
+        // Variants are erased first. After an interruption no search would find the erased event,
+        // and so nothing would lead to its variants.
         let (asked, mut waiting) = (BTreeSet::from_iter(&keys), keys.clone());
         for key in &keys {
             let Some(loaded) = self.ledger.load(key).await? else { continue };
@@ -91,8 +92,9 @@ impl Operator {
         Ok(receipt)
     }
 
-    /// Where ids are unsigned, a request that was captured and sent again under a new id is held,
-    /// or has been dismissed, perhaps before a worker could hold it.
+    /// Finds the copies of these contents under other ids. Where ids are unsigned, a captured
+    /// request can be sent again under a new id. Such a copy is held, or was dismissed, perhaps
+    /// before a worker could hold it.
     async fn held_copies(&self, contents: Contents) -> Result<Vec<Key>, Fault> {
         let sources = BTreeSet::from_iter(contents.iter().map(|(source, _)| format!("{source} ")));
         let scan = sources.iter().fold(Scan::new(Order::OldestFirst), |scan, prefix| {
@@ -175,7 +177,8 @@ impl Operator {
             let Some(last) = names.last() else { return Ok(()) };
             after.clone_from(last);
             for name in &names {
-                // Another event may have the same id and content, or be on its way with them.
+                // Another event may have the same id and content, or may be in the middle of being
+                // stored.
                 if let Some(object) = ObjectName::parse(name)
                     && contents.contains(&(object.group.clone(), object.member.clone()))
                     && self.ledger.is_abandoned(&object).await?

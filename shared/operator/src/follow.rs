@@ -1,7 +1,8 @@
 //! Finds each event that comes to match a filter, once.
 //!
 //! An index lags and clocks differ, so an event can turn up behind the newest. Each round therefore
-//! reads the index from somewhat before the last round, and only records that it has not seen.
+//! reads the index from somewhat before the last round, and loads only the records that it has not
+//! seen.
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -157,7 +157,8 @@ impl Pages<'_> {
             if self.walk.is_finished() {
                 return Ok(None);
             }
-            // Each further read of the index shows that matches are rare, so it asks for more.
+            // Needing another read of the index shows that matches are rare, so each read is
+            // larger.
             let entries = (limit.max(20) << self.walk.reads().min(7)).min(MAX_INDEX_READ);
             self.candidates = self.walk.next(entries).await?.into();
         }

@@ -16,7 +16,7 @@ const MARGIN: Duration = Duration::from_millis(250);
 const REPLAY_RETRIES: Duration = Duration::from_mins(2);
 
 impl Operator {
-    /// Stops attempts to a destination, and returns once no further one can start. Those under
+    /// Stops attempts to a destination, and returns once no further attempt can start. Those under
     /// way run to their end, and events are still received.
     pub async fn pause(&self, destination: &str) -> Result<(), Error> {
         self.require_destination(destination)?;

@@ -28,7 +28,8 @@ pub struct Replay {
     pub to: Option<String>,
     /// Finished deliveries too.
     pub again: bool,
-    /// Under a new idempotency key, so that the destination does not take it for a repeat.
+    /// Under a new idempotency key, so that the destination does not treat the delivery as a
+    /// repeat.
     pub new_key: bool,
 }
 

@@ -117,7 +117,8 @@ impl Walk {
             })
     }
 
-    /// A new event has the same tag as a done event, since changing tags would cost a write each.
+    /// A new event has the same tag as a done event, since changing the tag would cost each event a
+    /// write.
     async fn drop_new_events(&self, entries: &mut Vec<Entry>) -> Result<(), Fault> {
         let times = || entries.iter().map(|entry| entry.position.at);
         let Some((first, last)) = times().min().zip(times().max()) else { return Ok(()) };

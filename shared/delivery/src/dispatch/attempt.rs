@@ -1,4 +1,4 @@
-//! Takes a claimed delivery through its attempt, and records the end on condition of the lease.
+//! Takes a claimed delivery through its attempt, and records the result if the lease is still held.
 
 use std::time::Duration;
 
@@ -28,7 +28,8 @@ const HANDLER_RUNS: usize = 8;
 
 impl Dispatch {
     pub(super) async fn attempt(&self, job: &Job<'_>, claim: &Claim<'_>) -> Result<Ended, Fault> {
-        // The status that was read beside the claim may be news. Then no entity's mark need move.
+        // The status that was read during the claim may show a new pause or slowdown. Checking here
+        // avoids advancing the entity's ordering mark and then restoring it.
         if let (None, Some(status)) = (job.admission, self.statuses.last_known(&claim.name))
             && let Some(wait) = direct_wait(&status, claim.route.destination)
         {
@@ -69,8 +70,8 @@ impl Dispatch {
         result
     }
 
-    /// Asks at the last moment, since a pause or a refusal may have come since the claim. The direct
-    /// path needs no permit.
+    /// Asks for permission to send at the last moment, since a pause or a refusal may have come
+    /// since the claim. The direct path needs no permit.
     async fn permission<'a>(
         &self,
         job: &Job<'a>,
@@ -114,7 +115,7 @@ impl Dispatch {
         let replays_failure = delivery.replay.is_some()
             && delivery.history.last().is_some_and(|last| last.error.is_some());
         let is_first = delivery.spent() == 1 && !replays_failure;
-        // The destination's place is free once it has answered, however long the store then takes.
+        // Release the permit once the destination has answered, without waiting for the store.
         let mut answered = |verdict| {
             if let Some(permit) = permit.take() {
                 permit.end(verdict, &job.message.event.group, is_first);
@@ -209,7 +210,7 @@ impl Dispatch {
         Ok(retry_in)
     }
 
-    /// Gives the lease back, unused. Unless its entity is busy, the delivery keeps its place.
+    /// Gives the lease back, unused. Unless its entity is busy, the delivery keeps its due time.
     pub(super) async fn put_back(
         &self,
         job: &Job<'_>,

@@ -99,7 +99,7 @@ impl Dispatch {
                 }
             }
         }
-        // Any other body is in the record, which a worker may first see whole in the claim's answer.
+        // An inline body is missing from a message's copy of the record, but the claim returns it.
         if !is_object && payload.is_none() && !claims.is_empty() {
             payload = self.payload(loaded).await?;
         }
@@ -128,8 +128,8 @@ impl Dispatch {
         Ok(candidates)
     }
 
-    /// Reads the statuses, if they are old, so that the attempts need not wait for them. An attempt
-    /// meets any failure again.
+    /// Reads the statuses, if they are old, so that the attempts need not wait for them. A failure
+    /// is ignored here, because each attempt then repeats the read.
     async fn refresh_statuses(&self, candidates: &Candidates<'_>) {
         if let Some((name, _)) = candidates.iter().find(|it| matches!(it.1, Eligibility::Ready(..)))
         {

@@ -15,7 +15,7 @@ use crate::{
     requeue,
 };
 
-/// An entity that never stops changing still gets a delivery after about so many delays.
+/// An entity that never stops changing still gets a delivery after about this many delays.
 const LONGEST_BURST: u32 = 10;
 
 pub(crate) struct Delayed<'a> {
@@ -34,7 +34,8 @@ impl Dispatch {
     ) -> Result<Vec<Delayed<'_>>, Fault> {
         let mut all = Vec::new();
         for (to, delay) in plan.delayed() {
-            // Gives the destination a status, by which the sweeper finds its lane after a removal.
+            // Creates the destination's status, so that the sweeper still finds the lane if the
+            // destination is removed from the configuration.
             self.statuses.get(to).await?;
             let route = ResolvedRoute::new(event, to, &self.ledger.config);
             let position = match route.zip(content).map(|(route, it)| route.place(event, &it.body))
@@ -48,8 +49,8 @@ impl Dispatch {
     }
 
     /// Adds the event to its entities' bursts, and queues a message for the end of each delay. Call
-    /// it after the plan is saved. If it is cut short, an older event of the burst is delivered too,
-    /// and the sweeper finds this event.
+    /// it after the plan is saved. If this call is cut short, an older event of the burst is
+    /// delivered too, and the sweeper finds this event.
     pub async fn start_delays(&self, event: &Event, message: &QueueMessage, all: Vec<Delayed<'_>>) {
         for Delayed { to, delay, position } in all {
             let now = self.ledger.now();

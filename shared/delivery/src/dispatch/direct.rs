@@ -27,11 +27,11 @@ use crate::{
     requeue,
 };
 
-/// A quick destination ends a request within this time, which saves parking the delivery.
+/// How long a delivery waits for a free request slot before it is left to a dispatcher.
 const WAIT_FOR_PLACE: Duration = Duration::from_millis(500);
-/// This many requests at once show that slowness ties up the worker.
+/// With this many requests in flight, an attempt that takes [`SLOW`] marks the destination as slow.
 const CROWD: usize = 5;
-/// A lone request must take this long, since an application that starts cold is not slow.
+/// With fewer in flight, an attempt must take this long, so that a cold start does not count.
 const VERY_SLOW: Duration = Duration::from_secs(3);
 
 /// What one worker knows of a destination from its direct attempts.
@@ -100,7 +100,8 @@ impl Dispatch {
         }
         match ended.again_in {
             _ if ended.is_put_back() => self.wake_for(job.message, name).await,
-            // Events of one entity would keep meeting, unless a dispatcher lines them up.
+            // Events of one entity would keep blocking each other, unless a dispatcher lines them
+            // up.
             Some(wait)
                 if ended.verdict.is_none() && requeue::is_worth_sending(job.message, wait) =>
             {

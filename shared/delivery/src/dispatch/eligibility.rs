@@ -20,7 +20,7 @@ pub(crate) enum Path {
     Direct,
     /// The destination's dispatcher.
     Paced,
-    /// The dispatcher, ahead of the delivery's time, because an outage ended at this time.
+    /// The dispatcher, before the delivery is due, because an outage ended at this time.
     Recovery(Time),
 }
 
@@ -57,7 +57,7 @@ impl Dispatch {
             && (delivery.is_fresh() || delivery.due <= self.ledger.now())
     }
 
-    /// How long until the delivery is due, if a delayed message has only just missed that.
+    /// How long until the delivery is due, if its delayed message came slightly early.
     pub(super) fn slightly_early(&self, delivery: &Delivery) -> Option<Duration> {
         let wait = delivery.due.since(self.ledger.now());
         (delivery.is_open() && !wait.is_zero() && wait <= timing::SLIGHTLY_EARLY).then_some(wait)
@@ -74,7 +74,7 @@ impl Dispatch {
         };
         let (now, delivery) = (self.ledger.now(), &event.deliveries[name]);
         let is_backlog = delivery.replay.is_some() || now.since(delivery.due) > timing::LATE;
-        // An old status is enough to claim by, since the attempt asks for the current one. Only a
+        // A stale status is enough for a claim, since the attempt checks the current status. Only a
         // current status can make a delivery wait.
         let is_clear = |status: &_| direct_wait(status, route.destination).is_none();
         let status = match self.statuses.last_known(name).filter(is_clear) {

@@ -9,7 +9,8 @@ const PROCESS_BITS: u64 = u64::MAX << 40;
 
 pub(crate) struct Leases {
     host: Arc<dyn Host>,
-    /// Set if no other worker is alive. A time would not do, since the clock can be set back.
+    /// Set if no other worker is alive. A start time could not identify this process's leases,
+    /// since the clock can be set back.
     sole_process: Option<u64>,
 }
 

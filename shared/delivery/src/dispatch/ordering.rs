@@ -23,9 +23,9 @@ pub(super) enum Turn {
     Free,
     /// Ordering should apply, but the event's key or version is unusable.
     Unordered,
-    /// A newer event has been attempted: this one, if it is known.
+    /// A newer event has been attempted. Holds that event's key, if known.
     Superseded(Option<Key>),
-    /// A newer event has yet to be attempted, and should have been after this long.
+    /// A newer event has yet to be attempted, so wait this long for its attempt.
     Deferred(Duration),
     /// Another event of the entity is being attempted.
     Busy,
@@ -66,7 +66,8 @@ impl Dispatch {
 
         let mut before = Box::<Marks>::default();
         let take = |marks: &mut Marks| {
-            // The lock's holder may yet send nothing and take its mark back.
+            // The lock's holder may yet send nothing and restore the previous mark, so even an
+            // older event waits.
             let is_busy =
                 marks.lock.is_some_and(|it| it.owner != lease.owner && self.leases.is_live(it));
             (*before).clone_from(marks);
@@ -97,8 +98,8 @@ impl Dispatch {
         Ok(delivery.filter(|it| it.state == DeliveryState::Pending).map(|it| it.due))
     }
 
-    /// Releases the lock, and takes the mark back unless the event was attempted. If this fails, the
-    /// lock runs out with the lease.
+    /// Releases the lock, and restores the previous mark unless the event was attempted. If this
+    /// fails, the lock runs out with the lease.
     pub(super) async fn unlock(&self, lock: Lock, was_attempted: bool) {
         let written = lock.mark.value.as_ref().map(|it| it.marks.clone()).unwrap_or_default();
         let release = |marks: &mut Marks| {

@@ -10,7 +10,7 @@ use pokea_inbox::{
 
 use super::lock;
 
-/// How often a status is read again because the read itself took too long.
+/// The most reads of a status, if each read takes so long that its result is already stale.
 const READS: usize = 3;
 
 pub(super) struct StatusCache {
@@ -26,7 +26,7 @@ impl StatusCache {
         Self { ledger, cached: Mutex::default(), calling: tokio::sync::Mutex::default() }
     }
 
-    /// Gives a new destination its status too, before any work can enter its lane.
+    /// Also creates a new destination's status, before any work can enter its lane.
     pub async fn get(&self, destination: &str) -> Result<DestinationStatus, Fault> {
         Ok(self.read(destination).await?.1)
     }

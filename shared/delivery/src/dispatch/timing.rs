@@ -25,8 +25,8 @@ pub(super) const SLOW: Duration = Duration::from_secs(1);
 /// A delivery this overdue is part of a backlog, which must not reach its destination all at once.
 pub(super) const LATE: Duration = Duration::from_secs(30);
 
-/// Attempts that crashes cut short may overdraw the budget by this much. So a crash costs no
-/// delivery its only try, and an event that itself crashes the worker still ends as dead.
+/// A delivery gets this many extra attempts if crashes interrupt its attempts. So a crash never
+/// takes a delivery's only attempt, and an event that itself crashes the worker still ends as dead.
 const OVERDRAFT: usize = 5;
 
 pub(super) fn lease_time(destination: &Destination) -> Duration {

@@ -100,7 +100,7 @@ pub(super) struct Ended {
 }
 
 impl Ended {
-    /// Whether nothing was sent, and the delivery is still in its place in line.
+    /// Whether nothing was sent, and the delivery keeps its due time.
     pub fn is_put_back(&self) -> bool {
         self.verdict.is_none() && self.again_in == Some(Duration::ZERO)
     }

@@ -20,8 +20,8 @@ pub struct Forwarding {
     pub keys: Vec<SecretString>,
     /// Whose signature the copies get.
     pub sign_as: SignAs,
-    /// The destination whose idempotency keys, transform and ordering version the copies get. They
-    /// get none of its own headers, and no reconciled state.
+    /// The destination whose idempotency keys, transform and ordering version the copies get. The
+    /// copies get none of the destination's headers, and no reconciled state.
     pub destination: Option<String>,
     /// Changes every idempotency key.
     pub salt: Option<u64>,
@@ -89,7 +89,7 @@ impl Forwarding {
 /// Why no copy of an event can be made.
 #[derive(Debug, thiserror::Error)]
 pub enum CopyError {
-    /// Its source is gone, is the outbox, or signs with a private key.
+    /// The event's source is gone, is the outbox, or signs with a private key.
     #[error("Pokea cannot sign as this event's sender")]
     NoScheme,
     /// No key has the form that the scheme needs.

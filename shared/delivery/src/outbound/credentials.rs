@@ -33,7 +33,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// `None` if one is missing or unusable.
+    /// `None` if a secret is missing or unusable.
     pub fn gather(
         name: &str,
         route: &ResolvedRoute<'_>,

@@ -51,7 +51,7 @@ pub(crate) struct Outbound<'a> {
 }
 
 impl<'a> Outbound<'a> {
-    /// The JSON that stood around the items of its batch.
+    /// For an item of a batch, the JSON that surrounded the items.
     pub fn envelope(&self) -> Option<&'a RawValue> {
         pokea_json::document(self.context.envelope()?.as_bytes())
     }

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::judge;
 use crate::transport::{Failure, FailureClass, Http};
 
-/// With the largest body that is not an object, this still fits every service's message.
+/// A state of this size, together with the largest inline body, still fits every service's message.
 const MAX_STATE: usize = 128 * 1024;
 
 /// All but the unreserved characters, so that a value stays one path segment or query value.
@@ -49,7 +49,7 @@ pub(crate) async fn fetch_state(
         .map_err(|f: Failure| Failure { class: FailureClass::Reconcile(f.class.into()), ..f })
 }
 
-/// Fills in a URL's fields from a document; `None` if one is missing, repeated or only dots.
+/// Fills in a URL's fields from a document; `None` if a field is missing, repeated or only dots.
 pub fn fill_url(template: &[UrlPart], event: Option<&RawValue>) -> Option<String> {
     let fill_part = |part: &UrlPart| match part {
         UrlPart::Text(text) => Some(text.clone()),

@@ -21,7 +21,8 @@ pub(super) static SCHEME: LazyLock<Scheme> =
 /// Outside text goes into a header percent-encoded, wherever it is not visible ASCII.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
-/// Svix's libraries prefer this header to `webhook-id`, so beside Pokea's signature it would break it.
+/// Svix's libraries prefer this header to `webhook-id`, so they would reject Pokea's signature if
+/// the header were forwarded.
 const SVIX_ID: &str = "svix-id";
 
 pub(crate) fn request(
@@ -100,7 +101,7 @@ fn own_headers(outbound: &Outbound<'_>, content_type: Option<&str>) -> HeaderMap
     all.filter_map(|(name, text)| Some((name, HeaderValue::try_from(text?).ok()?))).collect()
 }
 
-/// Appends the sender's parameters, except those of a name that the URL has itself.
+/// Appends the sender's parameters, except those whose name is already in the URL.
 fn add_query(url: &mut Url, senders: &str) {
     let own: BTreeSet<_> = url.query_pairs().map(|(name, _)| name).collect();
     let is_new =

@@ -8,9 +8,9 @@ use pokea_inbox::{Time, status::Health};
 const FIRST_FAILURES: u32 = 5;
 /// An event that has failed before may be at fault itself, so this many count as one.
 const RETRIES_FOR_ONE: u32 = 10;
-/// Each false alarm doubles the failures that it takes, up to this many times.
+/// Each false alarm doubles the failures needed to open the breaker, up to this many times.
 const MAX_DOUBLINGS: u32 = 6;
-/// If the first probe succeeds within this time, the failures were the events' own.
+/// If the first probe succeeds within this time, the events were at fault, not the destination.
 const FALSE_ALARM: Duration = Duration::from_secs(2);
 const SHORTEST_PROBE_GAP: Duration = Duration::from_secs(1);
 const LONGEST_PROBE_GAP: Duration = Duration::from_secs(6);
@@ -22,14 +22,14 @@ pub enum Evidence<'a> {
     Success,
     /// The destination failed, or did not answer.
     Failure {
-        /// Tells the event from others.
+        /// Identifies the event.
         event: &'a str,
         /// No earlier attempt of this delivery has failed.
         is_first: bool,
         /// No answer came in time.
         timed_out: bool,
     },
-    /// No attempt can be made, for want of a key.
+    /// No attempt can be made, because a key is missing.
     NoKey,
 }
 
@@ -40,7 +40,7 @@ pub enum Change {
     Opened(Health),
     /// A probe has succeeded.
     Closed {
-        /// The destination really was down, so what failed meanwhile need not wait.
+        /// The destination really was down, so deliveries that failed meanwhile are retried early.
         after_outage: bool,
     },
 }

@@ -13,7 +13,7 @@ use super::Outcome;
 const NOISE: Duration = Duration::from_millis(25);
 /// Fewer requests than this say little where latency varies from event to event.
 const SMALLEST_SAMPLE: u32 = 8;
-/// A round of requests this slow takes no more members once the first has ended.
+/// A round of requests this slow takes no more members once one of them has ended.
 const SLOW: Duration = Duration::from_secs(2);
 /// A round does not wait for a request that takes this many times as long as the others.
 const HANGS: u32 = 15;
@@ -80,7 +80,8 @@ impl Round {
         (is_close || self.timeouts * 4 > self.ended).then_some(self.ended - self.timeouts)
     }
 
-    /// Whether its requests are slow of themselves. In a queue, the first would be much the quickest.
+    /// Whether the round's requests are slow even without queueing. In a queue, the first request
+    /// would be much quicker than the mean.
     pub fn is_evenly_slow(&self) -> bool {
         self.quickest
             .is_some_and(|quickest| quickest >= SLOW && self.mean() <= Some(quickest * 4 / 3))

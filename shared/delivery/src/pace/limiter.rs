@@ -42,7 +42,7 @@ pub struct Limits {
 /// How a request ended, as far as that bears on the pace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The destination took it.
+    /// The destination took the event.
     Success,
     /// The destination asked for fewer requests, perhaps naming a wait.
     Throttled(Option<Duration>),
@@ -71,8 +71,8 @@ pub enum Start {
 pub struct Ticket {
     at: Time,
     round: Option<u32>,
-    /// How many back-offs came before it. Only a request that started after a back-off can judge that
-    /// back-off.
+    /// How many back-offs came before the request. Only a request that started after a back-off can
+    /// judge that back-off.
     back_offs: u32,
     /// The request tests whether the destination has stopped refusing.
     is_trial: bool,
@@ -87,7 +87,7 @@ pub struct Limiter {
     round: Round,
     spacing: Spacing,
     in_flight: u32,
-    /// Requests of an earlier dispatcher that still count against this one's limit.
+    /// Requests of an earlier dispatcher that still count against this dispatcher's limit.
     inherited: u32,
     /// The limit has held work back in this round, so a higher limit would be used.
     is_saturated: bool,
@@ -150,7 +150,7 @@ impl Limiter {
         self.in_flight
     }
 
-    /// Whether requests have started under the first limit, and have yet to say anything of it.
+    /// Whether requests have started under the first limit, and their round has yet to end.
     pub fn awaits_first_round(&self) -> bool {
         self.limits.adapts() && self.round.number == 0 && self.in_flight > 0
     }
@@ -258,7 +258,8 @@ impl Limiter {
         learned.latency = Some(learned.latency.map_or(latency, |mean| (mean * 7 + latency) / 8));
         self.goodput.0 += 1;
         if let Some(interval) = learned.interval.filter(|_| now >= learned.steady_until) {
-            // Gently near the rate that was refused, and faster the longer that goes well.
+            // Raise the rate slowly near the rate that was refused, and faster as successes
+            // continue.
             self.speed_ups += 1;
             let shorter = interval * 200 / (200 + self.speed_ups.min(50));
             learned.interval = Some(shorter).filter(|it| *it >= SECOND / 10_000);
@@ -269,7 +270,8 @@ impl Limiter {
         let asked = asked.unwrap_or_default().min(MAX_RETRY_AFTER);
         let others = self.in_flight + self.inherited;
         if ticket.back_offs != self.back_offs {
-            // The same burst. What is still in flight is what the destination has taken.
+            // This burst has already caused a back-off. The requests still in flight are those that
+            // the destination has accepted.
             self.hold_until(now + asked);
             return self.set_limit(self.learned.limit.min(others.max(self.floor)));
         }

@@ -28,7 +28,7 @@ impl Spacing {
 
     /// Counts a start, which the next may follow after `interval`.
     pub fn start(&mut self, interval: Duration, now: Time) {
-        // An interval that timers can keep needs no tolerance.
+        // Timers are precise enough for a long interval, so it needs no tolerance.
         let slot = if interval > TOLERANCE * 10 { now.since(Time(0)) } else { self.slot(now) };
         self.next = slot + interval;
     }

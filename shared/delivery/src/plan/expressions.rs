@@ -29,7 +29,7 @@ impl<'a> Subject<'a> {
         self.event
     }
 
-    /// What an expression sees of it.
+    /// What an expression sees of the event.
     pub fn input(&self) -> Result<&Input, ExpressionFailure> {
         let Content { body, context } = self.content.ok_or_else(|| ExpressionFailure {
             class: FailureClass::BodyMissing,

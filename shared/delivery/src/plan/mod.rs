@@ -23,8 +23,8 @@ pub(crate) use self::{
 };
 
 /// Today's settings for one delivery. Where several routes lead to its destination, each setting
-/// is that of the first route that has it. No `when` matters here, since the configuration makes
-/// routes that have one agree.
+/// comes from the first route that has the setting. `when` is ignored here, since the configuration
+/// requires routes with a `when` to agree on these settings.
 #[derive(Clone, Copy, Debug)]
 pub struct ResolvedRoute<'a> {
     /// Where the delivery goes.
@@ -41,7 +41,7 @@ pub struct ResolvedRoute<'a> {
 
 impl<'a> ResolvedRoute<'a> {
     /// `None` if the configuration no longer has the destination, or a route to it. A route says
-    /// how to order and reconcile, so without one a delivery cannot safely be made.
+    /// how to order and reconcile, so without a route a delivery cannot safely be made.
     pub fn new(event: &Event, to: &str, config: &'a Config) -> Option<Self> {
         let routes = || routes_to(to, event, config);
         let is_routed = match &event.origin {

@@ -80,7 +80,7 @@ impl Planner {
         })
     }
 
-    /// Whether planning the event takes its content.
+    /// Whether planning the event needs its content.
     pub fn has_conditions(&self, event: &Event) -> bool {
         self.candidates(event).any(|(_, route)| route.when.is_some())
     }

@@ -1,8 +1,8 @@
 //! Sends to the queue the overdue work that no dispatcher handles, without multiplying a backlog.
 //!
-//! An entry stays in its lane while its message waits in the queue. So each lane has a mark, beyond
-//! which the next round goes on, and the marks go back to the start only when that is cheap or
-//! overdue.
+//! An entry stays in its lane while its message waits in the queue. So each lane has a cursor (its
+//! mark), from which the next round continues. The cursors are reset only when the queue is nearly
+//! empty, or after [`REWIND_EVERY`].
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -23,7 +23,7 @@ use super::Sweeper;
 const MAX_DEPTH: usize = 10_000;
 /// A queue this short holds few messages that could be doubled.
 const NEARLY_EMPTY: usize = 100;
-/// However long the queue, a lost message is made up for after this.
+/// However long the queue, a lost message is sent again after this time.
 const REWIND_EVERY: Duration = Duration::from_secs(30 * 60);
 /// Lanes take turns by the page, so that one backlog does not starve the others.
 const PAGE: usize = 500;

@@ -84,7 +84,8 @@ impl Sweeper {
         Ok(true)
     }
 
-    /// When to look again; `None` if no event refers to the object any more.
+    /// When to look again; `None` if no event refers to the object any more. Removes the object's
+    /// event if that event has expired.
     async fn needed_until(&self, object: &ObjectName) -> Result<Option<Time>, Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
         let owner = match ledger.owner_of(object).await {

@@ -16,7 +16,7 @@ use super::Sweeper;
 /// A backlog gets a wake this often. Each starts a new chain of messages, so a dispatcher that
 /// has died, or whose own chain has grown too long for Lambda, is soon replaced.
 const WAKE_EVERY: Duration = Duration::from_secs(10);
-/// A destination that has taken nothing for this long is failing, even if it only asks for patience.
+/// A destination that has taken nothing for this long is failing, even if it only throttles.
 const THROTTLED_TOO_LONG: Duration = Duration::from_mins(1);
 
 /// A backlog is counted up to this, and beyond it estimated from one shard.

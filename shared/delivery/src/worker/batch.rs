@@ -43,14 +43,15 @@ pub(super) async fn split(
             None => hold(ledger, loaded).await?,
         }
     }
-    // A repeated message tries this again, since the object would keep an item after its erasure.
+    // A repeated message retries this deletion, because the batch's object would otherwise keep a
+    // copy of an item that has been erased.
     if let Event { stage: Stage::Split(_), former_object: Some(name), .. } = loaded.event() {
         ledger.delete_object(name).await?;
     }
     Ok(())
 }
 
-/// The scheme that verified the batch or, for a batch that does not name it, its source's.
+/// The scheme that verified the batch or, if that scheme is not known, the source's scheme.
 fn scheme_of(event: &Event, config: &Config) -> Option<Scheme> {
     let source = config.sources.get(&event.source);
     match (source, &event.batch_scheme) {

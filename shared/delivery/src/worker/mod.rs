@@ -24,13 +24,13 @@ use crate::{
     transport::{Http, Services},
 };
 
-/// Lambda's own bound on an invocation, which keeps deadline arithmetic from overflowing.
+/// A cap on one message's time, which keeps deadline arithmetic from overflowing.
 const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 
 /// A message that waits for memory delays the smaller events behind it, so the wait is short.
 const WAIT_FOR_MEMORY: Duration = Duration::from_millis(500);
 
-/// Delivers events. One serves any number of messages at once.
+/// Delivers events. One worker serves any number of messages at once.
 pub struct Worker {
     ledger: Ledger,
     dispatch: Dispatch,
@@ -65,13 +65,13 @@ impl Worker {
         Self { ledger, dispatch, memory: MemoryBudget::new(usize::MAX) }
     }
 
-    /// Lets it deliver to SQS, EventBridge and Lambda.
+    /// Lets the worker deliver to SQS, EventBridge and Lambda.
     pub fn with_services(mut self, services: Arc<dyn Services>) -> Self {
         self.dispatch.services = Some(services);
         self
     }
 
-    /// Replaces its handlers.
+    /// Replaces the worker's handlers.
     pub fn with_handlers(mut self, handlers: Handlers) -> Self {
         self.dispatch.handlers = handlers;
         self
@@ -97,7 +97,8 @@ impl Worker {
         self
     }
 
-    /// Makes its dispatchers start nothing more, and end once their attempts have.
+    /// Makes the worker's dispatchers start nothing more, and return once their attempts have
+    /// ended.
     pub fn stop(&self) {
         self.dispatch.is_stopping.store(true, Relaxed);
     }

@@ -16,7 +16,8 @@ pub(super) async fn run(ledger: &Ledger, loaded: &Loaded) -> Result<Option<Stage
     {
         return Ok(Some(stage));
     }
-    // As unrouted it would expire without an alarm, though its routes may only have a new name.
+    // An unrouted event would expire without an alarm, though its source may only have been
+    // renamed.
     if !matches!(event.origin, Origin::Effect { .. })
         && !ledger.config.sources.contains_key(&event.source)
     {

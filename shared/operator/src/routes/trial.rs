@@ -24,7 +24,8 @@ pub enum Baseline<'a> {
     None,
     /// Other routes, such as a stack's.
     Routes(&'a Planner),
-    /// The deliveries that each event has. What those sent is not stored, so it is not compared.
+    /// The deliveries that each event has. The bodies that they sent are not stored, so bodies are
+    /// not compared.
     Deliveries,
 }
 
@@ -32,11 +33,11 @@ pub enum Baseline<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Difference {
-    /// It would get the event, and does not now.
+    /// The destination would get the event, and does not now.
     Gained,
-    /// It gets the event now, and would not.
+    /// The destination gets the event now, and would not.
     Lost,
-    /// It would get another body.
+    /// The destination would get another body.
     Reshaped,
 }
 
@@ -94,7 +95,7 @@ pub struct Trial<'a> {
     pub events: usize,
     /// How many stored events were left out, because their record or their body cannot be read.
     pub unreadable: usize,
-    /// How many no route would take.
+    /// How many events no route would take.
     pub unrouted: usize,
     /// One for each route, in the file's order.
     pub routes: Vec<RouteTally>,

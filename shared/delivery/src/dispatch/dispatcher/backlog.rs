@@ -66,7 +66,8 @@ pub(super) struct Backlog<'a> {
     new: Walk,
     early: Walk,
     replay_spacing: Spacing,
-    /// The latest outage's search, and whether that has ended.
+    /// The search for deliveries that failed in the latest outage, and whether the search has
+    /// ended.
     recovery: Option<(Recovery, bool)>,
 }
 
@@ -117,7 +118,7 @@ impl<'a> Backlog<'a> {
         self.recovery
     }
 
-    /// Takes on the shards that the dispatcher now holds, and the search that it is now to make.
+    /// Adopts the dispatcher's current shards, and its current search after an outage.
     pub fn follow(&mut self, shards: Shards, recovery: Option<Recovery>) {
         if std::mem::replace(&mut self.shards, shards) != shards {
             (self.oldest, self.new) = Default::default();
@@ -199,7 +200,8 @@ impl<'a> Backlog<'a> {
         }
         self.read(source, demand).await?;
         let taken = self.taken;
-        // While replays block the oldest deliveries, this is also the way for retries and delays.
+        // While `Taken` is full, `Oldest` is not read, so `New` also supplies retries and delayed
+        // deliveries.
         let takes_any = source != Source::New || lock(taken).is_full();
         let walk = self.walk(source);
         let is_fit = |it: &Candidate| takes_any || it.received >= new_since;

@@ -34,12 +34,12 @@ const STARTS_FOR: Duration = Duration::from_secs(6);
 /// How long a stopped dispatcher waits for its requests before it hands over with some still in flight.
 const DRAIN: Duration = Duration::from_secs(1);
 /// A worker that parks a delivery just as the dispatcher leaves wakes no successor. So the
-/// dispatcher has one woken after this long, by when the index shows the delivery.
+/// dispatcher schedules a wake after this long, when the index will show the delivery.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 /// What was learned this long ago says little of the destination now.
 const FORGET_AFTER: Duration = Duration::from_mins(10);
 
-/// Successes a second above which a worker's share of a processor may be the limit.
+/// Successes a second above which the worker's CPU may be the bottleneck.
 const BUSY: u32 = 200;
 /// A limit is divided no further than this, or rounding would waste much of it.
 const SMALLEST_SHARE: u32 = 16;
@@ -54,7 +54,7 @@ pub(super) struct Holder {
     next_offer: Time,
 }
 
-/// What one write says of the dispatcher.
+/// What one renewal writes about the dispatcher.
 struct Renewal {
     lease: DispatcherLease,
     /// When to wake a successor for the shards that are given up.
@@ -99,7 +99,8 @@ impl Holder {
         let learned = state.learned.map(|it| it.scaled(Shards::COUNT, shards.len()));
         let limits = share(turn.destination, shards);
         let limiter = Limiter::new(limits, learned, state.not_before(turn.destination), now);
-        // Direct attempts' successes would be missing from a streak.
+        // Continue the count of failures in a row only if all attempts are paced, because a direct
+        // attempt's success does not reset the count.
         let streak = if status.is_paced(turn.destination) { state.first_failures } else { 0 };
         let mut pace = Pace {
             limiter,

@@ -39,7 +39,7 @@ use crate::{
     plan::{Placing, ResolvedRoute},
 };
 
-/// A body that finds no memory within this is left for the next pass over the lane.
+/// A delivery that gets no memory for its body within this time waits for a later read of the lane.
 const WAIT_FOR_MEMORY: Duration = Duration::from_secs(5);
 
 /// What a dispatcher is started with.

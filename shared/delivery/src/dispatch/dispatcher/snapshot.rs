@@ -55,7 +55,7 @@ impl Snapshot {
         state.updated = now;
         state.last_start = state.last_start.max(self.last_start);
         state.throughput.add(self.unsaved.successes, now);
-        // After a hand-over, the successor knows better.
+        // After a hand-over, the successor's values are newer, so keep those.
         if !self.shards.is_empty() || state.free_shards(|_| true) == Shards::ALL {
             state.learned = Some(self.learned);
             state.next_probe = self.next_probe.unwrap_or_default();
@@ -92,7 +92,7 @@ pub(super) async fn save_status(
         Change::Opened(health) => health,
         Change::Closed { .. } => Health::Healthy,
     });
-    // A destination that hangs keeps the latency that it had.
+    // Only successes update the latency, so a destination that hangs would still look quick.
     let is_quick = snapshot.unsaved.successes > 0 && learned.latency.is_some_and(|it| it < SLOW);
     let has_recovered = is_quick && !snapshot.has_backlog && learned.refusals == 0;
     let change = |status: &mut DestinationStatus| {

@@ -23,7 +23,7 @@ pub(super) struct Candidate {
     pub path: Path,
     /// The delivery's entity, once the delivery is first in that entity's line.
     pub entity: Option<String>,
-    /// It is a replay, and has waited for the replay's rate.
+    /// The delivery is a replay, and has waited for the replay's rate.
     pub has_replay_turn: bool,
 }
 
@@ -96,7 +96,8 @@ impl Taken {
         true
     }
 
-    /// Ignores the candidate's entry for a while, since it is out of date or of no use now.
+    /// Ignores the candidate's entry for a while, since the entry is stale or cannot be attempted
+    /// now.
     pub fn pass_over(&mut self, Candidate { event, due, .. }: &Candidate, now: Time) {
         self.finished.insert((*due, event.clone()));
         self.forget_at.push_back((now + MEMORY, (*due, event.clone())));

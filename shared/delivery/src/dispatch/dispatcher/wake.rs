@@ -29,7 +29,8 @@ pub(super) fn longest_wait(is_probing: bool) -> Duration {
     if is_probing { EARLY } else { Duration::from_secs(7) }
 }
 
-/// Notes a wake for `at`, and says whether to send it. A wake that comes sooner makes it needless.
+/// Notes a wake for `at`, and says whether to send it. No wake is needed if an earlier wake is
+/// scheduled.
 pub(super) fn schedule(
     state: &mut DispatchState,
     cause: &QueueMessage,

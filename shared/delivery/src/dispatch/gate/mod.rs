@@ -161,7 +161,7 @@ impl Admission<'_> {
         Some(Ok(Permit { admission: self, started: now, ticket }))
     }
 
-    /// Spaces the requests again, since the sender's API has held each up for a different time.
+    /// Spaces the requests again, since each fetch from the sender's API took a different time.
     pub async fn after_reconciling(&self) {
         let interval = self.gate.pace().limiter.interval();
         // A longer interval dwarfs the variation, and the wait would use up the attempt's time.
@@ -196,7 +196,8 @@ impl Permit<'_> {
     pub fn end(mut self, verdict: Verdict, event: &str, is_first: bool) {
         let Admission { gate, path, is_probe, .. } = *self.admission;
         self.release(verdict.outcome());
-        // What fails again straight after an outage may have been failing before it.
+        // A delivery that is retried early after an outage may be at fault itself, so its failure
+        // does not count towards the circuit breaker.
         let counts = is_probe || verdict == Verdict::Success || path == Path::Paced;
         if let Some(evidence) = verdict.evidence(event, is_first).filter(|_| counts) {
             gate.observe(evidence, self.started);

@@ -10,7 +10,7 @@ use crate::pace::{Breaker, Change, Limiter, Start};
 /// Why a dispatcher admits nothing more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::dispatch) enum Stop {
-    /// Its time is up, and a successor should start at once.
+    /// The dispatcher's time is up, and a successor should start at once.
     TurnOver,
     /// The next start is too far off to keep a worker waiting.
     Waiting,
@@ -35,7 +35,7 @@ pub(in crate::dispatch) struct Pace {
     pub last_start: Time,
     /// When an attempt was last recorded, or else when the dispatcher began.
     pub last_end: Time,
-    /// The due time of a retry that is worth staying for.
+    /// The due time of a retry that is so near that the dispatcher keeps running for it.
     pub expects_work: Option<Time>,
     pub has_backlog: bool,
     /// The search for deliveries that failed in an outage, if this dispatcher is to make it.
@@ -48,7 +48,7 @@ pub(in crate::dispatch) struct Pace {
 /// What was left in a lane when its dispatcher had nothing more to do.
 #[derive(Clone, Copy)]
 pub(in crate::dispatch) struct Drained {
-    /// All that is left and is due by this time is unreadable.
+    /// Every remaining delivery that is due by this time is unreadable.
     pub unreadable_through: Option<Time>,
 }
 
