@@ -64,7 +64,7 @@ impl Objects for Bucket {
             }
             Err(error) => return Err(unavailable(SERVICE, &error)),
         };
-        // The SDK's timeout ends with the headers.
+        // The SDK's timeout covers only the wait for the headers, so the download needs its own.
         let limit = self.sdk.timeout_config().and_then(|timeouts| timeouts.operation_timeout());
         let download = object.body.collect();
         match tokio::time::timeout(limit.unwrap_or(Duration::MAX), download).await {

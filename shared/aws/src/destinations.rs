@@ -30,12 +30,13 @@ pub struct Destinations {
     sdk: SdkConfig,
     bucket: String,
     account: String,
-    /// By the wall clock, which goes on while Lambda has frozen the process.
+    /// When each bus was last found. This is wall-clock time, which advances while Lambda has
+    /// frozen the process.
     buses_seen: Mutex<HashMap<String, SystemTime>>,
 }
 
 impl Destinations {
-    /// Makes no call. `bucket` is the one that holds large bodies, and `account` the worker's own.
+    /// Makes no call. `bucket` holds the large bodies, and `account` is the worker's AWS account.
     pub fn new(sdk: &SdkConfig, bucket: impl Into<String>, account: impl Into<String>) -> Self {
         // Each destination has its own timeout, and a slow function must not be invoked twice.
         // The SDK's retries would hide throttling, and make requests that no limit counts.
@@ -71,7 +72,8 @@ impl Services for Destinations {
         match message.service {
             Service::Sqs => enqueue(&sdk, &arn, message).await,
             Service::EventBridge => {
-                // Another account's bus takes an event only by its own policy, which proves it exists.
+                // Another account's bus needs no lookup. Only the bus's own policy can allow the
+                // call, so a success proves that the bus exists.
                 if arn.account == self.account {
                     self.require_bus(&sdk, &arn).await?;
                 }
@@ -210,7 +212,8 @@ impl<'a> Arn<'a> {
         }
     }
 
-    /// For the resource's region. Clients are cheap, since all share one pool of connections.
+    /// The SDK's configuration for the resource's region. Clients are cheap, since all share one
+    /// pool of connections.
     fn sdk(&self, sdk: &SdkConfig) -> SdkConfig {
         sdk.to_builder().region(Region::new(self.region.to_owned())).build()
     }
@@ -219,7 +222,7 @@ impl<'a> Arn<'a> {
         self.resource.strip_prefix("event-bus/").unwrap_or(self.resource)
     }
 
-    /// Only names the queue: the SDK picks the host from the region.
+    /// The URL only names the queue: the SDK picks the host from the region.
     fn queue_url(&self) -> String {
         let Self { partition, region, account, resource } = self;
         let domain = if *partition == "aws-cn" { "amazonaws.com.cn" } else { "amazonaws.com" };

@@ -5,7 +5,8 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use aws_types::request_id::RequestId;
 use pokea_inbox::ports::Unavailable;
 
-/// The error's code and request id. Its message and its `Debug` can quote a stored body.
+/// Keeps only the error's code and request id, because its message and its `Debug` can quote a
+/// stored body.
 pub fn unavailable<E>(service: &'static str, error: &SdkError<E, HttpResponse>) -> Unavailable
 where
     E: ProvideErrorMetadata,
@@ -29,7 +30,7 @@ pub(crate) fn code<E: ProvideErrorMetadata>(error: &SdkError<E, HttpResponse>) -
     }
 }
 
-/// Bounds a token that came over the network.
+/// Makes text from the network safe to log: at most 80 visible ASCII characters.
 pub(crate) fn word(text: &str) -> String {
     text.chars().filter(char::is_ascii_graphic).take(80).collect()
 }

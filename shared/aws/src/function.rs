@@ -20,7 +20,8 @@ use crate::{
     sdk::{self, SdkSetupError, Timeouts},
 };
 
-/// A sender may be waiting for a cold start, and this comes on top of the receiver's deadline.
+/// The longest warm-up. It is short because a sender may be waiting for the cold start, and the
+/// warm-up adds to the receiver's deadline.
 const WARM_UP: Duration = Duration::from_millis(400);
 
 /// The time that is kept for answering before Lambda ends an invocation.
@@ -123,7 +124,7 @@ impl Function {
     /// Fetches the keys and connects to the table and the queue, side by side. A function has a
     /// whole CPU while it starts, and only a share of one later.
     ///
-    /// Failures are left for the first real call to meet and report.
+    /// Failures are ignored here. The first real call reports any failure that persists.
     pub async fn warm_up(&self, keys: &KeyCache) {
         let calls = async { tokio::join!(keys.current(), self.ledger.connect()) };
         let _ = tokio::time::timeout(WARM_UP, calls).await;

@@ -3,7 +3,7 @@
 //! Every adapter takes an [`SdkConfig`]: a function's from [`sdk::for_function`], a person's from
 //! `sdk::for_operator` (feature `operator`). No error holds more than AWS's error code and request id.
 //!
-//! A Lambda function of your own, given the stack's variables, reads its events so:
+//! A Lambda function of your own, given the stack's variables, reads events like this:
 //!
 //! ```no_run
 //! use pokea_aws::{Function, Logs, sdk::Timeouts};

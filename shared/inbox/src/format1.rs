@@ -38,7 +38,8 @@ pub(crate) fn hide_dismissals(event: &mut Cow<'_, Event>) -> Vec<String> {
 }
 
 /// An event keeps the version that it was stored with, so the release that stored it can still
-/// deliver it. That release must leave a later event alone: it would send it under another key.
+/// deliver it. Release 0.1 must leave an event of a later version alone, because it would send the
+/// event under a different idempotency key.
 pub(crate) fn version_of(event: &Event) -> u32 {
     if event.key_basis.is_some() { 1 } else { EVENT_VERSION }
 }

@@ -17,7 +17,7 @@ use crate::{
     record::{DeliveryKey, Lane, RecordKind, tag_suffix},
 };
 
-/// A lane with so many entries is long.
+/// A lane with at least this many entries is long.
 const LONG: usize = 256;
 const PAGE: usize = 1000;
 const CONCURRENT_REWRITES: usize = 32;
@@ -26,7 +26,7 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 /// After so long without a confirmation, another release may have been running.
 const TRUSTED_FOR: Duration = Duration::from_mins(3);
 /// Old workers outlast a deployment, and a rollback can be too brief to notice. So passes repeat,
-/// at intervals that grow from the first of these to the second.
+/// at intervals that grow from this minimum to `MAX_INTERVAL`.
 const MIN_INTERVAL: Duration = Duration::from_mins(2);
 const MAX_INTERVAL: Duration = Duration::from_hours(24);
 
@@ -87,7 +87,7 @@ impl Ledger {
         }
         progress.confirmed = self.now();
         let expires = progress.confirmed + MAX_INTERVAL;
-        // If an overlapping round has written its own progress meanwhile, that will do.
+        // If an overlapping round has written its own progress meanwhile, this write is not needed.
         self.try_write(vec![self.put_until(&seen, &progress, expires)]).await?;
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Ledger {
         Ok(progress)
     }
 
-    /// Entries spread evenly over the shards, so one shard tells.
+    /// Entries spread evenly over the shards, so counting one shard is enough.
     async fn is_long(&self, lane: &Lane) -> Result<bool, Fault> {
         let mut scan = Scan::new(Order::OldestFirst).lane(lane, "");
         scan.shards = Shards::FIRST;
@@ -107,7 +107,7 @@ impl Ledger {
         Ok(self.take(scan, share).await?.entries.len() >= share)
     }
 
-    /// A delivery of format 1 is one whose tag has no suffix.
+    /// A page of the lane's deliveries of format 1, which are those whose tag has no suffix.
     async fn format1_page(&self, lane: &Lane, after: Option<Position>) -> Result<Page, Fault> {
         let mut scan = Scan::new(Order::NewestFirst).lane(lane, "");
         (scan.after, scan.tag_pattern) = (after, Some("*\n".to_owned()));
@@ -116,7 +116,7 @@ impl Ledger {
         Ok(page)
     }
 
-    /// Says whether the events of all these deliveries could be read.
+    /// Rewrites the events of these deliveries. Returns whether all the events could be read.
     async fn rewrite_events(&self, deliveries: Vec<Entry>) -> Result<bool, Fault> {
         let events = deliveries.iter().filter_map(|entry| DeliveryKey::parse(&entry.position.key));
         let events = BTreeSet::from_iter(events.map(|delivery| delivery.event));

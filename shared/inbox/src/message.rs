@@ -14,7 +14,8 @@ pub struct QueueMessage {
     /// The delivery to try again; `None` for the event's first attempts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
-    /// How many workers in a row have passed it on. Lambda cuts long chains.
+    /// How many workers in a row have passed the message on. Lambda's loop detection stops long
+    /// chains of invocations.
     #[serde(default)]
     pub hops: u8,
     /// The message is for the destination's dispatcher. Version 0.1 has no dispatchers, and reads
@@ -54,8 +55,8 @@ impl QueueMessage {
         Self { wakes: true, ..Self::to_delivery(event, destination) }
     }
 
-    /// Lambda counts a chain for a whole invocation, so each message of a batch may inherit the
-    /// longest.
+    /// Gives each message of a batch the batch's highest `hops`, because Lambda counts a chain's
+    /// length for the whole invocation.
     pub fn share_longest_chain<'a>(batch: impl IntoIterator<Item = &'a mut Self>) {
         let batch = Vec::from_iter(batch);
         let hops = batch.iter().map(|message| message.hops).max().unwrap_or_default();

@@ -37,7 +37,7 @@ pub struct SourceHistory {
 }
 
 impl SourceHistory {
-    /// Takes today's settings into account; `None` if the source has been removed.
+    /// Records the source's current settings. `source` is `None` if the source has been removed.
     pub fn update(&mut self, source: Option<&Source>, now: Time) {
         let since = |known: Option<Time>, is_on: bool| is_on.then(|| known.unwrap_or(now));
         self.expecting_since =

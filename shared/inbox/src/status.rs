@@ -20,14 +20,15 @@ pub type Statuses = BTreeMap<String, DestinationStatus>;
 /// earlier release still reads the record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DestinationStatus {
-    /// Since when an operator has had it paused.
+    /// When an operator paused the destination.
     pub paused: Option<Time>,
     /// What workers have seen of it lately.
     pub health: Health,
     /// Since when it has not been healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Time>,
-    /// Set from a sign of overload until its dispatcher has caught up and seen no more.
+    /// Set at a sign of overload. Cleared once the dispatcher has caught up and seen no further
+    /// sign.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slowdown: Option<Slowdown>,
     /// What the latest bulk replay asked for.

@@ -2,7 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
-/// 128 bits of SHA-256 over the parts, in hex. No two lists of parts share an input.
+/// 128 bits of SHA-256 over the parts, in hex. Each part's length is hashed too, so different lists
+/// never give the hash the same input.
 pub fn digest(parts: &[&str]) -> String {
     let mut hasher = Sha256::new();
     for part in parts {

@@ -134,7 +134,8 @@ pub fn elements<'a>(
     }))
 }
 
-/// The values that follow one another in a document, as in JSON Lines. An unreadable rest is the last value.
+/// The values that follow one another in a document, as in JSON Lines. If a value cannot be read,
+/// the rest of the document is the last value.
 pub fn values(document: &[u8]) -> impl Iterator<Item = Span> {
     let mut cursor = Cursor::new(document);
     std::iter::from_fn(move || {

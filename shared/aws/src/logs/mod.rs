@@ -21,7 +21,8 @@ pub struct Logs {
 }
 
 impl Logs {
-    /// Also takes over the reporting of panics, whose messages can quote a body or a secret.
+    /// Makes the observer, and installs a panic hook that logs only the panic's location. A panic's
+    /// message can quote a body or a secret.
     pub fn install() -> Arc<Self> {
         let stack = env::var("POKEA_STACK").unwrap_or_else(|_| "local".to_owned());
         let logs = Arc::new(Self { stack });

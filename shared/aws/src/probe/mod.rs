@@ -26,8 +26,8 @@ pub use self::ports::log_fault;
 use self::ports::{FaultLog, FixedVault, RunObjects, RunStore};
 use crate::{Bucket, Table, WorkQueue};
 
-/// The start of a run's path, which its id follows. No source's name has capitals, so none
-/// collides.
+/// The start of a run's path, which the run's id follows. No source's name has capitals, so no
+/// source can have this path.
 pub const PATH: &str = "/webhooks/PROBE/";
 /// The name of a run's one source.
 pub const SOURCE: &str = "probe";
@@ -57,7 +57,7 @@ routes = [{ source = "probe", to = "check" }]
 pub struct Report {
     /// It was the first request since the function started.
     pub is_cold: bool,
-    /// The time of each write to the table before the answer.
+    /// How long each write to the table took, before the answer.
     pub writes: Vec<Duration>,
 }
 
@@ -88,7 +88,7 @@ pub fn fingerprint(body: &[u8]) -> String {
     hex::encode(&Sha256::digest(body)[..8])
 }
 
-/// A stack's runs. It makes no client until there is a run.
+/// Starts and finds a stack's runs. No AWS client is made until a run is started or looked up.
 pub struct Probes {
     /// The SDK's configuration.
     pub sdk: SdkConfig,
@@ -170,14 +170,14 @@ pub struct Run {
 }
 
 impl Run {
-    /// The time of each write that this process has made for the run.
+    /// How long each write took that this process has made for the run.
     pub fn writes(&self) -> Vec<Duration> {
         self.store.writes()
     }
 
     /// Ends the run, and removes all that it stored.
     pub async fn remove(self) -> Result<(), Unavailable> {
-        // The run's own record goes first, so that no function starts more work for the run.
+        // The run's own record is removed first, so that no function starts more work for the run.
         self.store.remove(&record_key(&self.id)).await?;
         // A worker that had already started can add a record meanwhile.
         while self.store.remove_all().await? > 0 {}

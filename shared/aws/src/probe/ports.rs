@@ -203,7 +203,7 @@ impl Observer for FaultLog {
     }
 }
 
-/// Writes a line that is no metric, so it raises no alarm.
+/// Logs a probe's fault. The line is not a metric, so it raises no alarm.
 pub fn log_fault(during: &str, cause: &str) {
     let line =
         serde_json::json!({ "level": "WARN", "ProbeFault": 1, "during": during, "cause": cause });

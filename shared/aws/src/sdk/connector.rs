@@ -1,7 +1,7 @@
 //! A function's connections to AWS: one pool for all services.
 //!
-//! The SDK's own client gives no say in the key exchange, and on ring it opens with P-384, which
-//! costs four times as much as all the rest of a cold start.
+//! The SDK's own client does not let us choose the key exchange. With ring it offers P-384 first,
+//! which costs four times as much as all the rest of a cold start.
 
 use std::{sync::Arc, time::Duration};
 
@@ -54,7 +54,8 @@ impl HttpConnector for Connector {
         let sent = request.try_into_http1x().map(|request| self.0.request(request));
         HttpConnectorFuture::new(async {
             let reply = sent.map_err(|error| ConnectorError::user(error.into()))?.await;
-            // As an I/O error it is retried, which covers a connection closed during a freeze.
+            // The SDK retries I/O errors, which covers a connection that closed while Lambda had
+            // frozen the process.
             let reply = reply.map_err(|error| ConnectorError::io(error.into()))?;
             HttpResponse::try_from(reply.map(SdkBody::from_body_1_x))
                 .map_err(|error| ConnectorError::other(error.into(), None))

@@ -21,7 +21,7 @@ use aws_smithy_runtime_api::{
 };
 use aws_smithy_types::config_bag::ConfigBag;
 
-/// For the clients that make a call for every event. It sends a fixed user agent instead.
+/// Replaces those headers with a fixed user agent, in the clients that make a call for every event.
 #[derive(Debug)]
 pub(crate) struct FewHeaders;
 

@@ -57,7 +57,8 @@ impl Timeouts {
             .build()
     }
 
-    /// By default a throttled call waits up to a second before its first retry.
+    /// Shortens the back-off. By default a throttled call waits up to a second before its first
+    /// retry.
     fn retries(self) -> RetryConfig {
         RetryConfig::standard()
             .with_initial_backoff(self.attempt / 20)
@@ -88,7 +89,8 @@ pub async fn for_function(timeouts: Timeouts) -> Result<SdkConfig, SdkSetupError
         .build())
 }
 
-/// Settings such as `AWS_ENDPOINT_URL`, where `AWS_ENDPOINT_URL_SQS` comes first for SQS.
+/// Reads settings such as `AWS_ENDPOINT_URL`. A service's own variable, such as
+/// `AWS_ENDPOINT_URL_SQS`, takes precedence.
 #[derive(Debug)]
 struct Environment;
 

@@ -16,15 +16,16 @@ use super::{SdkSetupError, Timeouts, roots};
 const AMPLE: Timeouts =
     Timeouts { attempt: Duration::from_secs(20), call: Duration::from_secs(60) };
 
-/// The SDK's usual search for a person's credentials and region. Name a profile or a region on it
-/// if they gave one, then `load` it.
+/// The SDK's usual search for a person's credentials and region. The caller sets any profile or
+/// region on the loader, and then calls `load`.
 pub fn for_operator() -> Result<ConfigLoader, SdkSetupError> {
     let mut trusted = TrustStore::default();
     if let Some(pem) = roots::bundle()? {
         trusted.add_pem_certificate(pem);
     }
     let tls = TlsContext::builder().with_trust_store(trusted).build();
-    // Unlike a function, a person may be behind a proxy, with the system's roots to match.
+    // Unlike a function, a person may be behind a proxy, whose certificate is among the system's
+    // roots.
     let connector = Connector::builder()
         .proxy_config(ProxyConfig::from_env())
         .tls_provider(Provider::Rustls(CryptoMode::Ring))

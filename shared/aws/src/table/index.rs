@@ -21,7 +21,7 @@ impl Schema {
     }
 }
 
-/// The space sorts before every character of a key, so a group comes before any that extends it.
+/// The space sorts before every character of a key, so group `a` comes before group `ab`.
 pub(super) fn sort_key(at: i64, key: &Key) -> String {
     format!("{at:016x}{} {}", key.group, key.member)
 }
@@ -34,7 +34,7 @@ pub(super) fn position(sort_key: &str) -> Option<Position> {
 
 /// The least and the greatest sort key that a query matches; `None` if it can match nothing.
 ///
-/// The cursor narrows these, since DynamoDB refuses a start key outside the range.
+/// The query's cursor narrows the bounds, because DynamoDB refuses a start key outside the range.
 pub(super) fn bounds(query: &Query) -> Option<(String, String)> {
     let (start, end) = (*query.within.start(), *query.within.end());
     let mut low = format!("{:016x}", start.max(0));

@@ -62,8 +62,8 @@ pub(super) fn encode(item: &Item) -> Attributes {
     attributes
 }
 
-/// Never fails: what is missing or of another type reads as empty, and the rules then report the
-/// record as unreadable and leave it alone.
+/// Never fails: what is missing or of another type reads as empty, and the ledger then reports the
+/// record as unreadable and leaves it alone.
 pub(super) fn decode(key: &Key, mut attributes: Attributes) -> Item {
     let body = match attributes.remove(BODY) {
         Some(AttributeValue::B(blob)) => blob.into_inner(),

@@ -68,7 +68,7 @@ impl Store for Table {
                 .expression_attribute_names("#group", GROUP)
                 .expression_attribute_names("#member", MEMBER);
             let mut wanted = wanted.build().ok();
-            // A reply has at least one of the items, or is an error, so this ends.
+            // A reply has at least one of the items, or is an error, so this loop ends.
             while let Some(keys) = wanted {
                 let reply =
                     self.client.batch_get_item().request_items(&self.name, keys).send().await;

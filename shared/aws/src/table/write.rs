@@ -25,7 +25,7 @@ use crate::error::unavailable;
 /// The longest wait before each new try of a contended write, in milliseconds.
 const CONTENTION_WAITS: [u64; 5] = [10, 25, 50, 100, 200];
 
-/// Why one call wrote nothing, or may not have.
+/// Why a call wrote nothing, or is not known to have written.
 pub(super) enum Rejection {
     Condition {
         index: usize,
@@ -66,7 +66,8 @@ macro_rules! conditional {
 }
 
 impl Table {
-    /// Calls `send`, again while its writes are contended. `key_of` gives the key of each write.
+    /// Calls `send`, and retries a few times if its writes are contended. `key_of` gives the key of
+    /// each write.
     pub(super) async fn apply<'a, T, Sent: Future<Output = Result<T, Rejection>>>(
         &self,
         key_of: impl Fn(usize) -> &'a Key,

@@ -1,5 +1,5 @@
 //! What has happened at a source's endpoint without becoming an event: refusals, and the use of its
-//! keys. One small record for each name holds it.
+//! keys. Each source has one small record of this activity.
 
 mod recorder;
 
@@ -22,13 +22,15 @@ pub const NO_SOURCE: &str = "#none";
 pub struct Activity {
     /// The recent refusals, by reason.
     pub refusals: BTreeMap<String, Tally>,
-    /// Under [`NO_SOURCE`], the latest path that came close to a source's, up to the name.
+    /// Under [`NO_SOURCE`], the latest path that misspelled a source's name, cut off after that
+    /// name.
     pub unknown_path: Option<String>,
     /// Refused requests that the quarantine could not keep since the last recovery.
     pub not_kept: u64,
     /// Notes on each key, by fingerprint. They are not in the vault, whose form every release must read.
     pub keys: BTreeMap<String, KeyNotes>,
-    /// The key that was added while one was expected, and when.
+    /// The fingerprint of the key that was added while a new key was expected, and when it was
+    /// added.
     pub awaited: Option<(String, Time)>,
 }
 

@@ -59,7 +59,8 @@ impl Recorder {
                 .unwritten
                 .keys
                 .insert(fingerprint, KeyNotes { verified: Some(now), ..KeyNotes::default() });
-            // Only a proven request gets here, and an operator may be waiting to see a new key work.
+            // Write without delay, since an operator may be waiting to see a new key work. Only a
+            // verified request gets here, so a stranger cannot cause these writes.
             source.written = None;
         }
     }
@@ -76,7 +77,7 @@ impl Recorder {
         Ok(activity)
     }
 
-    /// Writes what is due. The counts of a write that fails are lost, and the metrics still have them.
+    /// Writes what is due. If a write fails its counts are lost, but the metrics still have them.
     pub async fn write(&self, ledger: &Ledger) {
         for (name, unwritten) in self.take_due(ledger.now()) {
             let write = ledger.change_activity(&name, |known| known.add(&unwritten));

@@ -28,7 +28,7 @@ pub enum Secret {
     Import(SecretString),
 }
 
-/// A stored attempt.
+/// The stored callback of one attempt.
 #[derive(Clone, Debug)]
 pub struct Issued {
     /// Opaque, and new for each attempt.
@@ -76,8 +76,8 @@ impl Callbacks {
         Self { ledger, keys: keys.into() }
     }
 
-    /// The callback for an attempt at a subject, stored before it is returned. The same attempt
-    /// key gives the same callback; a new one replaces the subject's earlier attempt.
+    /// The callback for an attempt at a subject, stored before it is returned. The same attempt key
+    /// gives the same callback; a new attempt key replaces the subject's earlier attempt.
     pub async fn issue(
         &self,
         source: &str,
@@ -123,7 +123,7 @@ impl Callbacks {
     }
 
     /// Encrypts every stored secret anew under the newest sealing key, so that the older keys can
-    /// be retired. Returns how many there were. Safe to interrupt and run again.
+    /// be retired. Returns the number of secrets. Safe to interrupt and run again.
     pub async fn reseal(&self) -> Result<usize, CallbackError> {
         let ring = self.keys.fresh().await.map_err(Fault::from)?;
         let mut scan = Scan::new(Order::OldestFirst).log(LOG, "");

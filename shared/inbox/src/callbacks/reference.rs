@@ -1,12 +1,13 @@
-//! The last part of a callback's URL. It ends in a tag, so that the receiver can tell an invented
-//! one without reading the table.
+//! The last part of a callback's URL. It ends in a tag, so that the receiver can recognise an
+//! invented reference without reading the table.
 
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::ports::Host;
 
-/// The lengths of the two parts, in hex digits. The tag only saves reads: the callback's own secret proves a request.
+/// The lengths of a reference's random part and of its tag, in hex digits. The tag only saves
+/// reads: the callback's own secret proves a request.
 const RANDOM: usize = 22;
 const TAG: usize = 10;
 

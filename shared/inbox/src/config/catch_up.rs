@@ -61,7 +61,7 @@ pub struct CatchUp {
     pub every: Duration,
 }
 
-/// `schemes` are the names of the source's scheme and of the one that this extends.
+/// `schemes` are the names of the source's scheme and of any scheme that it extends.
 pub fn resolve(
     written: Written,
     schemes: [Option<&str>; 2],

@@ -148,7 +148,7 @@ fn service(service: Service, arn: String, at: &Path) -> Checked<Target> {
     Err(at.mistake(format!("this is not the ARN of {what}"), help))
 }
 
-/// Through serde, a TOML date would become an object with a private key.
+/// Converts by hand, because through serde a TOML date would become an object with a private key.
 fn json(value: toml::Value) -> serde_json::Value {
     match value {
         toml::Value::String(text) => text.into(),

@@ -104,7 +104,8 @@ impl Mistake {
         Self { in_key: true, ..self }
     }
 
-    /// Follows the path as far as the file has it.
+    /// Finds the mistake's place in the file. If the file lacks the end of the path, the place is
+    /// the last key or element that it has.
     pub fn locate(self, text: &str) -> ConfigError {
         let root = DeValue::Table(DeTable::parse_recoverable(text).0.into_inner());
         let (mut value, mut span) = (&root, 0..0);

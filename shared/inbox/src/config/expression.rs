@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{ConfigError, error::Path};
 
-/// Which of a route's expressions.
+/// The key of a route that holds an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExpressionKey {
     /// `when`.
@@ -29,7 +29,7 @@ impl ExpressionKey {
 pub struct ExpressionMistake {
     /// An index into the routes.
     pub route: usize,
-    /// Which of its expressions.
+    /// The key that holds the faulty expression.
     pub key: ExpressionKey,
     /// Where, in bytes of the expression.
     pub span: Range<usize>,
@@ -51,7 +51,8 @@ impl ExpressionMistake {
     }
 }
 
-/// Where a byte of a TOML string's value is in the string as it is written, quotes and escapes included.
+/// Converts an offset in a TOML string's value to an offset in its source text, which includes
+/// quotes and escapes.
 fn written_offset(written: &str, offset: usize) -> usize {
     let has_escapes = written.starts_with('"');
     let mut rest = match written.strip_prefix(if has_escapes { r#"""""# } else { "'''" }) {

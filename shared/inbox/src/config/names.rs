@@ -102,7 +102,7 @@ pub fn well_formed(name: &str, at: &Path) -> Checked<()> {
     Err(at.mistake("this is not a valid name", "use 1 to 64 of a-z, 0-9, `-` and `_`"))
 }
 
-/// Whether outside text is one of the names with a slip in it, and so is no secret.
+/// Whether outside text is a misspelling of one of the names, and therefore not a secret.
 pub fn is_misspelling(text: &str, names: &[&str]) -> bool {
     well_formed(&text.to_ascii_lowercase(), &Path::default()).is_ok()
         && nearest(text, names).is_some()

@@ -35,7 +35,8 @@ pub fn resolve(
         let help = r#"write order = { key = "/data/id", version = "/data/updatedAt" }"#;
         return Err(at.mistake("ordering needs both a key and a version", help));
     };
-    // An ordering that changes both fields is about other events, perhaps those that `unless` excludes.
+    // An ordering that changes both the key and the version does not inherit `unless` or `kind`. It
+    // is about other events, perhaps those that `unless` excludes.
     let related = inherited.filter(|it| it.key == key || it.version == version);
     let (unless, kind) = related.map(|it| (it.unless, it.kind)).unwrap_or_default();
     Ok(Some(Ordering { key, version, unless: own.unless.or(unless), kind: own.kind.or(kind) }))

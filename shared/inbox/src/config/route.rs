@@ -106,8 +106,8 @@ fn reconcile(written: file::Reconcile, at: &Path) -> Checked<Reconcile> {
     })
 }
 
-/// Routes to one destination make one delivery, which gets each setting from the first of them
-/// that has it. Refuses a route's setting if another's would always be used instead.
+/// Routes to one destination make one delivery, which gets each setting from the first route that
+/// has the setting. Refuses a route's setting if another route's would always be used instead.
 fn takes_effect<T: PartialEq>(
     routes: &[Route],
     index: usize,
@@ -133,10 +133,12 @@ fn takes_effect<T: PartialEq>(
     Err(at.key(index).key(key).mistake(message, help).in_key())
 }
 
-/// Whether `wide` surely makes every delivery that `narrow` does.
+/// Whether `wide` has the source and destination of `narrow`, and surely matches all its types.
+/// `when` is not considered.
 fn covers(wide: &Route, narrow: &Route) -> bool {
     let takes = |pattern: &str| {
-        // Read as text, a `*` could be matched by a `?`, which takes far less.
+        // The narrow pattern is matched as plain text. A `?` in the wide pattern would match its
+        // `*`, although `?` stands for only one character.
         let sound = |wide: &&WildMatch| !pattern.contains('*') || !wide.pattern().contains('?');
         wide.types.is_empty() || wide.types.iter().filter(sound).any(|wide| wide.matches(pattern))
     };

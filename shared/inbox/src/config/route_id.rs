@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest;
 
-/// Made from what a route takes and where it leads, so it stays when routes are added or reordered.
+/// A digest of a route's source, types and destination, so the id does not change when routes are
+/// added or reordered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RouteId(String);
 

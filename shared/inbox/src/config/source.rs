@@ -25,7 +25,7 @@ pub fn schemes(
     })
 }
 
-/// `bases` has the built-in scheme that each of the file's own extends.
+/// `bases` maps each of the file's own schemes to the built-in scheme that it extends.
 pub fn resolve(
     mut source: file::Source,
     (schemes, bases): (&BTreeMap<String, Scheme>, &BTreeMap<String, String>),
@@ -56,7 +56,8 @@ pub fn resolve(
     let names = [Some(source.scheme.as_str()), bases.get(&source.scheme).map(String::as_str)];
     let catch_up =
         source.catch_up.map(|it| catch_up::resolve(it, names, apis, &at.key("catch_up")));
-    // Its base does not count: a scheme that extends GitHub's may be an unrelated sender's.
+    // The scheme's base does not count: a scheme that extends GitHub's may be an unrelated
+    // sender's.
     let has_api =
         apis.contains_key(&source.scheme) || api::builtin_names().any(|it| it == source.scheme);
     Ok(Source {

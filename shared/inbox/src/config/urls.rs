@@ -26,7 +26,7 @@ impl Address {
     }
 }
 
-/// Without the path, in which some services keep a credential.
+/// Shows a URL without its path, in which some services keep a credential.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

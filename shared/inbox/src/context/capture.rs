@@ -29,7 +29,8 @@ impl RequestContext {
             if role == Role::Scheme || !looks_like_a_credential(name.as_str()) {
                 kept.push(KeptHeader { name: name.clone(), value: value.clone(), role });
             } else if role == Role::Forwarded {
-                // It matches a pattern in `forward_headers`, so the application may expect it.
+                // The header matches a pattern in `forward_headers`, so the application may expect
+                // it.
                 name_cut(&mut cut, format_args!("header:{:.MAX_CUT_NAME$}", name.as_str()));
             }
         }
@@ -61,7 +62,8 @@ impl RequestContext {
     }
 }
 
-/// The query as it is kept. A name is only a guess, so each parameter that is left out is named.
+/// The query without the parameters whose names suggest a credential. That guess can be wrong, so
+/// each removed parameter is listed in `cut`.
 fn without_credentials(query: &str, cut: &mut Vec<String>) -> String {
     let query = utf8_percent_encode(query, NOT_VISIBLE).to_string();
     let is_kept = |pair: &&str| {
@@ -76,7 +78,8 @@ fn without_credentials(query: &str, cut: &mut Vec<String>) -> String {
     Vec::from_iter(query.split('&').filter(is_kept)).join("&")
 }
 
-/// Valid JSON has such characters only in strings, where an escape means the same.
+/// Removes white space between tokens, and escapes all but printable ASCII. Valid JSON has the
+/// escaped characters only in strings, so its meaning does not change.
 fn ascii_on_one_line(document: &[u8]) -> String {
     let mut text = String::new();
     for token in json::tokens(document) {

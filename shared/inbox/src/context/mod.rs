@@ -31,7 +31,7 @@ pub struct RequestContext {
 struct KeptHeader {
     name: HeaderName,
     value: HeaderValue,
-    /// As it was when the event arrived.
+    /// The header's role when the event arrived.
     role: Role,
 }
 

@@ -1,7 +1,8 @@
 //! What a destination's dispatchers share: who holds which shards, and what they have learned.
 //!
-//! A dispatcher is the only one to send the waiting deliveries of its shards, and has the same part
-//! of the destination's limits. So the limits hold without a counter that every attempt writes.
+//! Only the dispatcher that holds a shard sends that shard's waiting deliveries. A dispatcher's
+//! share of the destination's limits equals its share of the shards. So the limits hold without a
+//! counter that every attempt writes.
 
 mod pace;
 mod shards;
@@ -36,7 +37,8 @@ pub struct DispatchState {
     pub learned: Option<Learned>,
     /// How many events in a row have failed for the first time.
     pub first_failures: u32,
-    /// Saved because, where starts are far apart, each dispatcher makes only one start.
+    /// Which kind of delivery is next. This is stored because, at a low rate, each dispatcher
+    /// starts only one request.
     pub choices: Choices,
     /// Set until every delivery that failed in the last outage has been tried again.
     pub recovery: Option<Recovery>,
@@ -70,7 +72,7 @@ pub struct DispatcherLease {
     pub shards: Shards,
     /// The shards that it has given up.
     pub former_shards: Shards,
-    /// Its requests in flight that count against the limit of those former shards.
+    /// How many of the holder's requests in flight count against the limit of its former shards.
     pub excess: u32,
     /// The most requests that it makes at once.
     pub limit: u32,

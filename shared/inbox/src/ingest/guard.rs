@@ -19,7 +19,8 @@ impl SignatureClaim {
     /// `None` if the event's signature covers its whole body.
     pub fn new(ledger: &Ledger, key: &Key, event: &Event) -> Option<Self> {
         let signed = event.single_use.as_ref()?;
-        // A signature with a time in it is refused long before the retention ends.
+        // The guard may expire only if the signature has a timestamp. Such a signature is refused
+        // as too old before the retention ends.
         let source = ledger.config.sources.get(&event.source);
         let retention = source.and_then(|source| source.scheme.window().and(source.retention));
         Some(Self {

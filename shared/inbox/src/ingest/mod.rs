@@ -34,9 +34,9 @@ pub struct Ingested {
 #[derive(Debug, Default)]
 #[must_use = "run it once the producer has answered"]
 pub struct FollowUp {
-    /// Worth sending to the queue, since no worker has taken the event yet.
+    /// The message for the queue, if no worker has taken the event yet.
     pub message: Option<QueueMessage>,
-    /// Objects that were written for nothing.
+    /// Objects that no event refers to, which are to be deleted.
     orphans: Vec<String>,
     /// A duplicate's new signature, which no worker will see.
     signature: Option<SignatureClaim>,
@@ -80,7 +80,8 @@ pub async fn store(ledger: &Ledger, proven: Proven) -> Result<Ingested, Fault> {
     let rival = found.as_ref().filter(|known| has_other_content(known, &offer.event));
     let (conflicts, delivers) = (rival.is_some(), variants == Variants::Deliver);
     let rival_signature = rival.map(|known| known.single_use.clone());
-    // A held variant would only bring back what an erasure has removed.
+    // A variant of an erased event is not stored if it would be held, since that would only bring
+    // back the erased content.
     if rival.is_some_and(|known| delivers || !matches!(known.stage, Stage::Erased(_))) {
         key = later_key(&key.group, &[scope_in(&key), &offer.event.hash].concat());
         if !delivers {
@@ -130,8 +131,8 @@ struct Offer<'a> {
 impl Offer<'_> {
     /// Stores the event under `key`, or returns the event that is there.
     ///
-    /// Each put writes an object of its own. If two records shared one, the first record to expire
-    /// would take the other's body along.
+    /// Each put writes an object of its own. If two records shared an object, the expiry of either
+    /// record would delete the other's body.
     async fn put(&mut self, key: &Key) -> Result<Option<Event>, Fault> {
         // A fetched copy of another API version is held. Its webhook has the right version, and
         // replaces it.
@@ -165,7 +166,8 @@ fn counts_for_all_versions(ledger: &Ledger, known: &Event) -> bool {
     known.via == Some(Via::CatchUp) && settings().is_some_and(|it| !it.api.same.is_empty())
 }
 
-/// An API does not give the bytes that its webhook had, so there the id alone decides.
+/// A sender's API does not return the webhook's exact bytes, so content is not compared if either
+/// event was fetched.
 fn has_other_content(known: &Event, own: &Event) -> bool {
     known.hash != own.hash && ![known.via, own.via].contains(&Some(Via::CatchUp))
 }

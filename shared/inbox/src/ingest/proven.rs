@@ -62,7 +62,7 @@ impl Proven {
         let mut proven = Self::request(ledger, source, fetched, headers);
         proven.event.via = Some(Via::CatchUp);
         if !fits {
-            // Without a scope it is the same event as its webhook, whichever API version that has.
+            // Without a scope, the fetched copy matches its webhook of any API version.
             (proven.event.stage, proven.event.scope) = (Stage::Held(Hold::OtherShape), None);
         }
         proven
@@ -110,7 +110,7 @@ impl Proven {
     /// Records that the request waited in the quarantine, as the entry with this number.
     pub(crate) fn recovered(mut self, entry: u64) -> Self {
         self.event.via = Some(Via::Quarantine);
-        // A random id would make a second event of it if the recovery ran again.
+        // A random id would make a second event of the request if the recovery ran again.
         if self.event.id.starts_with(FRESH_ID) {
             self.event.id = format!("{FRESH_ID}{}", digest(&[&entry.to_string()]));
         }

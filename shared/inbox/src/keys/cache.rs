@@ -1,4 +1,4 @@
-//! Keeps a vault's keys at hand, and bounds how often anyone can make us fetch them.
+//! Caches a vault's keys, and bounds how often anyone can make us fetch them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +25,7 @@ pub struct KeyCache {
     vault: Arc<dyn Vault>,
     host: Arc<dyn Host>,
     routine: Duration,
-    /// Held across a fetch, so that racing callers share one.
+    /// Held across a fetch, so that concurrent callers share that fetch.
     state: Mutex<Cached>,
 }
 
@@ -54,7 +54,7 @@ impl KeyCache {
         Self { vault, host, routine: ROUTINE, state: Mutex::default() }
     }
 
-    /// Fetches this often instead, for a vault that costs nothing to read.
+    /// Replaces the five minutes between fetches, for a vault that costs nothing to read.
     pub fn refreshing_every(self, routine: Duration) -> Self {
         Self { routine, ..self }
     }

@@ -42,7 +42,8 @@ impl Ledger {
         self.try_write(vec![self.read_handed(source).await?.delete()]).await.map(drop)
     }
 
-    /// Keeps the first key that is offered while the operator expects one and the source has none.
+    /// Keeps the first key that is offered while the operator expects a key and the source has no
+    /// live key.
     pub(crate) async fn offer_key(
         &self,
         source: &str,
@@ -81,7 +82,8 @@ impl Ledger {
     }
 }
 
-/// What a sealed key is bound to. No callback's reference has a space.
+/// The label that a handed key is sealed under. It cannot equal a callback's label, since no
+/// reference has a space.
 fn label(source: &str) -> String {
     format!("handed to {source}")
 }

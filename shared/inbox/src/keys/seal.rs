@@ -16,7 +16,7 @@ fn cipher(key: &SecretString) -> LessSafeKey {
     LessSafeKey::new(key.into())
 }
 
-/// A random nonce and the ciphertext.
+/// Encrypts the bytes. Returns a random nonce followed by the ciphertext.
 pub(crate) fn bytes(
     mut plain: Vec<u8>,
     label: &str,
@@ -42,7 +42,7 @@ pub(crate) fn open_bytes(sealed: &[u8], label: &str, keys: &[SecretString]) -> O
     })
 }
 
-/// A secret as [`bytes`], in base64.
+/// Encrypts a secret with [`bytes`], and encodes the result in base64.
 pub(crate) fn seal(
     secret: &SecretString,
     label: &str,

@@ -13,7 +13,8 @@ use crate::{
     record::{Event, LATER_PREFIX, Placement, RecordKind, first_key, later_key},
 };
 
-/// A body up to this size shares a kilobyte, the unit of billing, with its record.
+/// Content below this size is not compressed: with its record it fits in one kilobyte, the unit of
+/// billing.
 const MAX_PLAIN: usize = 400;
 
 /// A larger body is not worth trying to compress. This also means that whatever
@@ -48,7 +49,7 @@ impl From<Bytes> for Content {
     }
 }
 
-/// The name of a large body.
+/// The name of the object that holds a large body.
 ///
 /// Each request writes a name of its own, so removing an orphan can never take a body from a retry
 /// that is just being stored. Names sort by time, so the sweeper looks at each only once.
@@ -147,7 +148,8 @@ impl Ledger {
         Ok(is_duplicate || self.now().since(name.written) >= ObjectName::SETTLED)
     }
 
-    /// Whether an event keeps its key for longer than any request that has begun can still write.
+    /// Whether the event will stay in the store until every request that has begun can no longer
+    /// write.
     pub(crate) fn outlasts_requests(&self, event: &Event) -> bool {
         event.expires.is_none_or(|end| end > self.now() + ObjectName::SETTLED)
     }

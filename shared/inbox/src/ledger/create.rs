@@ -25,7 +25,8 @@ impl Ledger {
         Ok(Write::Put(Box::new(Item { revision: self.revision(), ..head }), Expect::Absent))
     }
 
-    /// Stores the event unless another is under `key` already that does not `give_way` to it.
+    /// Stores the event under `key`. An event that is there already is replaced only if `gives_way`
+    /// returns true for it.
     pub(crate) async fn create(
         &self,
         key: &Key,
@@ -44,7 +45,8 @@ impl Ledger {
                 Err(WriteError::Unavailable(error)) => return Err(error.into()),
             };
             let found = Head::decode(&item)?.event;
-            // A retry by the SDK can meet our own event after a worker has changed it.
+            // A retry by the SDK can find the event that its first try stored. A worker may have
+            // changed the revision since, so the nonce identifies the event.
             if found.nonce == event.nonce {
                 return Ok(Created::Stored { replaced, record: None });
             }
@@ -59,10 +61,10 @@ impl Ledger {
     }
 }
 
-/// The copy for the queue's message, if the worker could use one.
+/// A copy of the record for the queue's message, if that saves the worker a read.
 fn copy(write: Write, event: &Event) -> Option<NewRecord> {
     let Write::Put(item, _) = write else { return None };
-    // The worker reads a batch and an object before its first write in any case.
+    // For a batch, or a body in an object, the worker reads before its first write anyway.
     let is_useful = event.stage == Stage::New && !matches!(event.body, Placement::Object(_));
     // SQS refuses a few characters that a sender's id may have. A reference is a part of a URL
     // that only its sender should know.

@@ -92,7 +92,7 @@ impl Ledger {
         Err(Fault::Contended(key.clone()))
     }
 
-    /// [`Self::load`], for a caller to which an unreadable event is as good as none.
+    /// [`Self::load`], but returns `None` for an unreadable event.
     pub async fn load_readable(&self, key: &Key) -> Result<Option<Loaded>, Fault> {
         match self.load(key).await {
             Err(Fault::Unreadable(_)) => Ok(None),
@@ -152,7 +152,7 @@ impl Ledger {
         body: &Bytes,
         mut change: impl FnMut(&mut Event) -> bool,
     ) -> Result<bool, Fault> {
-        // Under its own nonce, a new object cannot have the old one's name.
+        // Under its own nonce, a new object cannot have the old object's name.
         let mut placed = Event { nonce: self.random(), ..loaded.event.clone() };
         let bytes = self.place_body(loaded.key(), &mut placed, &body.clone().into()).await?;
         let replace = |event: &mut Event| {
@@ -177,8 +177,8 @@ impl Ledger {
         self.save(loaded, None, accompanying, change).await
     }
 
-    /// Stores an event's items as this version lays them out, where they differ. A writer that gets
-    /// there first has done the same.
+    /// Rewrites those of an event's items that differ from this version's layout. A conflict is
+    /// ignored, because the other writer has stored the same layout.
     pub(crate) async fn rewrite(&self, key: &Key) -> Result<(), Fault> {
         let Some(loaded) = self.load(key).await? else { return Ok(()) };
         let (_, writes) = self.diff(&loaded, loaded.event.clone(), None);

@@ -33,7 +33,8 @@ pub(super) struct Head<E = Event> {
 }
 
 impl Head {
-    /// Also refuses a name or a time that could not be part of a key or an index entry.
+    /// Decodes an event's item. Refuses a name or a time that could not be part of a key or an
+    /// index entry.
     pub fn decode(item: &Item) -> Result<Self, Fault> {
         let mut head: Self = decode(item)?;
         format1::upgrade_event(item, &mut head.event, &head.dismissed);
@@ -161,7 +162,7 @@ fn delivery_item(
     }
 }
 
-/// An event of format 1 keeps the plain tag that the release can filter on.
+/// An event of format 1 keeps the plain tag that release 0.1 can filter on.
 fn tag_of(event: &Event, suffix: &str) -> String {
     if format1::version_of(event) == 1 {
         return tag(&event.source, &event.event_type);

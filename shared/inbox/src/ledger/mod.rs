@@ -123,7 +123,8 @@ impl Ledger {
         Ok(self.ports.queue.depth().await?)
     }
 
-    /// Opens the connections to the store and the queue. The first real call meets any failure.
+    /// Opens the connections to the store and the queue. Failures are ignored here, and left for
+    /// the first real call to report.
     pub async fn connect(&self) {
         let nothing = Key::new("warm-up", "none");
         let _ = tokio::join!(self.ports.store.get(&nothing), self.ports.queue.depth());
@@ -134,7 +135,8 @@ impl Ledger {
         record::place(name, self.ports.store.shards(), key, at)
     }
 
-    /// Writes to the store. A retry that meets its own earlier success is a success.
+    /// Writes to the store. A conflict with this write's own revision counts as a success: an
+    /// earlier try has stored the item.
     pub async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
         let revision = |write: &Write| match write {
             Write::Put(item, _) => Some(item.revision),
@@ -151,7 +153,8 @@ impl Ledger {
         }
     }
 
-    /// [`Store::replace_record`](crate::ports::Store::replace_record), with the same allowance for a retry.
+    /// [`Store::replace_record`](crate::ports::Store::replace_record), which treats a retry as
+    /// [`Self::write`] does.
     async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
         let ours = item.revision;
         match self.ports.store.replace_record(item, old).await {

@@ -1,4 +1,4 @@
-//! What the rules need from the world. Adapters hold no rule of their own.
+//! The interfaces to storage, queues, secrets and the clock. Their adapters hold no business logic.
 
 mod store;
 

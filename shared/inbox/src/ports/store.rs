@@ -19,7 +19,7 @@ pub trait Store: Send + Sync {
     fn shards(&self) -> NonZeroU8;
 
     /// Reads an item, seeing every write that has succeeded. An expired item stays until the store
-    /// gets round to removing it.
+    /// removes it, which can be much later.
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unavailable>;
 
     /// Those of the keys that have an item. It may miss a write of the last second.
@@ -33,8 +33,8 @@ pub trait Store: Send + Sync {
 
     /// Applies all the writes durably, or none. Each names a different key.
     ///
-    /// An adapter that retries may meet its own earlier success and report a conflict; callers
-    /// recognise their own work.
+    /// An adapter that retries may report a conflict with its own first try. Callers recognise that
+    /// case by the revision.
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError>;
 
     /// Replaces the item of revision `old` but keeps its body, which it returns. The body of
@@ -218,7 +218,8 @@ pub enum WriteError {
 pub enum Index {
     /// Work that is due, and events that an operator should see, such as dead or held ones.
     Open,
-    /// Every event, by arrival.
+    /// Every event, and each delivery that has an item of its own, by the event's arrival. It also
+    /// lists the callbacks.
     Log,
 }
 

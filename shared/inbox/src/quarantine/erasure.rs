@@ -11,8 +11,8 @@ use crate::{Fault, Time, keys::KeyRing, ports::Key, record::RecordKind};
 const CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
 
 impl Quarantine<'_> {
-    /// Removes requests for an erasure, and records a digest of the event id that each one claims.
-    /// `ring` holds the sealing keys. It is safe to interrupt and run again.
+    /// Erases these requests, and records a digest of the event id that each one claims. `ring`
+    /// holds the sealing keys. It is safe to interrupt and run again.
     pub async fn erase(&self, entries: &[Entry], ring: &KeyRing) -> Result<(), Fault> {
         for entry in entries {
             if let Opened::Request(request) = self.open(entry, ring).await?

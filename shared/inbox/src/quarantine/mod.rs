@@ -1,4 +1,4 @@
-//! Refused requests, kept apart and sealed until the operator has mended the keys.
+//! Refused requests, kept apart and sealed until the operator has corrected the keys.
 //!
 //! Each request is an object. One record for each source lists them, which bounds their number and
 //! size exactly. The receiver parses none of them.

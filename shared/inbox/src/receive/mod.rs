@@ -101,13 +101,14 @@ impl Receiver {
         }
     }
 
-    /// Lets it fetch senders' published keys, and confirm their subscriptions.
+    /// Lets the receiver fetch senders' published keys, and confirm their subscriptions.
     pub fn with_key_servers(mut self, servers: Arc<dyn KeyServers>) -> Self {
         self.published.servers = servers;
         self
     }
 
-    /// Also accepts what this key signs, in place of any sender that has a private key. Never for a stack.
+    /// Also accepts what this key signs, in place of any sender that has a private key. This is for
+    /// local development only, never for a deployed stack.
     pub fn trusting(self, key: LocalKey) -> Self {
         Self { local: Some(LocalTrust::new(key, &self.ledger.config)), ..self }
     }
@@ -145,9 +146,9 @@ impl Receiver {
         self.refuse(self.endpoint(path, self.ledger.timestamp()), Refused::unavailable("busy"))
     }
 
-    /// Tells the queue of a stored event. If this fails, the sweeper makes up for it.
-    /// Then quarantines a refused request, records the sources' activity if that is due, and ends any
-    /// fetch of a key that was too slow for its sender.
+    /// Tells the queue of a stored event. If this fails, the sweeper makes up for it. Then
+    /// quarantines a refused request, records the sources' activity if that is due, and waits for
+    /// any fetch of a key that was still running when its sender was answered.
     pub async fn follow_up(&self, work: FollowUp) {
         work.stored.run(&self.ledger).await;
         if let Some((source, request)) = work.refused.as_deref() {

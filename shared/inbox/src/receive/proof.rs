@@ -81,7 +81,8 @@ impl Receiver {
         }
     }
 
-    /// Judges with signing keys from elsewhere, and with the source's other secrets from the vault.
+    /// Verifies with signing keys that are not in the vault, and with the source's other secrets
+    /// from the vault.
     pub(super) async fn verify_with(
         &self,
         scheme: &Scheme,
@@ -136,7 +137,8 @@ impl Receiver {
         }
         verdict.map_err(|refusal| {
             if signing.is_empty() {
-                // Only a handshake passes without a key. Some senders send theirs before they show the key.
+                // Only a handshake passes without a key. Some senders send their handshake before
+                // they show the key.
                 not_yet(NO_KEY)
             } else if !refusal.depends_on_keys() {
                 Failed::Final(refusal.into())

@@ -15,7 +15,8 @@ use crate::{
     quarantine::{Opened, Quarantine, RefusedRequest, SETTLED},
 };
 
-/// After finding a quarantine full, a process leaves it alone for this long, so a flood reads nothing.
+/// After finding a quarantine full, a process skips it for this long, so that a flood of requests
+/// causes no reads.
 const FULL_FOR: Duration = Duration::from_secs(5);
 
 /// When each source's quarantine was last found full. The lock also keeps one process's requests
@@ -126,7 +127,7 @@ impl Receiver {
     }
 
     /// `None` if the request is still refused, or is a handshake that nobody waits for any more.
-    /// `firsts` has the first entry of each content in this recovery.
+    /// `firsts` maps each content hash to the first entry that had it in this recovery.
     async fn judge_again(
         &self,
         request: &RefusedRequest,
@@ -139,7 +140,8 @@ impl Receiver {
         };
         match self.judge(endpoint, call).await {
             Ok(Judged::Event(event)) => {
-                // Where the sender gives no id, equal content is most likely its retry.
+                // Where the sender gives no id, a request with equal content is most likely a
+                // retry.
                 let id = *firsts.entry(event.1.content_hash()).or_insert(id);
                 let stored = ingest::store(&self.ledger, event.0.recovered(id)).await?;
                 stored.follow_up.run(&self.ledger).await;

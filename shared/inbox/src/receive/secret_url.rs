@@ -1,4 +1,4 @@
-//! A secret in the URL: checked before any other work, and kept nowhere.
+//! A secret in the URL: checked before the signature, and never stored with an event.
 
 use pokea_verify::{Refusal, Request, UrlSecret};
 

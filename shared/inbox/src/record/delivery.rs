@@ -18,13 +18,13 @@ pub struct Delivery {
     /// How many attempts have ever started.
     pub attempts: u32,
     /// How many attempts do not count against the budget: those before the last replay, those that
-    /// were throttled or that Pokea itself spoiled, and those made early after an outage.
+    /// were throttled or failed through Pokea's own fault, and those made early after an outage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgiven: u32,
     /// Who is attempting it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lease: Option<Lease>,
-    /// What it waits for, besides its time.
+    /// What it waits for, besides its due time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait: Option<Wait>,
     /// The first attempt and the latest ones, oldest first.
@@ -42,7 +42,7 @@ pub struct Delivery {
     /// The newer event that superseded it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded_by: Option<Key>,
-    /// An operator has released it, so it is sent although a newer event has been.
+    /// An operator has released it, so it is sent even after a newer event.
     #[serde(default, skip_serializing_if = "is_default")]
     pub out_of_order: bool,
     /// An operator chose its destination, because its source is gone and so has no routes.
@@ -149,7 +149,8 @@ impl Delivery {
         self.state == DeliveryState::Pending && self.wait.is_none() && !self.delayed
     }
 
-    /// Whether it is dead, and every attempt that it records failed in such a way.
+    /// Whether it is dead, and every attempt that it records failed with a class that `cause`
+    /// accepts.
     pub fn has_died_only_of(&self, cause: impl Fn(&FailureClass) -> bool) -> bool {
         self.state == DeliveryState::Dead
             && !self.history.is_empty()

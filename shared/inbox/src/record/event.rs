@@ -35,7 +35,7 @@ pub struct Event {
     /// The sender's `Content-Type`.
     #[serde(rename = "mime", default, skip_serializing_if = "is_default")]
     pub content_type: Option<String>,
-    /// Tells apart the honest events that share an id, such as the copies for two apps.
+    /// Tells apart the genuine events that share an id, such as the copies for two apps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scope: Option<String>,
     /// Tells a duplicate from a variant.
@@ -65,13 +65,15 @@ pub struct Event {
     /// The callback that it came through.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reference: Option<String>,
-    /// Its id is unsigned, so it is held if another id has brought the same content.
+    /// Its id is unsigned, so it is held if the same content has already come under another id.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
-    /// Its signature does not cover its body, so it is held if that signature has brought another.
+    /// Its signature does not cover its body, so it is held if that signature has already come with
+    /// another body.
     #[serde(default, skip_serializing_if = "is_default")]
     pub single_use: Option<String>,
-    /// For a batch, the name of the scheme that splits it, which outlasts its source.
+    /// For a batch, the name of the scheme that splits it. It is stored in case the source is
+    /// removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub batch_scheme: Option<String>,
     /// When a person last sent it back to be routed.
@@ -156,7 +158,7 @@ pub enum Hold {
     OtherShape,
 }
 
-/// The ways in for an event whose webhook was not accepted.
+/// How an event was stored, if its webhook was not accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
@@ -233,7 +235,8 @@ impl Event {
         self.key_basis.clone().unwrap_or_else(own)
     }
 
-    /// The key of its delivery to a destination: the same on every attempt, and no other's.
+    /// The key of its delivery to a destination: the same on every attempt, and different for every
+    /// other delivery.
     pub fn idempotency_key(&self, key: &Key, destination: &str) -> String {
         let salt = self.deliveries.get(destination).map_or(0, |delivery| delivery.salt);
         let identity = match self.is_listed && !is_variant(key) {
@@ -264,7 +267,7 @@ impl Event {
         matches!(self.stage, Stage::New | Stage::Batch(_))
     }
 
-    /// Its state, which once it is routed is that of its worst delivery.
+    /// The event's state. A routed event has the state of its worst delivery.
     pub fn state(&self) -> State {
         match self.stage {
             Stage::New | Stage::Batch(_) => State::Pending,
@@ -281,7 +284,8 @@ impl Event {
         }
     }
 
-    /// Adds each delivery whose destination has none yet, and so counts as routed.
+    /// Adds each delivery whose destination has no delivery yet. The event becomes routed, or
+    /// unrouted if it still has no deliveries.
     pub fn add_deliveries(&mut self, deliveries: impl IntoIterator<Item = (String, Delivery)>) {
         for (destination, delivery) in deliveries {
             self.deliveries.entry(destination).or_insert(delivery);

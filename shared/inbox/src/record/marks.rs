@@ -22,18 +22,19 @@ pub struct Series {
 /// The newest version in a series of which an attempt has started.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
-    /// A mark without one holds for every series, until an event passes it and takes it over.
+    /// `None` in a mark of format 1. Such a mark applies to every series, until an event advances
+    /// the mark and gives it a series.
     pub series: Option<Series>,
     /// The version.
     pub version: Version,
-    /// The event that brought it.
+    /// The event that had this version.
     pub event: Option<Key>,
 }
 
 /// The delayed events of a series that have arrived since its last attempt started.
 ///
 /// A burst supersedes nothing, since an operator may still dismiss or erase its newest event. It
-/// only makes the older events wait for that one.
+/// only makes the older events wait for the newest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Burst {
     series: Series,
@@ -46,7 +47,7 @@ pub struct Burst {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredMarks", into = "StoredMarks")]
 pub struct Marks {
-    /// The one that moved last comes last.
+    /// The most recently advanced mark is last.
     pub marks: Vec<Mark>,
     /// At most one for each series.
     pub bursts: Vec<Burst>,
@@ -59,7 +60,7 @@ pub struct Marks {
 pub enum Comparison {
     /// No newer event has been attempted.
     Newest,
-    /// A newer event has been attempted: this one, if that is known.
+    /// A newer event has been attempted. This holds its key, if that is known.
     Older(Option<Key>),
     /// Its version is in the future, or is a time among numbers or a number among times.
     Unusable,
@@ -128,7 +129,7 @@ impl Marks {
         (version.compare(&burst.version) == Some(Ordering::Less)).then_some(&burst.newest)
     }
 
-    /// The newest event of the series' burst, if the burst began before `time`.
+    /// The newest event of the series' burst, if the burst began at or before `time`.
     pub fn burst_before(&self, series: &Series, time: Time) -> Option<&Key> {
         let burst = self.bursts.iter().find(|it| it.series == *series && it.began <= time)?;
         Some(&burst.newest)

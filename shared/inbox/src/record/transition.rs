@@ -49,7 +49,7 @@ pub enum Transition {
     Excuse(Attempt, Time),
     /// The attempt failed, and was the last.
     Fail(Attempt),
-    /// The lease ran out with no word from its holder. The attempt stays counted.
+    /// The lease ran out before its holder recorded a result. The attempt stays counted.
     Interrupt,
     /// The worker gives the lease back without having made the attempt.
     Unclaim,
@@ -58,7 +58,8 @@ pub enum Transition {
     /// Like [`Self::Unclaim`], and the delivery's delay goes on until this time, since a newer event
     /// of its entity is still waiting.
     Defer(Time),
-    /// The worker found that a newer event of the entity has been attempted: this one, if known.
+    /// The worker found that a newer event of the entity has been attempted. This holds its key, if
+    /// known.
     Supersede(Option<Key>),
 
     /// An operator's replay ends its back-off.
@@ -77,7 +78,7 @@ pub enum Transition {
         /// Whether it also gets a new idempotency key.
         new_key: bool,
     },
-    /// An operator has it delivered from this time on, although a newer event has been.
+    /// An operator makes it due at this time, although a newer event has been attempted.
     Release(Time),
     /// An operator gives it up, and keeps its event.
     Dismiss,

@@ -65,8 +65,8 @@ impl Failure {
 }
 
 impl Fetch {
-    /// Returns whether a list of at most `age` was found. `remember` is called with the best list
-    /// at each step, or with `None` if no list may be used.
+    /// Returns whether a list no older than `age` was found. `remember` is called with the best
+    /// list at each step, or with `None` if no list may be used.
     pub async fn run(&self, age: Duration, remember: impl Fn(Option<KeyList>)) -> bool {
         let result = timeout(TIMEOUT + TIME_TO_RECORD, self.look_up(age, remember)).await;
         match result.unwrap_or(Err(Failure::Timeout)) {
