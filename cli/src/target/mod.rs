@@ -17,8 +17,7 @@ use pokea_local::Local;
 use pokea_operator::Operator;
 use url::Url;
 
-pub use self::endpoint_file::EndpointFile;
-pub use self::{account::Account, stack::Stack};
+pub use self::{account::Account, endpoint_file::EndpointFile, stack::Stack};
 use crate::{
     config_file,
     error::{problem, unknown, warn},

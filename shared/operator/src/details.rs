@@ -289,10 +289,13 @@ impl Operator {
     async fn variants(&self, loaded: &Loaded, others: &[Key]) -> Result<Vec<Variant>, Error> {
         let mut variants = Vec::new();
         if !others.is_empty() {
-            let body = self.ledger.body(loaded).await?;
+            let own = self.ledger.content_unless_lost(loaded).await?;
             for key in others {
-                let Some(other) = self.ledger.load(key).await? else { continue };
-                let changed = changed_fields(&body, &self.ledger.body(&other).await?);
+                let Some(other) = self.ledger.load_readable(key).await? else { continue };
+                let changed = match (&own, self.ledger.content_unless_lost(&other).await?) {
+                    (Some(own), Some(theirs)) => changed_fields(&own.body, &theirs.body),
+                    (None, _) | (_, None) => vec![String::new()],
+                };
                 variants.push(Variant { summary: (&other).into(), changed });
             }
         }

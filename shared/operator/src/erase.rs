@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pokea_inbox::{
     Fault, Keyed, Loaded, ObjectName, Scan,
     ports::{Key, Order},
-    record::{ActionKind, Event, Lane, RecordKind, Stage, Transition, is_variant},
+    record::{ActionKind, Event, Hold, Lane, RecordKind, Stage, Transition, is_variant},
 };
 use pokea_verify::Variants;
 use serde::{Serialize, de::IgnoredAny};
@@ -121,7 +121,8 @@ impl Operator {
     /// The event is marked as erased first. That ends every lease, so no handler can write afterwards.
     async fn erase_one(&self, loaded: &mut Loaded, receipt: &mut Receipt) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
-        receipt.batches += usize::from(matches!(loaded.event().stage, Stage::Split(_)));
+        receipt.batches +=
+            usize::from(matches!(loaded.event().stage, Stage::Batch(_) | Stage::Split(_)));
         let mark = |event: &mut Event| {
             if !matches!(event.stage, Stage::Erased(_)) {
                 event.actions.iter_mut().for_each(|action| action.reason = None);
@@ -163,10 +164,27 @@ impl Operator {
     /// Erasing a variant erases only that variant, so an operator can remove a forged copy and keep
     /// the original. Where a sender's ids are not unique, a variant is somebody else's event.
     async fn family_to_erase(&self, loaded: &Loaded) -> Result<Vec<Key>, Error> {
-        let source = self.ledger.config.sources.get(&loaded.event().source);
         let is_erased_alone = is_variant(loaded.key())
-            || source.is_some_and(|source| source.scheme.variants() == Variants::Deliver);
+            || self.is_id_shared(&loaded.event().source, loaded.key()).await?;
         if is_erased_alone { Ok(Vec::new()) } else { self.family(loaded.key()).await }
+    }
+
+    /// Whether the events with this one's id may be unrelated. For a source that has been renamed
+    /// or removed, a variant that was never held shows that they may.
+    pub async fn is_id_shared(&self, source: &str, key: &Key) -> Result<bool, Error> {
+        if let Some(source) = self.ledger.config.sources.get(source) {
+            return Ok(source.scheme.variants() == Variants::Deliver);
+        }
+        let was_held = |event: &Event| {
+            event.stage == Stage::Held(Hold::Variant)
+                || event.actions.iter().any(|action| action.hold == Some(Hold::Variant))
+        };
+        for variant in self.family(key).await?.iter().filter(|key| is_variant(key)) {
+            if self.ledger.load(variant).await?.is_some_and(|it| !was_held(it.event())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A request that failed after storing its large body leaves a copy, until the sweeper comes.

@@ -1,9 +1,10 @@
 //! Conditions on an event's content. An erasure relies on them, so neither damage, nor a repeated
-//! key, nor another encoding may hide a value.
+//! key, nor an escape may hide a value.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use memchr::{memchr3, memmem};
+use html_escape::decode_html_entities;
+use memchr::{memchr, memchr3, memmem};
 use pokea_delivery::plan::Subject;
 use pokea_inbox::{Content, record::Event};
 use pokea_jq::{Condition, Mistake};
@@ -72,7 +73,8 @@ fn value_has(value: &[u8], wanted: &[u8], nesting: usize) -> bool {
 
 fn document_has(text: &[u8], wanted: &[u8], nesting: usize) -> bool {
     // Without escapes a value can only appear literally, and this rules out most bodies.
-    if memmem::find(text, wanted).is_none() && memchr3(b'\\', b'%', b'+', text).is_none() {
+    let has_escapes = || memchr3(b'\\', b'%', b'+', text).or_else(|| memchr(b'&', text)).is_some();
+    if memmem::find(text, wanted).is_none() && !has_escapes() {
         return false;
     }
     if json::is_valid(text) {
@@ -84,7 +86,7 @@ fn document_has(text: &[u8], wanted: &[u8], nesting: usize) -> bool {
     }
     let mut values = form_urlencoded::parse(text).map(|(_, value)| value);
     values.any(|value| value_has(value.as_bytes(), wanted, nesting))
-        || (!is_form(text) && has_word(text, wanted))
+        || (!is_form(text) && (has_word(text, wanted) || unescaped_has_word(text, wanted)))
 }
 
 /// Whether the text has only what an encoded form can have, and at least one field.
@@ -101,6 +103,11 @@ fn has_word(text: &[u8], wanted: &[u8]) -> bool {
     memmem::find_iter(text, wanted).any(|at| {
         !text[..at].last().is_some_and(is_name) && !text.get(at + wanted.len()).is_some_and(is_name)
     })
+}
+
+/// XML writes `O'Brien` as `O&apos;Brien`.
+fn unescaped_has_word(text: &[u8], wanted: &[u8]) -> bool {
+    has_word(decode_html_entities(&String::from_utf8_lossy(text)).as_bytes(), wanted)
 }
 
 /// `POINTER=VALUE`: a string, number or boolean in the body, compared as text.

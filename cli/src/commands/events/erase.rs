@@ -5,7 +5,6 @@ use clap::ArgGroup;
 use jiff::Timestamp;
 use pokea_inbox::{ports::Key, quarantine::Entry};
 use pokea_operator::{Receipt, Summary};
-use pokea_verify::Variants;
 use serde::Serialize;
 
 use super::{
@@ -131,7 +130,9 @@ async fn by_id(target: &Target, given: &str, source: Option<&str>) -> Result<Cho
     // Each app's or hook's copy of an event has the same content.
     for first in firsts {
         let family = with_variants(target, given, first).await?;
-        if family.len() > 1 && shares_its_id(target, &family[0]) {
+        if family.len() > 1
+            && target.operator.is_id_shared(&family[0].source, &family[0].key).await?
+        {
             let message = format!("this sender has given several events the id {given:?}");
             bail!(ambiguous(message, &family));
         }
@@ -153,16 +154,13 @@ async fn by_search(target: &Target, args: &FilterArgs) -> Result<Chosen> {
     Ok(Chosen { events: with_first_events(target, events).await?, quarantined, unreadable })
 }
 
-/// Whether the event's sender may give the same id to unrelated events.
-fn shares_its_id(target: &Target, event: &Summary) -> bool {
-    target.source(&event.source).is_ok_and(|it| it.scheme.variants() == Variants::Deliver)
-}
-
 /// Adds each variant's first event, which is most likely about the same person.
 async fn with_first_events(target: &Target, mut events: Vec<Summary>) -> Result<Vec<Summary>> {
     let mut firsts = Vec::new();
-    for variant in events.iter().filter(|it| it.variant && !shares_its_id(target, it)) {
-        firsts.extend(target.operator.find(&variant.id, Some(&variant.source)).await?);
+    for variant in events.iter().filter(|it| it.variant) {
+        if !target.operator.is_id_shared(&variant.source, &variant.key).await? {
+            firsts.extend(target.operator.find(&variant.id, Some(&variant.source)).await?);
+        }
     }
     events.extend(firsts);
     let mut seen = BTreeSet::new();

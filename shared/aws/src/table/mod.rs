@@ -4,7 +4,7 @@ mod index;
 mod item;
 mod write;
 
-use std::{collections::BTreeSet, num::NonZeroU8};
+use std::{collections::BTreeSet, num::NonZeroU8, time::Duration};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -21,6 +21,9 @@ use self::{
 use crate::{error::unavailable, sdk::FewHeaders};
 
 const SERVICE: &str = "DynamoDB";
+
+/// DynamoDB leaves keys of a batch unprocessed while it throttles, and asks for a wait.
+const UNPROCESSED_WAIT: Duration = Duration::from_millis(50);
 
 /// An index partition takes only about a thousand writes a second.
 const SHARDS: NonZeroU8 = NonZeroU8::new(16).expect("it is not zero");
@@ -80,6 +83,9 @@ impl Store for Table {
                     }),
                 );
                 wanted = reply.unprocessed_keys.and_then(|mut rest| rest.remove(&self.name));
+                if wanted.is_some() {
+                    tokio::time::sleep(UNPROCESSED_WAIT).await;
+                }
             }
         }
         Ok(found)

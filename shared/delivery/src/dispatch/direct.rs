@@ -33,6 +33,8 @@ const WAIT_FOR_PLACE: Duration = Duration::from_millis(500);
 const CROWD: usize = 5;
 /// With fewer in flight, an attempt must take this long, so that a cold start does not count.
 const VERY_SLOW: Duration = Duration::from_secs(3);
+/// Waits that end within this time of each other count as the same wait.
+const SAME_WAIT: Duration = Duration::from_secs(1);
 
 /// What one worker knows of a destination from its direct attempts.
 pub(super) struct Direct {
@@ -119,7 +121,9 @@ impl Dispatch {
         let slowdown = Slowdown { cause, until: self.ledger.now() + hold.min(MAX_RETRY_AFTER) };
         self.change_status(name, |status| {
             // Each worker of a burst would otherwise write its own time.
-            if status.slowdown.is_none_or(|known| known.cause < cause) {
+            let is_longer =
+                |known: Slowdown| !hold.is_zero() && known.until + SAME_WAIT < slowdown.until;
+            if status.slowdown.is_none_or(|known| known.cause < cause || is_longer(known)) {
                 status.slowdown = Some(slowdown);
             }
         })

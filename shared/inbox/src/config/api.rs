@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     error::{Checked, Path},
+    headers,
     order::pointer,
     urls,
 };
@@ -96,6 +97,9 @@ pub fn check(api: Api, at: &Path) -> Checked<Api> {
         if path.is_some_and(|path| !path.starts_with('/')) {
             return Err(at.key(key).mistake("this is not a path", "start it with a slash"));
         }
+    }
+    for (name, value) in &api.headers {
+        headers::check_literal(name, value, &at.key("headers").key(name))?;
     }
     if let Some(details) = &api.details {
         urls::template(

@@ -1,4 +1,4 @@
-//! `headers`, of a destination or a reconciliation, and a source's `forward_headers`.
+//! `headers`, of a destination, a reconciliation or an API, and a source's `forward_headers`.
 
 use http::{HeaderName, HeaderValue};
 use pokea_verify::Scheme;
@@ -26,6 +26,7 @@ const OWN_NAMES: [&str; 11] = [
     "upgrade",
 ];
 const OWN_PREFIXES: [&str; 2] = ["pokea-", "webhook-"];
+const HOLDS_CREDENTIAL: &str = "this header holds a credential, and pokea.toml must not";
 
 pub fn resolve(written: Option<Headers>, at: &Path) -> Checked<Vec<Header>> {
     let mut headers: Vec<Header> = Vec::new();
@@ -44,15 +45,30 @@ pub fn resolve(written: Option<Headers>, at: &Path) -> Checked<Vec<Header>> {
             && (secret.is_none() || names::looks_random(&prefix));
         if is_literal_credential {
             let help = r#"store it with `pokea secret add NAME`, and write { secret = "NAME", prefix = "Bearer " }"#;
-            return Err(at.mistake("this header holds a credential, and pokea.toml must not", help));
+            return Err(at.mistake(HOLDS_CREDENTIAL, help));
         }
-        if !prefix.is_ascii() || HeaderValue::from_str(&prefix).is_err() {
-            let help = "use printable ASCII on one line";
-            return Err(at.mistake("this text cannot go in a header", help));
-        }
+        check_value(&prefix, &at)?;
         headers.push(Header { name, prefix, secret });
     }
     Ok(headers)
+}
+
+/// Checks a header of a sender's API, which can name no secret.
+pub fn check_literal(key: &str, value: &str, at: &Path) -> Checked<()> {
+    if names::suggests_a_secret(name(key, at).map_err(|mistake| mistake.in_key())?.as_str()) {
+        let help = "remove it: the source's `catch_up.secret` is sent as a bearer token";
+        return Err(at.mistake(HOLDS_CREDENTIAL, help));
+    }
+    check_value(value, at)
+}
+
+fn check_value(text: &str, at: &Path) -> Checked<()> {
+    if !text.is_ascii() || HeaderValue::from_str(text).is_err() {
+        return Err(
+            at.mistake("this text cannot go in a header", "use printable ASCII on one line")
+        );
+    }
+    Ok(())
 }
 
 /// Reads a name in `forward_headers`, and refuses one that could never be forwarded.

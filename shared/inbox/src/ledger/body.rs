@@ -86,6 +86,11 @@ impl ObjectName {
     pub fn boundary(time: Time) -> String {
         format!("{:013}", time.0)
     }
+
+    /// Where its event can be: at the id's first key, or at a later one.
+    fn keys(&self) -> [Key; 2] {
+        [first_key(&self.group), later_key(&self.group, &self.member)]
+    }
 }
 
 impl fmt::Display for ObjectName {
@@ -123,7 +128,7 @@ impl Ledger {
     /// The event whose body an object is; `None` if it is an orphan.
     pub async fn owner_of(&self, name: &ObjectName) -> Result<Option<Loaded>, Fault> {
         let placement = Placement::Object(name.to_string());
-        for key in [first_key(&name.group), later_key(&name.group, &name.member)] {
+        for key in name.keys() {
             if let Some(owner) = self.load(&key).await?.filter(|it| it.event().body == placement) {
                 return Ok(Some(owner));
             }
@@ -134,8 +139,8 @@ impl Ledger {
     /// Whether an object is an orphan that will never get an event. A request that is still running
     /// can store an event only under a key that is free.
     pub async fn is_abandoned(&self, name: &ObjectName) -> Result<bool, Fault> {
-        let first = self.load(&first_key(&name.group)).await?;
-        let later = self.load(&later_key(&name.group, &name.member)).await?;
+        let [first, later] = name.keys();
+        let (first, later) = (self.load(&first).await?, self.load(&later).await?);
         let (first, later) = (first.as_ref().map(Loaded::event), later.as_ref().map(Loaded::event));
         let placement = Placement::Object(name.to_string());
         if first.into_iter().chain(later).any(|event| event.body == placement) {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(super) const NO_KEY: &str = "no_key";
-const EXPECTING_KEY: &str = "expecting_key";
+pub(super) const EXPECTING_KEY: &str = "expecting_key";
 
 pub(super) enum Failed {
     /// Newer keys might turn this refusal into a success.

@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::{Call, Judged, Receiver, answer::Refused};
+use super::{
+    Call, Judged, Receiver,
+    answer::Refused,
+    proof::{EXPECTING_KEY, NO_KEY},
+};
 use crate::{
     Fault, Outcome, Telemetry, Time,
     activity::Activity,
@@ -42,7 +46,7 @@ impl Refused {
     /// Whether other keys or settings could turn this refusal into an event.
     pub(super) fn may_be_mended(self) -> bool {
         let lacks_a_key =
-            ["expecting_key", "key_unavailable", "no_key", "no_url_secret", "unusable_key"]
+            [EXPECTING_KEY, "key_unavailable", NO_KEY, "no_url_secret", "unusable_key"]
                 .contains(&self.reason);
         lacks_a_key || (self.status == 401 && self.reason != Self::WRONG_ADDRESS.reason)
     }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use std::cmp::Reverse;
+
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +30,10 @@ impl Reply {
     /// The reply with these secrets redacted, even a secret that the end of the reply cuts off.
     pub fn without(&self, secrets: &[SecretString]) -> Self {
         let mut text = self.0.clone();
-        for secret in secrets.iter().map(ExposeSecret::expose_secret) {
+        // One secret can be a part of another.
+        let mut secrets = Vec::from_iter(secrets.iter().map(ExposeSecret::expose_secret));
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        for secret in secrets {
             if secret.len() >= SHORTEST_SECRET {
                 text = text.replace(secret, BLOT);
                 let starts = (1..secret.len()).rev().filter_map(|end| secret.get(..end));

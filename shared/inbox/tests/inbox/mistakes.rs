@@ -34,6 +34,14 @@ fn refuses_headers(headers: &str, expected: &str) {
 }
 
 #[test]
+fn an_apis_header_is_checked_like_a_destinations() {
+    let api = "[apis.acme]\nurl = 'https://api.example.com'\nlist = '/events'\nid = '/id'\n\
+               time = '/at'\nnext.parameter = 'after'\ndays = 3\nrequests_per_second = 1";
+    refuses(&format!("{api}\nheaders.X-Api-Key = «'hush'»"), "holds a credential");
+    refuses(&format!("{api}\nheaders.«'X Version'» = '2'"), "not a header's name");
+}
+
+#[test]
 fn a_misspelt_word_gets_the_nearest_one() {
     refuses("«retension» = '9d'", "did you mean `retention`?");
     refuses("order = { «kye» = '/a' }", "did you mean `key`?");

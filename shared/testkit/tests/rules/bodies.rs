@@ -114,3 +114,14 @@ async fn an_expired_event_that_the_store_has_kept_goes_before_its_object() {
     assert_eq!(world.sweep().await.purged, 1);
     assert!(world.operator.find("evt_1", None).await.unwrap().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_events_details_outlast_the_loss_of_its_variants_body() {
+    let world = World::new(TO_APP);
+    world.deliver(&world.myaza("evt_1")).await;
+    world.post(&large(&world, "evt_1")).await;
+    let (object, _) = world.memory.objects.all().pop_first().unwrap();
+    world.ledger.delete_object(&object).await.unwrap();
+    let details = world.operator.details(&world.key("kyc", "evt_1")).await.unwrap();
+    assert_eq!(details.variants[0].changed, [""]);
+}

@@ -78,3 +78,19 @@ async fn a_batch_whose_scheme_is_gone_too_is_held_and_split_once_that_is_back() 
     old.work().await;
     assert_eq!(old.outside.all("app", "pokea-event-id"), ["a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn erasing_its_event_takes_a_held_variant_but_no_other_event_with_the_id() {
+    let hubspot = other_to_app("hubspot", r#"sources.other.url = "https://hooks.example.com/""#);
+    let bodies = [r#"[{"eventId":1,"objectId":7}]"#, r#"[{"eventId":1,"objectId":8}]"#];
+    for (settings, erased) in [(hubspot, 1), (other_to_app("shopify", ""), 2)] {
+        let world = World::new(&settings);
+        for body in bodies {
+            world.deliver(&world.signed("other", "1", body)).await;
+        }
+        let world = world.deploy(&renamed(&settings));
+        let key = world.key("other", "1");
+        assert_eq!(world.operator.family(&key).await.unwrap().len(), 2);
+        assert_eq!(world.operator.erase(vec![key]).await.unwrap().events.len(), erased);
+    }
+}

@@ -21,6 +21,7 @@ async fn contains_finds_a_whole_value_wherever_and_however_it_is_written() {
             ("form", "a=1&who=cus%5F7"),
             ("payload", "payload=%7B%22who%22%3A%22cus_7%22%7D"),
             ("xml", "<who>cus_7</who>"),
+            ("entity", "<who>cus&#95;7</who>"),
             ("damaged", r#"{"a":[1,,{"who":"cus_7""#),
             ("longer", r#"{"customer":"cus_77","note":"not cus_7"}"#),
             ("name", r#"{"cus_7":1}"#),
@@ -38,7 +39,7 @@ async fn contains_finds_a_whole_value_wherever_and_however_it_is_written() {
     search.contains = Some("cus_7".into());
     assert_eq!(
         found(&world, search).await,
-        "field list escaped nested form payload xml damaged header query"
+        "field list escaped nested form payload xml entity damaged header query"
     );
 }
 

@@ -3,7 +3,7 @@
 use pokea_inbox::{
     QueueMessage,
     ports::Item,
-    record::{DeliveryKey, DeliveryState, State, Wait},
+    record::{DeliveryKey, DeliveryState, Reply, State, Wait},
     status::Health,
 };
 use pokea_operator::Replay;
@@ -44,6 +44,17 @@ async fn a_refusal_slows_the_whole_destination_and_spends_no_attempt() {
         world.run_for(3 * MINUTE).await;
         assert_eq!(world.ids_in(State::Done).await.len(), 2);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_wait_that_a_burst_is_asked_for_holds_the_destination() {
+    let world = to_app("");
+    world.outside.answer("app", Answer::status(429).after(SECOND / 10));
+    let patience = Answer::status(429).with("retry-after", 600).after(SECOND / 5);
+    world.outside.answer_if("app", "evt_1", patience);
+    post_many(&world, "evt", 2).await;
+    world.run_for(9 * MINUTE).await;
+    assert_eq!(world.outside.seen("app").len(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -212,6 +223,12 @@ async fn a_reply_is_kept_without_the_secrets_that_it_quotes() {
     world.deliver(&world.myaza("evt_1")).await;
     let replies = world.operator.replies(&world.key("kyc", "evt_1")).await.unwrap();
     assert_eq!(replies["app"], "**** cannot POST /T0/****?k=**** as Bearer ****, or ****");
+}
+
+#[test]
+fn a_secret_that_contains_another_is_redacted_whole() {
+    let reply = Reply::new(b"bad key tenant-private").unwrap();
+    assert_eq!(reply.without(&["tenant".into(), "tenant-private".into()]).expose(), "bad key ****");
 }
 
 #[tokio::test(start_paused = true)]
