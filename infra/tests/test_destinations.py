@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from standardwebhooks import Webhook as Verifier
 
-from harness.senders import alkax, myaza
+from harness.limits import around
+from harness.senders import alkax, myaza, new_id
 from harness.stack import DESTINATION_KEY
 from harness.wait import eventually
 
@@ -24,6 +25,7 @@ routes = [
     { source = "kyc", types = ["all.*"], to = "fifo" },
     { source = "kyc", types = ["all.*"], to = "bus" },
     { source = "kyc", types = ["all.*", "function.*"], to = "function" },
+    { source = "kyc", types = ["shaped"], to = "queue", transform = '"x" * .data' },
     { source = "kyc", types = ["ungranted"], to = "ungranted" },
     { source = "kyc", types = ["checked"], to = "app", reconcile = RECONCILE },
     { source = "returns", to = "ledger", reconcile = RECONCILE },
@@ -175,6 +177,43 @@ def test_a_body_too_large_for_a_service_goes_by_reference(stack, app, services):
         place = message["event_s3"]
         stored = stack.emulator.s3.get_object(Bucket=place["bucket"], Key=place["key"])
         assert stored["Body"].read() == webhook.body
+
+
+def padded(event_type, size):
+    """An event that adds `size` bytes to a message, in which U+FFFF takes six."""
+    id, data = new_id(), "\uffff" * (size // 6) + "x" * (size % 6)
+    body = f'{{"id":"{id}","event":"{event_type}","data":"{data}"}}'
+    return myaza(event_type, id=id, body=body.encode())
+
+
+def size_of(message):
+    return len(json.dumps(message, separators=(",", ":")))
+
+
+@pytest.mark.parametrize(
+    ("limit", "names"), [(250_000, ["queue", "fifo", "bus"]), (6_000_000, ["function"])]
+)
+def test_a_message_holds_its_body_up_to_the_services_limit(stack, app, services, limit, names):
+    empty = to_every_destination(stack, app, services, padded("all.sized", 0))
+    # No body is large enough for ten times Lambda's limit.
+    for size, fits in around(limit)[: 3 if "queue" in names else 2]:
+        webhook = padded("all.sized", size - size_of(empty[names[0]]))
+        messages = to_every_destination(stack, app, services, webhook)
+        for message in (messages[name] for name in names):
+            assert (size_of(message) == limit, "event_s3" in message) == (fits, not fits)
+
+
+def test_a_transforms_result_that_overfills_a_message_is_dead(stack, services):
+    assert myaza("shaped", 1).send(stack.url("kyc")).status_code == 200
+    rest = size_of(services.queue.take()) - 1
+    for size, fits in around(250_000):
+        webhook = myaza("shaped", size - rest)
+        assert webhook.send(stack.url("kyc")).status_code == 200
+        stack.pokea.wait_for(webhook.id, "done" if fits else "dead")
+        if fits:
+            assert size_of(services.queue.take()) == size
+        else:
+            assert "transform_limit" in stack.pokea("events", "show", webhook.id, "--json")
 
 
 def test_a_function_that_fails_has_not_been_delivered_to(stack):

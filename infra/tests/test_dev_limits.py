@@ -238,6 +238,15 @@ def test_an_id_or_a_type_past_its_limit_is_shortened(dev, app, field, header, li
         assert (kept == "a" * size, len(kept) <= limit) == (fits, True)
 
 
+@pytest.mark.parametrize(("size", "fits"), around(256))
+def test_a_content_type_past_its_limit_is_shortened(dev, app, size, fits):
+    content_type = "text/".ljust(size, "a")
+    webhook = myaza().with_headers({"Content-Type": content_type})
+    assert webhook.send(dev.url()).status_code == 200
+    kept = app.wait_for(webhook.id).headers["content-type"]
+    assert (kept == content_type, kept[:100], len(kept) <= 256) == (fits, content_type[:100], True)
+
+
 def transformed(dev, project, body):
     """The class of error that ends the transform of this body, or None if it is delivered."""
     id = new_id()

@@ -36,6 +36,16 @@ def pointers(count):
     return f'schemes.own = {{ signature = "header:S", signed = "{signed}{{body}}" }}'
 
 
+def symbols(count):
+    """An expression of that many words and symbols, in lists of 100 with the `+` after each."""
+    lists, rest = divmod(count - 1, 100)
+    return f"{ROUTE}transform = '{(ones(49) + '+') * lists}{'- ' * rest}1'"
+
+
+def ones(count):
+    return f"[{','.join('1' * count)}]"
+
+
 SETTINGS = {
     "name": (64, "64", lambda n: f'sources.{"a" * n}.scheme = "alkax"'),
     "timeout": (60, "60", lambda n: f'destinations.app.timeout = "{n}s"'),
@@ -63,6 +73,18 @@ def test_a_setting_past_its_limit_is_refused_and_the_limit_is_named(pokea, limit
         # The error quotes the line, so only its own words are searched.
         words = [line for line in done.stderr.splitlines() if "error" in line or "help" in line]
         assert fits or advice in "\n".join(words), done.stderr[-1000:]
+
+
+@pytest.mark.parametrize(
+    ("limit", "setting"), [(2_000, symbols), (500, lambda n: f"{ROUTE}transform = '{ones(n)}'")]
+)
+def test_an_expression_may_have_2000_symbols_and_a_list_500_items(pokea, limit, setting):
+    for size, fits in around(limit):
+        (pokea.cwd / "pokea.toml").write_text(BASE + setting(size))
+        done = pokea.run("doctor")
+        assert done.returncode == (0 if fits else 2), done.stderr[-1000:]
+        # Ten times as much is also more text than an expression may have.
+        assert fits or (f"more than {limit}" if size == limit + 1 else "8 KiB") in done.stderr
 
 
 def add_key_from_a_variable(pokea, size):

@@ -1,6 +1,8 @@
 """SNS, PayPal and Pub/Sub through a deployed stack, against stand-ins for their key servers."""
 
 import json
+import time
+from base64 import b64encode
 
 import pytest
 
@@ -13,6 +15,8 @@ from harness.key_servers import (
     WEBHOOK_ID,
     KeyServers,
     Pair,
+    Signed,
+    base64url,
     key_set,
     paypal,
     pubsub,
@@ -228,3 +232,28 @@ settings = {{ audience = "{AUDIENCE}", service_account_email = "{ACCOUNT}" }}
                 assert pubsub(pair).send(dev.url("play")).status_code == 503
                 eventually(lambda: "connect" in project.log.read_text(), "the failed connection")
                 assert servers.asked == []
+
+
+def test_a_request_may_bring_five_certificates(binaries, tmp_path, root):
+    text = f"""
+environment = "test"
+sources.store.scheme = "own"
+[schemes.own]
+signature = "/token"
+format = "jwt"
+algorithm = "rsa-sha256"
+public_key.yours_alone = true
+public_key.chain_at = "jws:/x5c"
+public_key.certificate.roots = '''{root.pem.decode()}'''
+"""
+    chain = [root]
+    for number in range(4):
+        chain.insert(0, Pair(f"Level {number}", chain[0], is_ca=number < 3))
+    with Project(binaries, tmp_path, text, {}).dev() as dev:
+        for count, fits in around(5):
+            brought = [b64encode(it.der).decode() for it in chain + [root] * (count - 5)]
+            parts = ({"alg": "RS256", "x5c": brought}, {"iat": int(time.time())})
+            signed = ".".join(base64url(json.dumps(part).encode()) for part in parts)
+            body = json.dumps({"token": f"{signed}.{base64url(chain[0].sign(signed))}"})
+            webhook = Signed("", {"content-type": "application/json"}, body.encode())
+            assert retry(webhook, dev.url("store")) == (200 if fits else 401)
