@@ -150,7 +150,8 @@ def test_traffic_counts_the_newest_ten_thousand_events(empty):
     for _ in range(2):
         empty.send(myaza())
         shown, is_cut_off = traffic()
-        assert is_cut_off and shown in (9_999, 10_000)
+        assert is_cut_off
+        assert shown in (9_999, 10_000)
 
 
 @pytest.mark.parametrize(("byte", "limit"), [(b"x", 100_000), (b"\x00", KIB)], ids=["text", "hex"])
