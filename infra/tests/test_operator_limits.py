@@ -179,6 +179,14 @@ def test_a_diff_shows_two_kb_of_a_line_and_100_kb_in_all(desk):
         assert (len(shown["lines"]), shown["truncated"]) == (100, not fits)
 
 
+def test_variants_of_a_million_tiny_values_are_compared_within_the_memory_cap(desk):
+    bodies = [b"[" * 16 + b"%d," % digit * 1_570_000 + b"0" + b"]" * 16 for digit in (0, 1)]
+    first, second = desk.keep(*bodies)
+    assert desk.details(first)["variants"][0]["changed"] == ["/0" * 15]
+    lines = desk.ask(f"diff?first={first}&second={second}")["lines"]
+    assert [line["change"] for line in lines] == ["removed", "added"]
+
+
 def test_a_line_of_an_export_may_have_six_mib(desk):
     desk.send(myaza("exported"))
     [line] = desk.pokea("events", "export", "--type", "exported").splitlines()

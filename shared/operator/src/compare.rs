@@ -16,6 +16,10 @@ use crate::is_form;
 const MAX_DEPTH: usize = 16;
 const MAX_CHANGED_FIELDS: usize = 50;
 const CONTEXT_LINES: usize = 3;
+// A body of tiny values would otherwise take a hundred times its size in memory.
+const MAX_COMPARED_ITEMS: usize = 10_000;
+const MAX_DIFF_LINES: usize = 10_000;
+const MAX_INDENTED_BYTES: usize = 16 << 20;
 
 /// The kind of a line in a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,9 +55,15 @@ pub fn formatted(body: &[u8]) -> String {
 
 /// Unlike a parse and print, this leaves every number, escape and repeated name as it was written.
 fn indented(body: &[u8]) -> String {
-    if !(json::is_container(body) && json::is_valid(body)) {
-        return String::from_utf8_lossy(body).into_owned();
-    }
+    let is_json = json::is_container(body) && json::is_valid(body);
+    is_json
+        .then(|| indented_json(body))
+        .flatten()
+        .unwrap_or_else(|| String::from_utf8_lossy(body).into_owned())
+}
+
+/// `None` if the text would be too large.
+fn indented_json(body: &[u8]) -> Option<String> {
     let (mut out, mut depth, mut previous) = (String::with_capacity(body.len()), 0, &b""[..]);
     for token in json::tokens(body) {
         let (opened, closes) = (matches!(previous, b"{" | b"["), matches!(token, b"}" | b"]"));
@@ -66,21 +76,26 @@ fn indented(body: &[u8]) -> String {
         }
         out.push_str(&String::from_utf8_lossy(token));
         previous = token;
+        if out.len() > MAX_INDENTED_BYTES {
+            return None;
+        }
     }
-    out
+    Some(out)
 }
 
-/// The lines that differ between two formatted bodies, with a few around them. Empty if the
-/// bodies differ only in white space.
+/// The first 10,000 lines that differ between two formatted bodies, with a few around them. Empty
+/// if the bodies differ only in white space.
 pub fn diff(first: &[u8], second: &[u8]) -> Vec<DiffLine> {
     let (first, second) = (formatted(first), formatted(second));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&first, &second);
     let mut lines = Vec::new();
     for group in diff.grouped_ops(CONTEXT_LINES) {
+        let Some(room @ 1..) = MAX_DIFF_LINES.checked_sub(lines.len()) else { break };
         if !lines.is_empty() {
             lines.push(DiffLine { change: Change::Gap, text: String::new() });
         }
-        lines.extend(group.iter().flat_map(|op| diff.iter_changes(op)).map(|line| DiffLine {
+        let changes = group.iter().flat_map(|op| diff.iter_changes(op));
+        lines.extend(changes.take(room).map(|line| DiffLine {
             change: match line.tag() {
                 ChangeTag::Equal => Change::Same,
                 ChangeTag::Delete => Change::Removed,
@@ -138,6 +153,8 @@ fn collect(first: &RawValue, second: &RawValue, at: &str, changed: &mut Vec<Stri
 fn members(value: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
     serde_json::from_str(value.get()).ok().or_else(|| {
         let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-        Some(items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect())
+        let is_small = items.len() <= MAX_COMPARED_ITEMS;
+        let named = items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item));
+        is_small.then(|| named.collect())
     })
 }

@@ -86,7 +86,8 @@ async fn erasing_its_event_takes_a_held_variant_but_no_other_event_with_the_id()
     for (settings, erased) in [(hubspot, 1), (other_to_app("shopify", ""), 2)] {
         let world = World::new(&settings);
         for body in bodies {
-            world.deliver(&world.signed("other", "1", body)).await;
+            world.post(&world.signed("other", "1", body)).await;
+            world.work().await;
         }
         let world = world.deploy(&renamed(&settings));
         let key = world.key("other", "1");
