@@ -115,6 +115,11 @@ impl Operator {
     /// An operator for the inbox whose records `ledger` holds.
     pub fn new(ledger: Ledger) -> Self {
         let planner = Arc::new(Planner::new(ledger.config.clone()));
+        Self::with_planner(ledger, planner)
+    }
+
+    /// Like [`Self::new`], with a planner that has already been made from the ledger's configuration.
+    pub fn with_planner(ledger: Ledger, planner: Arc<Planner>) -> Self {
         Self { ledger, planner, identity: None, on_progress: None }
     }
 

@@ -45,7 +45,7 @@ impl Deployment {
         &CONFIGS[self as usize]
     }
 
-    /// All workers share it, since compiling the expressions takes longer than most seeds' work.
+    /// All processes share the planner, since compiling the expressions takes longer than most seeds' work.
     pub fn planner(self) -> Arc<Planner> {
         static PLANNERS: LazyLock<[Arc<Planner>; 5]> =
             LazyLock::new(|| Deployment::ALL.map(|it| Arc::new(Planner::new(it.config().clone()))));

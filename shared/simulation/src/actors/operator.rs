@@ -136,7 +136,7 @@ pub async fn mend_all(world: &Arc<World>, alarms: Option<Sweep>) {
         alarms.is_some_and(|it| (it.dead, it.held) == (dead, in_state(State::Held).len()));
     world.require(Invariant::Visible, counted, format_args!("the sweeper reports {alarms:?}"));
 
-    let operator = Operator::new(Process::start(world, Role::Operator).ledger());
+    let operator = operator_in(&Process::start(world, Role::Operator));
     for state in [State::Dead, State::Held] {
         let (filter, mut listed) =
             (Filter { state: Some(state), ..Filter::default() }, BTreeSet::new());
@@ -161,6 +161,10 @@ pub async fn dismiss_failed_expressions(world: &Arc<World>) {
     }
 }
 
+fn operator_in(process: &Arc<Process>) -> Operator {
+    Operator::with_planner(process.ledger(), process.actor.deployment.planner())
+}
+
 fn run(world: &World, replay: Replay) -> Run {
     Operator::new(world.truth.clone()).run(replay).expect("the destination exists")
 }
@@ -176,7 +180,7 @@ async fn execute(world: &Arc<World>, command: Command) {
         }
     }
     let ended = persist(world, |process| {
-        let (operator, command) = (Operator::new(process.ledger()), command.clone());
+        let (operator, command) = (operator_in(process), command.clone());
         let is_previous = process.actor.deployment == Deployment::Previous;
         async move {
             let result = match command {
