@@ -6,12 +6,15 @@ import subprocess
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from select import select
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from .contestants import CHECKOUT
+from .function import peak_megabytes
 from .report import table
 
 MISSING = 10
@@ -79,10 +82,15 @@ def catch_up(pokea: Path, folder: Path, *options: str) -> tuple[dict[str, Any], 
     command = [str(pokea), "catch-up", "payments", "--since", "1d", "--json", *options]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
         assert process.stdout
+        memory = 0.0
+        # A process that has ended reports no memory, so read it until the summary comes.
+        while not select([process.stdout], [], [], 0.01)[0]:
+            with suppress(IndexError):
+                memory = peak_megabytes(process.pid)
         summary = json.load(process.stdout)
         _, _, usage = os.wait4(process.pid, 0)
     seconds = (time.monotonic() - began, usage.ru_utime + usage.ru_stime)
-    return summary, [*(f"{it:.1f} s" for it in seconds), f"{usage.ru_maxrss / 1024:.0f} MB"]
+    return summary, [*(f"{it:.1f} s" for it in seconds), f"{memory:.0f} MB"]
 
 
 def measure(pokea: Path, count: int) -> list[list[str]]:

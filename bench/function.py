@@ -20,6 +20,12 @@ LAMBDA = {
 }
 
 
+def peak_megabytes(pid: int) -> float:
+    """Of a running process. `ru_maxrss` would count the memory of the parent that forked it."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
 @dataclass
 class Invocation:
     """Times are in seconds."""
@@ -80,8 +86,7 @@ class Function:
 
     def peak_megabytes(self) -> float:
         assert self._process
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+        return peak_megabytes(self._process.pid)
 
     def log(self) -> str:
         self._log.seek(0)
