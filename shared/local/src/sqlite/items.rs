@@ -1,5 +1,6 @@
 //! Items as rows, with their index entries kept in step.
 
+use bytes::Bytes;
 use pokea_inbox::ports::{Expect, IndexKey, Item, Key, Revision, Write, WriteError};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
@@ -66,8 +67,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Result<(), WriteError>
     for (index, write) in writes.iter().enumerate() {
         let stored = Stored::find(db, write.key())?;
         if write.expect() != Expect::from(stored.as_ref().map(|stored| stored.revision)) {
-            let found = get(db, write.key())?.map(Box::new);
-            return Ok(Err(WriteError::Conflict { index, found }));
+            return conflict(db, index, write.key()).map(Err);
         }
         rows.push(stored);
     }
@@ -79,6 +79,31 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Result<(), WriteError>
         }
     }
     Ok(Ok(()))
+}
+
+/// Replaces the item of revision `old` but keeps its body, which it returns.
+pub fn replace_record(
+    db: &Connection,
+    item: Item,
+    old: Revision,
+) -> Result<Result<Bytes, WriteError>> {
+    let found = db
+        .prepare_cached(
+            "SELECT rowid, revision, open_partition, open_at, log_partition, log_at, tag, body
+             FROM items WHERE grp = ? AND member = ? AND revision = ?",
+        )?
+        .query_row(params![item.key.group, item.key.member, old.0.cast_signed()], |row| {
+            Ok((Stored::read(row)?, row.get::<_, Vec<u8>>(7)?))
+        })
+        .optional()?;
+    let Some((stored, body)) = found else { return conflict(db, 0, &item.key).map(Err) };
+    let item = Item { body: body.into(), ..item };
+    put(db, &item, Some(&stored))?;
+    Ok(Ok(item.body))
+}
+
+fn conflict(db: &Connection, index: usize, key: &Key) -> Result<WriteError> {
+    Ok(WriteError::Conflict { index, found: get(db, key)?.map(Box::new) })
 }
 
 /// Removes up to `limit` items that expired before `now`, and counts them.

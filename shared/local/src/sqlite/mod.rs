@@ -16,7 +16,9 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
-use pokea_inbox::ports::{Item, Key, Objects, Page, Query, Store, Unavailable, Write, WriteError};
+use pokea_inbox::ports::{
+    Item, Key, Objects, Page, Query, Revision, Store, Unavailable, Write, WriteError,
+};
 use rusqlite::{OptionalExtension, params};
 
 use self::{
@@ -115,6 +117,10 @@ impl Store for Sqlite {
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), WriteError> {
         self.writer.commit(self.priority, move |db| items::write(db, &writes)).await?
+    }
+
+    async fn replace_record(&self, item: Item, old: Revision) -> Result<Bytes, WriteError> {
+        self.writer.commit(self.priority, move |db| items::replace_record(db, item, old)).await?
     }
 
     async fn members(&self, group: &str) -> Result<Vec<Key>, Unavailable> {
