@@ -38,7 +38,7 @@ impl Sweeper {
     pub(super) async fn enqueue(&self, sweep: &mut Sweep, stop: Instant) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
         let depth = ledger.queue_depth().await?;
-        let room = MAX_DEPTH.saturating_sub(depth);
+        let (room, is_long) = (MAX_DEPTH.saturating_sub(depth), depth > NEARLY_EMPTY);
         let statuses = ledger.statuses().await?;
 
         let (mut lanes, mut woken) = (vec![Lane::New], Ok(()));
@@ -48,7 +48,7 @@ impl Sweeper {
                 // All of a removed destination's work is queued, for workers to mark it dead.
                 None => lanes.push(Lane::Destination(name)),
                 Some(_) if status.paused.is_some() => {}
-                Some(it) => woken = woken.and(self.wake(&name, it, &status, sweep).await),
+                Some(it) => woken = woken.and(self.wake(&name, it, &status, is_long, sweep).await),
             }
         }
 
@@ -67,7 +67,7 @@ impl Sweeper {
         let seen: Keyed<Progress> =
             ledger.read(ledger.keyed(RecordKind::SweepProgress, &[])).await?;
         let mut progress = (seen.value.as_ref())
-            .filter(|known| depth > NEARLY_EMPTY && now.is_within(REWIND_EVERY, known.rewound))
+            .filter(|known| is_long && now.is_within(REWIND_EVERY, known.rewound))
             .map(|known| Progress { rewound: known.rewound, marks: known.marks.clone() })
             .unwrap_or(Progress { rewound: now, marks: BTreeMap::new() });
         let drained = self.drain(backlogs, &mut progress, room, sweep, stop).await;

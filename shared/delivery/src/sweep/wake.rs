@@ -30,6 +30,7 @@ impl Sweeper {
         name: &str,
         destination: &Destination,
         status: &DestinationStatus,
+        is_queue_long: bool,
         sweep: &mut Sweep,
     ) -> Result<(), Fault> {
         let (ledger, now) = (&self.ledger, self.ledger.now());
@@ -58,11 +59,13 @@ impl Sweeper {
         let is_recovering = state.recovery.is_some() && !is_failing;
         if let Some(due) = if is_recovering { Some(now) } else { first_readable } {
             let has_backlog = first_readable.is_some_and(|first| first <= now);
+            // Earlier wakes are probably still in the queue. One more makes up for a lost wake.
+            let is_stalled = is_queue_long && now.since(state.updated) > self.interval;
             let mut at = due.max(state.not_before(destination)).max(now);
             while at < next_round {
                 ledger.enqueue(&[QueueMessage::to_dispatcher(name, None)], at.since(now)).await?;
                 sweep.enqueued += 1;
-                at = if has_backlog { at + WAKE_EVERY } else { next_round };
+                at = if has_backlog && !is_stalled { at + WAKE_EVERY } else { next_round };
             }
         }
 

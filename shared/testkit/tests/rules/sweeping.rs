@@ -36,6 +36,30 @@ async fn work_that_is_already_in_a_long_queue_is_not_queued_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_queue_gets_one_wake_a_round_once_the_workers_have_stopped() {
+    let world = World::new(TO_APP);
+    world.outside.answer("app", Answer::status(500));
+    for number in 0..50 {
+        world.deliver(&world.myaza(&format!("waiting_{number}"))).await;
+    }
+    world.run_for(MINUTE).await;
+
+    for number in 0..150 {
+        assert_eq!(world.post(&world.myaza(&format!("evt_{number}"))).await, "accepted");
+    }
+    world.wait(20 * SECOND).await;
+    assert_eq!(world.sweep().await.enqueued, 6, "a dispatcher has run lately");
+    for expected in [150 + 1, 1, 1] {
+        world.wait(MINUTE).await;
+        assert_eq!(world.sweep().await.enqueued, expected);
+    }
+
+    world.outside.answer("app", Answer::status(200));
+    world.run_for(15 * SECOND).await;
+    assert_eq!(world.ids_in(State::Done).await.len(), 200);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failing_destination_gets_only_probes_until_one_succeeds() {
     let world = World::new(&format!("destinations.app.retries = [\"2m\", \"1h\"]\n{TO_APP}"));
     world.outside.answer("app", Answer::status(500));
