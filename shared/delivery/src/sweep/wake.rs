@@ -59,8 +59,11 @@ impl Sweeper {
         let is_recovering = state.recovery.is_some() && !is_failing;
         if let Some(due) = if is_recovering { Some(now) } else { first_readable } {
             let has_backlog = first_readable.is_some_and(|first| first <= now);
-            // Earlier wakes are probably still in the queue. One more makes up for a lost wake.
-            let is_stalled = is_queue_long && now.since(state.updated) > self.interval;
+            // If a dispatcher could have run and none has, earlier wakes are probably still in the
+            // queue. One more is enough to make up for a lost wake.
+            let is_leased = state.leases.iter().any(|lease| now < lease.until);
+            let is_idle = !is_leased && now.since(state.updated) > self.interval;
+            let is_stalled = is_idle && is_queue_long;
             let mut at = due.max(state.not_before(destination)).max(now);
             while at < next_round {
                 ledger.enqueue(&[QueueMessage::to_dispatcher(name, None)], at.since(now)).await?;

@@ -60,6 +60,24 @@ async fn a_long_queue_gets_one_wake_a_round_once_the_workers_have_stopped() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_queue_gets_wakes_that_outlast_a_crashed_dispatcher_s_lease() {
+    let settings = "destinations.app.timeout = \"60s\"\ndestinations.app.concurrency = 1";
+    let world = World::new(&format!("{settings}\n{TO_APP}"));
+    world.outside.answer("app", Answer::status(200).after(HOUR));
+    for number in 0..5 {
+        assert_eq!(world.post(&world.myaza(&format!("waiting_{number}"))).await, "accepted");
+    }
+    tokio::time::timeout(SECOND, world.work()).await.unwrap_err();
+    assert_eq!(world.outside.seen("app").len(), 1, "the dispatcher had begun");
+
+    world.wait(65 * SECOND).await;
+    for number in 0..150 {
+        assert_eq!(world.post(&world.myaza(&format!("evt_{number}"))).await, "accepted");
+    }
+    assert_eq!(world.sweep().await.enqueued, 6, "the first wake comes while the lease holds");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failing_destination_gets_only_probes_until_one_succeeds() {
     let world = World::new(&format!("destinations.app.retries = [\"2m\", \"1h\"]\n{TO_APP}"));
     world.outside.answer("app", Answer::status(500));
