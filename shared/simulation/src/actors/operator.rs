@@ -32,6 +32,19 @@ enum Command {
     LimitReplays(&'static str),
 }
 
+impl Command {
+    /// Whether the previous release cannot do this. It released only held events.
+    fn is_new(&self, world: &World) -> bool {
+        match self {
+            Self::Dismiss(..) | Self::LimitReplays(_) => true,
+            Self::Release(key) => {
+                world.audit().records.get(key).is_some_and(|it| it.event.state() != State::Held)
+            }
+            Self::Pause(_) | Self::Resume(_) | Self::Replay(..) | Self::Erase(_) => false,
+        }
+    }
+}
+
 /// Runs a command in a new process, again and again until it gives `Some` or the person gives up.
 pub async fn persist<T, F: Future<Output = Option<T>>>(
     world: &Arc<World>,
@@ -181,11 +194,10 @@ async fn execute(world: &Arc<World>, command: Command) {
     }
     let ended = persist(world, |process| {
         let (operator, command) = (operator_in(process), command.clone());
-        let is_previous = process.actor.deployment == Deployment::Previous;
+        let is_refused = process.actor.deployment == Deployment::Previous && command.is_new(world);
         async move {
             let result = match command {
-                // The previous release has neither command.
-                Command::Dismiss(..) | Command::LimitReplays(_) if is_previous => Ok(()),
+                _ if is_refused => Ok(()),
                 Command::Pause(name) => operator.pause(name).await,
                 Command::Resume(name) => operator.resume(name).await,
                 Command::Replay(run, key) => operator.replay(&run, &key).await.map(drop),
